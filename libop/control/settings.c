@@ -1,0 +1,343 @@
+#include "libop/control/settings.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+#include <strings.h>
+
+#include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
+#include "libop/base/parse.h"
+#include "libop/base/text.h"
+#include "libop/control/options.h"
+
+#define HIGHEST_FREQUENCY 100000
+#define SHORTEST_SLICE (100 * OP_MILLISECOND)
+#define LONGEST_SLICE (86400 * OP_SECOND)
+#define SMALLEST_RING (16 << 10)
+#define LARGEST_RING (1 << 30)
+
+/* A word of a list, and the flags that it sets. */
+struct flag_name {
+	const char *name;
+	unsigned flags;
+};
+
+static const struct flag_name separate_names[] = {
+	{ "lib", OP_SEPARATE_LIB },
+	{ "kernel", OP_SEPARATE_KERNEL | OP_SEPARATE_LIB },
+	{ "thread", OP_SEPARATE_THREAD },
+	{ "cpu", OP_SEPARATE_CPU },
+	{ "none", 0 },
+	{ "library", OP_SEPARATE_LIB },
+	{ "all", OP_SEPARATE_ALL },
+	{ NULL, 0 },
+};
+
+static const struct flag_name verbose_names[] = {
+	{ "sfile", OP_VERBOSE_SFILE }, { "samples", OP_VERBOSE_SAMPLES },
+	{ "arcs", OP_VERBOSE_ARCS },   { "module", OP_VERBOSE_MODULE },
+	{ "misc", OP_VERBOSE_MISC },   { "none", 0 },
+	{ "all", OP_VERBOSE_ALL },     { NULL, 0 },
+};
+
+static int parse_flags(char *list, const struct flag_name *names, unsigned *ret,
+		       struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer choices = { 0 };
+
+	*ret = 0;
+	for (const char *item; (item = op_next_item(&list));) {
+		const struct flag_name *name = names;
+
+		while (name->name && strcasecmp(name->name, item) != 0)
+			name++;
+		if (name->name) {
+			*ret |= name->flags;
+			continue;
+		}
+		for (name = names; name->name; name++)
+			op_buffer_printf(&choices, "%s%s", name == names ? "" : ", ", name->name);
+		return op_fail(error, -EINVAL, "'%s' is none of %s", item,
+			       op_buffer_text(&choices));
+	}
+	return 0;
+}
+
+/* The names up to "none" are the ones that we write. */
+static void write_flags(unsigned flags, const struct flag_name *names, struct op_buffer *out)
+{
+	const char *comma = "";
+
+	for (; names->flags; names++) {
+		if ((flags & names->flags) == names->flags) {
+			op_buffer_printf(out, "%s%s", comma, names->name);
+			comma = ",";
+		}
+	}
+	if (!flags)
+		op_buffer_printf(out, "none");
+}
+
+static int set_events(struct op_settings *settings, char *list, struct op_error *error)
+{
+	for (const char *item; (item = op_next_item(&list));) {
+		if (settings->event_count == OP_MAX_EVENTS)
+			return op_fail(error, -EINVAL, "at most %d events at once", OP_MAX_EVENTS);
+
+		int err = op_event_parse(item, &settings->events[settings->event_count++], error);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+static int set_frequency(struct op_settings *settings, char *text, struct op_error *error)
+{
+	if (!op_parse_number(text, HIGHEST_FREQUENCY, &settings->frequency) || !settings->frequency)
+		return op_fail(error, -EINVAL, "'%s' is not a number of Hz from 1 to %d", text,
+			       HIGHEST_FREQUENCY);
+	return 0;
+}
+
+static int set_separate(struct op_settings *settings, char *list, struct op_error *error)
+{
+	return parse_flags(list, separate_names, &settings->separate, error);
+}
+
+static int set_depth(struct op_settings *settings, char *text, struct op_error *error)
+{
+	if (!op_parse_number(text, OP_MAX_DEPTH, &settings->depth))
+		return op_fail(error, -EINVAL, "'%s' is not a depth from 0 to %d", text,
+			       OP_MAX_DEPTH);
+	return 0;
+}
+
+static int set_images(struct op_settings *settings, char *list, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer paths = { 0 };
+
+	if (!strcmp(list, "all"))
+		list = NULL;
+	for (const char *item; (item = op_next_item(&list));) {
+		/* The kernel reports mappings with links resolved, and this is its own name. */
+		OP_AUTO(op_freep) char *real = realpath(item, NULL);
+
+		if (!real && item[0] != '/')
+			return op_fail(error, -EINVAL, "there is no file '%s'; give its full path",
+				       item);
+		if (paths.size)
+			op_buffer_add(&paths, ",", 1);
+		for (const char *next = real ? real : item; *next; next++)
+			op_buffer_printf(&paths, *next == ',' ? "\\%c" : "%c", *next);
+	}
+	if (paths.failed || paths.size >= sizeof(settings->images))
+		return op_fail(error, -EINVAL, "the list is longer than %zu bytes",
+			       sizeof(settings->images) - 1);
+	op_text_fill(settings->images, sizeof(settings->images), op_buffer_text(&paths));
+	return 0;
+}
+
+static int set_cgroup(struct op_settings *settings, char *path, struct op_error *error)
+{
+	if (!*path || strlen(path) >= sizeof(settings->cgroup))
+		return op_fail(error, -EINVAL, "give the path of a cgroup, or 'all'");
+	op_text_fill(settings->cgroup, sizeof(settings->cgroup), strcmp(path, "all") ? path : "");
+	return 0;
+}
+
+static int set_slice(struct op_settings *settings, char *text, struct op_error *error)
+{
+	if (!op_parse_duration(text, &settings->slice) || settings->slice < SHORTEST_SLICE ||
+	    settings->slice > LONGEST_SLICE)
+		return op_fail(error, -EINVAL, "'%s' is not a time from 100ms to 1d, such as 10s",
+			       text);
+	return 0;
+}
+
+static int set_ring_size(struct op_settings *settings, char *text, struct op_error *error)
+{
+	uint64_t size;
+
+	if (!op_parse_size(text, &size) || size < SMALLEST_RING || size > LARGEST_RING ||
+	    (size & (size - 1)))
+		return op_fail(error, -EINVAL, "'%s' is not a power of two from 16K to 1G", text);
+	settings->ring_size = size;
+	return 0;
+}
+
+static int set_verbose(struct op_settings *settings, char *list, struct op_error *error)
+{
+	return parse_flags(list, verbose_names, &settings->verbose, error);
+}
+
+static const struct setting {
+	const char *name;
+	char letter;
+	/* How the option takes its argument, beyond POPT_ARG_STRING. */
+	unsigned popt_flags;
+	const char *argument;
+	/* NULL for another name of the setting before it. */
+	const char *help;
+	/* May change the text. NULL if there is nothing to set. */
+	int (*set)(struct op_settings *settings, char *text, struct op_error *error);
+} table[] = {
+	{ "event", 'e', 0, "EVENT", "sample NAME[:COUNT[:0[:KERNEL[:USER]]]]; repeatable",
+	  set_events },
+	{ "events", 0, POPT_ARGFLAG_DOC_HIDDEN, "EVENT", NULL, set_events },
+	{ "frequency", 0, 0, "HZ", "samples per second, for events without a count",
+	  set_frequency },
+	{ "separate", 'p', 0, "LIST", "none, lib, kernel, thread, cpu, all", set_separate },
+	{ "callgraph", 'c', 0, "DEPTH", "frames per call stack; 0 for none", set_depth },
+	{ "image", 'i', 0, "LIST", "keep only the samples of these files, or all", set_images },
+	{ "cgroup", 0, 0, "PATH", "sample only this cgroup and those below it, or all",
+	  set_cgroup },
+	{ "slice", 0, 0, "TIME", "how often samples are sealed (10s)", set_slice },
+	{ "ring-size", 0, 0, "SIZE", "the kernel's buffer per CPU and event (512K)",
+	  set_ring_size },
+	{ "verbose", 'V', POPT_ARGFLAG_OPTIONAL, "LIST",
+	  "trace sfile, samples, arcs, module, misc, all", set_verbose },
+	{ "no-vmlinux", 0, 0, NULL, "no effect: kernel symbols need no vmlinux", NULL },
+};
+
+_Static_assert(OP_COUNT_OF(table) < OP_SETTINGS_OPTIONS, "the popt table has room for its end");
+
+void op_settings_init(struct op_settings *settings)
+{
+	struct op_error never;
+
+	/* A prime rate does not fall into step with work that runs on round timers. */
+	*settings = (struct op_settings){
+		.event_count = 1,
+		.frequency = 97,
+		.depth = OP_DEFAULT_DEPTH,
+		.slice = 10 * OP_SECOND,
+		.ring_size = 512 << 10,
+	};
+	op_event_parse(OP_DEFAULT_EVENT, &settings->events[0], &never);
+}
+
+static const char *value_if_named(const char *word, const char *name)
+{
+	size_t length = strlen(name);
+
+	return !strncmp(word, name, length) && word[length] == '=' ? word + length + 1 : NULL;
+}
+
+int op_settings_apply(struct op_settings *settings, struct op_cursor words, struct op_error *error)
+{
+	struct op_settings changed = *settings;
+	bool has_new_events = false;
+
+	while (words.left) {
+		const char *word = op_cursor_string(&words);
+		const struct setting *setting = table;
+
+		while (setting < table + OP_COUNT_OF(table) && !value_if_named(word, setting->name))
+			setting++;
+		if (setting == table + OP_COUNT_OF(table))
+			return op_fail(error, -EINVAL, "unknown setting '%s'", word);
+		if (setting->set == set_events && !has_new_events) {
+			has_new_events = true;
+			changed.event_count = 0;
+		}
+
+		OP_AUTO(op_freep) char *text = strdup(value_if_named(word, setting->name));
+		int err = text ? 0 : op_fail_memory(error);
+
+		if (!err && setting->set)
+			err = setting->set(&changed, text, error);
+		if (err) {
+			op_error_prefix(error, "--%s", setting->name);
+			return err;
+		}
+	}
+	*settings = changed;
+	return 0;
+}
+
+void op_settings_write(const struct op_settings *settings, struct op_buffer *words)
+{
+	bool in_seconds = settings->slice % OP_SECOND == 0;
+
+	for (size_t i = 0; i < settings->event_count; i++) {
+		op_buffer_printf(words, "event=");
+		op_event_format(&settings->events[i], words);
+		op_buffer_add_string(words, "");
+	}
+	op_word_add(words, "frequency", "%" PRIu64, settings->frequency);
+	op_buffer_printf(words, "separate=");
+	write_flags(settings->separate, separate_names, words);
+	op_buffer_add_string(words, "");
+	op_word_add(words, "callgraph", "%" PRIu64, settings->depth);
+	op_word_add(words, "image", "%s", settings->images[0] ? settings->images : "all");
+	op_word_add(words, "cgroup", "%s", settings->cgroup[0] ? settings->cgroup : "all");
+	op_word_add(words, "slice", "%" PRIu64 "%s",
+		    settings->slice / (in_seconds ? OP_SECOND : OP_MILLISECOND),
+		    in_seconds ? "s" : "ms");
+	op_word_add(words, "ring-size", "%" PRIu64 "K", settings->ring_size >> 10);
+	op_buffer_printf(words, "verbose=");
+	write_flags(settings->verbose, verbose_names, words);
+	op_buffer_add_string(words, "");
+}
+
+void op_settings_options(struct poptOption options[OP_SETTINGS_OPTIONS], bool for_operf)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(table); i++) {
+		const struct setting *setting = &table[i];
+		unsigned kind = setting->argument ? POPT_ARG_STRING : POPT_ARG_NONE;
+
+		if (for_operf && setting->set == set_depth)
+			continue;
+		*options = (struct poptOption){
+			.longName = setting->name,
+			.shortName = setting->letter,
+			.argInfo = kind | setting->popt_flags,
+			.val = OP_OPTION_SETTING + (int)i,
+			.descrip = setting->help,
+			.argDescrip = setting->argument,
+		};
+		if (for_operf && setting->set != set_events && setting->set != set_verbose)
+			options->shortName = 0;
+		/* An optional argument would swallow the command. */
+		if (for_operf)
+			options->argInfo &= ~POPT_ARGFLAG_OPTIONAL;
+		options++;
+	}
+	*options = (struct poptOption)POPT_TABLEEND;
+}
+
+bool op_settings_take(int option, const char *argument, struct op_buffer *words)
+{
+	size_t row = (size_t)(option - OP_OPTION_SETTING);
+
+	if (row >= OP_COUNT_OF(table))
+		return false;
+	op_word_add(words, table[row].name, "%s", argument ? argument : "all");
+	return true;
+}
+
+const char *op_word_value(struct op_cursor words, const char *name)
+{
+	const char *value = NULL;
+
+	while (words.left && !value)
+		value = value_if_named(op_cursor_string(&words), name);
+	return value;
+}
+
+void op_word_add(struct op_buffer *words, const char *name, const char *format, ...)
+{
+	OP_AUTO(op_freep) char *value = NULL;
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (vasprintf(&value, format, arguments) < 0) {
+		value = NULL;
+		words->failed = true;
+	}
+	va_end(arguments);
+	op_buffer_printf(words, "%s=", name);
+	op_buffer_add_string(words, value ? value : "");
+}

@@ -1,0 +1,71 @@
+/* What to record. One table serves the command lines, the control socket and the saved settings;
+ * between them, settings travel as words: NUL-terminated "name=value" strings, end to end. */
+#pragma once
+
+#include <limits.h>
+#include <popt.h>
+
+#include "libop/base/cursor.h"
+#include "libop/base/separate.h"
+#include "libop/perf/event.h"
+
+enum {
+	OP_MAX_EVENTS = 24,
+	OP_MAX_DEPTH = 1024,
+	OP_DEFAULT_DEPTH = 127,
+	/* Room for op_settings_options(). */
+	OP_SETTINGS_OPTIONS = 16,
+};
+
+enum op_verbose {
+	OP_VERBOSE_SFILE = 1,
+	OP_VERBOSE_SAMPLES = 2,
+	OP_VERBOSE_ARCS = 4,
+	OP_VERBOSE_MODULE = 8,
+	OP_VERBOSE_MISC = 16,
+	OP_VERBOSE_ALL = 31,
+};
+
+/** Holds no memory of its own, so it can be copied. */
+struct op_settings {
+	struct op_event events[OP_MAX_EVENTS];
+	size_t event_count;
+	/* For the events that have no period. */
+	uint64_t frequency;
+	uint64_t depth;
+	uint64_t slice;
+	uint64_t ring_size;
+	/* enum op_separate, enum op_verbose */
+	unsigned separate;
+	unsigned verbose;
+	/* Full paths, as a list for op_next_item(); empty for all. */
+	char images[4 * PATH_MAX];
+	/* Empty for all. */
+	char cgroup[PATH_MAX];
+};
+
+/** The daemon's defaults. */
+void op_settings_init(struct op_settings *settings);
+
+/** Apply @words in order; the first event replaces the earlier ones. Changes nothing on failure. */
+int op_settings_apply(struct op_settings *settings, struct op_cursor words, struct op_error *error);
+
+/** Append the words that give these settings. */
+void op_settings_write(const struct op_settings *settings, struct op_buffer *words);
+
+/** Fill a popt table. operf has its own --callgraph and its own uses for some letters. */
+void op_settings_options(struct poptOption table[OP_SETTINGS_OPTIONS], bool for_operf);
+
+/** If @option is from that table, append its word and return true. */
+bool op_settings_take(int option, const char *argument, struct op_buffer *words);
+
+/** The value of the first word that is "@name=VALUE", or NULL. */
+const char *op_word_value(struct op_cursor words, const char *name);
+
+OP_PRINTF(3, 4)
+void op_word_add(struct op_buffer *words, const char *name, const char *format, ...);
+
+static inline struct op_cursor op_words_of(const struct op_buffer *words)
+{
+	return op_cursor_over(words->data, words->size);
+}

@@ -1,0 +1,38 @@
+/* The reader's side of one perf_event ring. One thread at a time. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct op_ring {
+	struct perf_event_mmap_page *control;
+	const uint8_t *data;
+	/* A power of two. */
+	size_t size;
+};
+
+/** Whole records taken from a ring, contiguous even where they wrapped. Released with free(). */
+struct op_chunk {
+	struct op_chunk *next;
+	size_t size;
+	/* For the taker: which ring this came from. */
+	uint32_t stream;
+	/* The ring had no room for a record of the stated size: some may be lost after these. */
+	bool was_full;
+	_Alignas(uint64_t) uint8_t data[];
+};
+
+/** A chunk with room for @size bytes, or NULL. */
+struct op_chunk *op_chunk_create(size_t size);
+
+/** Map the ring of event @fd. @size is a power of two and at least a page. */
+int op_ring_map(struct op_ring *ring, int fd, size_t size);
+
+/** Accepts a ring that is all zeros. */
+void op_ring_unmap(struct op_ring *ring);
+
+/** Copy out what the kernel has written and give the room back. *ret is NULL if there was nothing.
+ *  Returns 0, or -ENOMEM with the records still in the ring. */
+int op_ring_take(struct op_ring *ring, size_t largest_record, struct op_chunk **ret);

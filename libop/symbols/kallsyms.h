@@ -1,0 +1,24 @@
+/* The kernel's own list of its symbols. */
+#pragma once
+
+#include <stdio.h>
+
+#include "libop/base/symtab.h"
+
+/** The functions of one kernel image. */
+struct op_kallsyms_request {
+	/* NULL for the kernel itself. */
+	const char *module;
+	/* Offsets count from here. */
+	uint64_t start;
+	/* A module's; no symbol reaches beyond it. */
+	uint64_t size;
+	/* Empty before; finished afterwards. The caller frees it whatever the result. */
+	struct op_symtab table;
+};
+
+/** Serve all @requests in one pass over @file, since the kernel is slow to produce it. */
+int op_kallsyms_read(FILE *file, struct op_kallsyms_request *requests, size_t count);
+
+/** The address at which the kernel's text starts; 0 if addresses are hidden from us. */
+uint64_t op_kallsyms_text_start(FILE *file);

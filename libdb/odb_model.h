@@ -1,0 +1,140 @@
+/* The one model of the store: (context, stack) -> samples and weight, for each counter.
+ * docs/format.md says what each field means on disk. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "libop/base/hash.h"
+#include "libop/base/separate.h"
+
+/** No caller, or a thread or CPU that was not separated. */
+#define ODB_NONE UINT32_MAX
+
+enum {
+	ODB_FORMAT_VERSION = 1,
+	ODB_MAX_COUNTERS = 24,
+	ODB_COMM_SIZE = 16,
+};
+
+/** Where and when a slice was recorded. */
+struct odb_info {
+	struct op_id store;
+	uint8_t boot_id[16];
+	uint64_t first_sequence;
+	uint64_t last_sequence;
+	uint64_t start;
+	uint64_t end;
+	uint64_t wall_start;
+	uint64_t wall_end;
+	uint32_t cpu_count;
+	uint32_t cpu_khz;
+	char cpu_model[64];
+};
+
+enum odb_event_flags {
+	ODB_EVENT_IN_KERNEL = 1,
+	ODB_EVENT_IN_USER = 2,
+	/* Periods and weights are nanoseconds, not occurrences. */
+	ODB_EVENT_IS_TIME = 4,
+};
+
+struct odb_event {
+	char name[128];
+	/* 0 if the kernel varied it to keep the frequency. */
+	uint64_t period;
+	/* 0 if the user gave a period. */
+	uint64_t frequency;
+	uint64_t unit_mask;
+	uint32_t flags;
+	/* The most frames in a stack; 0 without stacks. */
+	uint32_t depth;
+};
+
+enum odb_image_kind {
+	/* An address in no known mapping; the offset is the address. */
+	ODB_IMAGE_UNKNOWN,
+	ODB_IMAGE_FILE,
+	ODB_IMAGE_KERNEL,
+	ODB_IMAGE_MODULE,
+	/* A BPF program or trampoline: one function, named by the image. */
+	ODB_IMAGE_KERNEL_FUNCTION,
+	ODB_IMAGE_VDSO,
+	ODB_IMAGE_ANON,
+	/* The outermost frame of a stack that was cut; the offset is an odb_cut_cause. */
+	ODB_IMAGE_CUT,
+};
+
+enum odb_cut_cause {
+	ODB_CUT_AT_DEPTH_LIMIT,
+	ODB_CUT_AT_UNMAPPED_CALLER,
+};
+
+/** Something that holds code. */
+struct odb_image {
+	const char *name;
+	/* A file's content hash, or the name of saved symbols; unset if it is unresolved. */
+	struct op_id id;
+	uint64_t hash_seed;
+	/* The addresses of anything but a file or the vDSO; offsets count from the start. */
+	uint64_t start;
+	uint64_t size;
+	uint32_t kind;
+	/* The owner of an anonymous region. */
+	uint32_t tgid;
+};
+
+static inline bool odb_image_is_kernel(const struct odb_image *image)
+{
+	return image->kind == ODB_IMAGE_KERNEL || image->kind == ODB_IMAGE_MODULE ||
+	       image->kind == ODB_IMAGE_KERNEL_FUNCTION;
+}
+
+/** Whether, under these enum op_separate flags, the image's samples count as its application's. */
+static inline bool odb_image_is_filed_under_application(const struct odb_image *image,
+							unsigned separate)
+{
+	if (odb_image_is_kernel(image))
+		return separate & OP_SEPARATE_KERNEL;
+	return image->kind != ODB_IMAGE_FILE || (separate & OP_SEPARATE_LIB);
+}
+
+/** Who was running. */
+struct odb_context {
+	/* With the tgid, tells processes apart when pids are reused. */
+	uint64_t start_time;
+	/* The image of the process's program. */
+	uint32_t application;
+	uint32_t tgid;
+	uint32_t tid;
+	uint32_t cpu;
+	/* enum op_separate */
+	uint32_t separate;
+	uint32_t reserved;
+	char comm[ODB_COMM_SIZE];
+};
+
+/** A caller's offset lies within its call instruction, so it is named like any other. */
+struct odb_frame {
+	uint64_t offset;
+	uint32_t image;
+	uint32_t reserved;
+};
+
+/** A stack: its innermost frame, and the stack that called it, which has a lower number. */
+struct odb_node {
+	uint32_t caller;
+	uint32_t frame;
+};
+
+struct odb_count {
+	uint32_t context;
+	uint32_t node;
+	uint64_t samples;
+	uint64_t weight;
+};
+
+_Static_assert(sizeof(struct odb_info) == 152, "stored as it is");
+_Static_assert(sizeof(struct odb_event) == 160, "stored as it is");
+_Static_assert(sizeof(struct odb_context) == 48, "stored as it is");
+_Static_assert(sizeof(struct odb_image) == 56, "interned by its bytes, so without padding");

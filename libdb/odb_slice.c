@@ -1,0 +1,250 @@
+#include "libdb/odb_slice.h"
+
+#include "libdb/odb_columns.h"
+#include "libdb/odb_file.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/text.h"
+
+#define MAGIC "OPSSLICE"
+
+/* Each refers only to those before it. */
+enum section_type {
+	SECTION_INFO,
+	SECTION_COUNTER,
+	SECTION_IMAGES,
+	SECTION_CONTEXTS,
+	SECTION_FRAMES,
+	SECTION_NODES,
+	SECTION_STACKS,
+	SECTION_ARCS,
+};
+
+static const struct odb_column image_columns[] = {
+	ODB_COLUMN(struct odb_image, kind, ODB_PLAIN),
+	ODB_COLUMN(struct odb_image, id.low, ODB_PLAIN),
+	ODB_COLUMN(struct odb_image, id.high, ODB_PLAIN),
+	ODB_COLUMN(struct odb_image, hash_seed, ODB_PLAIN),
+	ODB_COLUMN(struct odb_image, start, ODB_PLAIN),
+	ODB_COLUMN(struct odb_image, size, ODB_PLAIN),
+	ODB_COLUMN(struct odb_image, tgid, ODB_PLAIN),
+	{ 0 },
+};
+
+static const struct odb_column context_columns[] = {
+	ODB_COLUMN(struct odb_context, application, ODB_PLAIN),
+	ODB_COLUMN(struct odb_context, start_time, ODB_DELTA),
+	ODB_COLUMN(struct odb_context, tgid, ODB_DELTA),
+	ODB_COLUMN(struct odb_context, tid, ODB_DELTA),
+	ODB_COLUMN(struct odb_context, cpu, ODB_PLAIN),
+	ODB_COLUMN(struct odb_context, separate, ODB_PLAIN),
+	{ 0 },
+};
+
+static const struct odb_column frame_columns[] = {
+	ODB_COLUMN(struct odb_frame, image, ODB_PLAIN),
+	ODB_COLUMN(struct odb_frame, offset, ODB_PLAIN),
+	{ 0 },
+};
+
+static const struct odb_column node_columns[] = {
+	ODB_COLUMN(struct odb_node, caller, ODB_BACK),
+	ODB_COLUMN(struct odb_node, frame, ODB_DELTA),
+	{ 0 },
+};
+
+static const struct odb_column count_columns[] = {
+	ODB_COLUMN(struct odb_count, context, ODB_DELTA),
+	ODB_COLUMN(struct odb_count, node, ODB_DELTA),
+	ODB_COLUMN(struct odb_count, samples, ODB_PLAIN),
+	ODB_COLUMN(struct odb_count, weight, ODB_PLAIN),
+	{ 0 },
+};
+
+/* The file has each weight less samples times period, which is 0 at a fixed period. */
+static void add_to_weights(odb_counts *counts, uint64_t per_sample)
+{
+	OP_FOR_EACH (count, counts)
+		count->weight += count->samples * per_sample;
+}
+
+static void add_section(struct op_buffer *file, enum section_type type, size_t counter, size_t rows,
+			struct op_buffer *content)
+{
+	odb_file_add(file, (struct odb_section){ type, (uint32_t)counter, (uint32_t)rows },
+		     content);
+}
+
+static void encode_counts(struct odb_samples *samples, struct op_buffer *file,
+			  struct op_buffer *content)
+{
+	for (size_t i = 0; i < samples->counters.count; i++) {
+		struct odb_counter *counter = &samples->counters.items[i];
+
+		for (unsigned kind = 0; kind < ODB_COUNTS_KINDS; kind++) {
+			odb_counts *counts = &counter->counts[kind];
+
+			if (!counts->count)
+				continue;
+			add_to_weights(counts, 0 - counter->event.period);
+			odb_columns_write(content, ODB_ROWS(counts), count_columns);
+			add_to_weights(counts, counter->event.period);
+			add_section(file, SECTION_STACKS + kind, i, counts->count, content);
+		}
+	}
+}
+
+int odb_slice_encode(struct odb_samples *samples, struct op_buffer *file)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer content = { 0 };
+
+	if (odb_samples_compact(samples))
+		return -ENOMEM;
+	odb_file_begin(file, MAGIC);
+	op_buffer_add(&content, &samples->info, sizeof(samples->info));
+	add_section(file, SECTION_INFO, 0, 1, &content);
+	for (size_t i = 0; i < samples->counters.count; i++) {
+		op_buffer_add(&content, &samples->counters.items[i].event,
+			      sizeof(struct odb_event));
+		op_buffer_add(&content, &samples->counters.items[i].stats,
+			      sizeof(struct odb_stats));
+		add_section(file, SECTION_COUNTER, i, 1, &content);
+	}
+
+	odb_columns_write(&content, ODB_ROWS(&samples->images), image_columns);
+	OP_FOR_EACH (image, &samples->images)
+		op_buffer_add_string(&content, image->name);
+	add_section(file, SECTION_IMAGES, 0, samples->images.count, &content);
+
+	odb_columns_write(&content, ODB_ROWS(&samples->contexts), context_columns);
+	OP_FOR_EACH (context, &samples->contexts)
+		op_buffer_add_string(&content, context->comm);
+	add_section(file, SECTION_CONTEXTS, 0, samples->contexts.count, &content);
+
+	odb_columns_write(&content, ODB_ROWS(&samples->frames), frame_columns);
+	add_section(file, SECTION_FRAMES, 0, samples->frames.count, &content);
+	odb_columns_write(&content, ODB_ROWS(&samples->nodes), node_columns);
+	add_section(file, SECTION_NODES, 0, samples->nodes.count, &content);
+
+	encode_counts(samples, file, &content);
+	return odb_file_end(file);
+}
+
+/* Fill an array from a section that may occur once. Yields 0, -ENOMEM or -EBADMSG. */
+#define READ_ROWS(array, row_count, content, columns)                                              \
+	((array)->count ? -EBADMSG                                                                 \
+	 : !op_array_reserve(array, row_count)                                                     \
+		 ? -ENOMEM                                                                         \
+		 : ((array)->count = (row_count),                                                  \
+		    odb_columns_read(content, ODB_ROWS(array), columns), 0))
+
+static int decode_counter(struct odb_samples *samples, uint32_t number, struct op_cursor *content)
+{
+	struct odb_counter counter = { 0 };
+
+	if (number != samples->counters.count || number >= ODB_MAX_COUNTERS)
+		return -EBADMSG;
+	op_cursor_copy(content, &counter.event, sizeof(counter.event));
+	op_cursor_copy(content, &counter.stats, sizeof(counter.stats));
+	op_text_fill(counter.event.name, sizeof(counter.event.name), counter.event.name);
+	return op_array_push(&samples->counters, counter) ? 0 : -ENOMEM;
+}
+
+static int decode_images(struct odb_samples *samples, uint32_t rows, struct op_cursor *content)
+{
+	int err = READ_ROWS(&samples->images, rows, content, image_columns);
+
+	if (err)
+		return err;
+	OP_FOR_EACH (image, &samples->images) {
+		image->name = op_pool_intern(&samples->names, op_cursor_string(content));
+		if (!image->name)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int decode_contexts(struct odb_samples *samples, uint32_t rows, struct op_cursor *content)
+{
+	int err = READ_ROWS(&samples->contexts, rows, content, context_columns);
+
+	if (err)
+		return err;
+	OP_FOR_EACH (context, &samples->contexts) {
+		op_text_fill(context->comm, sizeof(context->comm), op_cursor_string(content));
+		if (context->application >= samples->images.count)
+			return -EBADMSG;
+	}
+	return 0;
+}
+
+static int decode_frames(struct odb_samples *samples, uint32_t rows, struct op_cursor *content)
+{
+	int err = READ_ROWS(&samples->frames, rows, content, frame_columns);
+
+	OP_FOR_EACH (frame, &samples->frames)
+		if (frame->image >= samples->images.count)
+			return -EBADMSG;
+	return err;
+}
+
+static int decode_nodes(struct odb_samples *samples, uint32_t rows, struct op_cursor *content)
+{
+	int err = READ_ROWS(&samples->nodes, rows, content, node_columns);
+
+	OP_FOR_EACH (node, &samples->nodes)
+		if (node->frame >= samples->frames.count)
+			return -EBADMSG;
+	return err;
+}
+
+static int decode_counts(struct odb_samples *samples, struct odb_section section,
+			 struct op_cursor *content)
+{
+	if (section.counter >= samples->counters.count)
+		return -EBADMSG;
+
+	struct odb_counter *counter = &samples->counters.items[section.counter];
+	odb_counts *counts = &counter->counts[section.type - SECTION_STACKS];
+	int err = READ_ROWS(counts, section.rows, content, count_columns);
+
+	OP_FOR_EACH (count, counts) {
+		if (count->context >= samples->contexts.count ||
+		    count->node >= samples->nodes.count)
+			return -EBADMSG;
+		if (section.type == SECTION_ARCS &&
+		    samples->nodes.items[count->node].caller == ODB_NONE)
+			return -EBADMSG;
+	}
+	add_to_weights(counts, counter->event.period);
+	return err;
+}
+
+static int decode_section(void *context, struct odb_section section, struct op_cursor *content)
+{
+	struct odb_samples *samples = context;
+	struct odb_info *info = &samples->info;
+
+	switch (section.type) {
+	case SECTION_INFO:
+		op_cursor_copy(content, info, sizeof(*info));
+		op_text_fill(info->cpu_model, sizeof(info->cpu_model), info->cpu_model);
+		return 0;
+	case SECTION_COUNTER:
+		return decode_counter(samples, section.counter, content);
+	case SECTION_IMAGES:
+		return decode_images(samples, section.rows, content);
+	case SECTION_CONTEXTS:
+		return decode_contexts(samples, section.rows, content);
+	case SECTION_FRAMES:
+		return decode_frames(samples, section.rows, content);
+	case SECTION_NODES:
+		return decode_nodes(samples, section.rows, content);
+	default:
+		return decode_counts(samples, section, content);
+	}
+}
+
+int odb_slice_decode(struct op_cursor file, struct odb_samples *samples, struct op_error *error)
+{
+	return odb_file_read(file, MAGIC, SECTION_ARCS, decode_section, samples, error);
+}

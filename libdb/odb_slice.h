@@ -1,0 +1,13 @@
+/* Slices: the model as an immutable, self-contained file. */
+#pragma once
+
+#include "libdb/odb_samples.h"
+#include "libop/base/buffer.h"
+#include "libop/base/cursor.h"
+
+/** Write @samples, which this compacts, into the empty buffer @file. Returns 0 or -ENOMEM. */
+int odb_slice_encode(struct odb_samples *samples, struct op_buffer *file);
+
+/** Fill the empty @samples, which the caller frees whatever the result. After success every
+ *  number in it refers to something that exists. Errors are those of odb_file_read(). */
+int odb_slice_decode(struct op_cursor file, struct odb_samples *samples, struct op_error *error);

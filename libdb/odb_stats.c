@@ -1,0 +1,60 @@
+#include "libdb/odb_stats.h"
+
+#include <inttypes.h>
+
+static const struct {
+	const char *name;
+	const char *advice;
+} known[ODB_STAT_COUNT] = {
+	[ODB_RECEIVED] = { "received", NULL },
+	[ODB_STORED] = { "stored", NULL },
+	[ODB_FILTERED] = { "filtered", NULL },
+	[ODB_LOST_RING_FULL] = { "ring_full", "the kernel's ring was full; raise --ring-size or "
+					      "sample less often" },
+	[ODB_LOST_IN_HARDWARE] = { "in_hardware", "the CPU's counter dropped them" },
+	[ODB_LOST_MALFORMED] = { "malformed", "their records could not be decoded" },
+	[ODB_LOST_NO_TABLE] = { "no_table", "no sample file could be made; check the disk" },
+	[ODB_THROTTLES] = { "throttles", NULL },
+	[ODB_LATE_RECORDS] = { "late_records", NULL },
+	[ODB_UNMAPPED_SAMPLES] = { "unmapped_samples", NULL },
+	[ODB_CUT_STACKS] = { "cut_stacks", NULL },
+	[ODB_SIDE_RECORDS_LOST] = { "side_records_lost", NULL },
+};
+
+const char *odb_stat_name(enum odb_stat stat)
+{
+	return known[stat].name;
+}
+
+const char *odb_loss_advice(enum odb_stat stat)
+{
+	return known[stat].advice ? known[stat].advice : "a newer Opsight can say why";
+}
+
+void odb_stats_add(struct odb_stats *sum, const struct odb_stats *more)
+{
+	for (size_t i = 0; i < ODB_STAT_COUNT; i++)
+		sum->of[i] += more->of[i];
+}
+
+uint64_t odb_stats_lost(const struct odb_stats *stats)
+{
+	uint64_t lost = 0;
+
+	for (size_t i = ODB_FIRST_LOSS; i < ODB_FIRST_NOTE; i++)
+		lost += stats->of[i];
+	return lost;
+}
+
+void odb_stats_describe(const struct odb_stats *stats, struct op_buffer *out)
+{
+	op_buffer_printf(out,
+			 "%" PRIu64 " received, %" PRIu64 " stored, %" PRIu64 " filtered, %" PRIu64
+			 " lost",
+			 stats->of[ODB_RECEIVED], stats->of[ODB_STORED], stats->of[ODB_FILTERED],
+			 odb_stats_lost(stats));
+	for (enum odb_stat stat = ODB_FIRST_LOSS; stat < ODB_STAT_COUNT; stat++)
+		if (stats->of[stat] && odb_stat_name(stat))
+			op_buffer_printf(out, "; %s %" PRIu64, odb_stat_name(stat),
+					 stats->of[stat]);
+}

@@ -1,0 +1,50 @@
+/* What became of a counter's samples: received = stored + filtered + every loss. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "libop/base/buffer.h"
+
+/** The numbers are stored in files; see docs/format.md. */
+enum odb_stat {
+	ODB_RECEIVED = 0,
+	ODB_STORED = 1,
+	ODB_FILTERED = 2,
+
+	ODB_FIRST_LOSS = 3,
+	ODB_LOST_RING_FULL = ODB_FIRST_LOSS,
+	ODB_LOST_IN_HARDWARE = 4,
+	ODB_LOST_MALFORMED = 5,
+	ODB_LOST_NO_TABLE = 6,
+
+	/* From here on: things worth knowing that are outside the sum. */
+	ODB_FIRST_NOTE = 16,
+	ODB_THROTTLES = ODB_FIRST_NOTE,
+	ODB_LATE_RECORDS = 17,
+	ODB_UNMAPPED_SAMPLES = 18,
+	ODB_CUT_STACKS = 19,
+	ODB_SIDE_RECORDS_LOST = 20,
+
+	ODB_STAT_COUNT = 32,
+};
+
+#define ODB_THROTTLE_ADVICE                                                                        \
+	"the kernel throttled sampling, so samples are missing; sample less often or raise the "   \
+	"sysctl kernel.perf_event_max_sample_rate"
+
+struct odb_stats {
+	uint64_t of[ODB_STAT_COUNT];
+};
+
+/** The name in JSON and logs; NULL for a number that this version does not use. */
+const char *odb_stat_name(enum odb_stat stat);
+
+/** For a loss: what happened and what would fix it. */
+const char *odb_loss_advice(enum odb_stat stat);
+
+void odb_stats_add(struct odb_stats *sum, const struct odb_stats *more);
+uint64_t odb_stats_lost(const struct odb_stats *stats);
+
+/** Append "N received, N stored, N filtered, N lost" and whatever else is not zero. */
+void odb_stats_describe(const struct odb_stats *stats, struct op_buffer *out);

@@ -1,0 +1,380 @@
+#include "libdb/odb_store.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include "libdb/odb_file.h"
+#include "libdb/odb_session.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/file.h"
+
+#define LOCK_FILE "lock"
+#define IDENTITY_FILE ".store"
+#define IDENTITY_MAGIC "OPSSTORE"
+#define SETTINGS_FILE ".settings"
+#define SETTINGS_MAGIC "OPSSETUP"
+
+struct identity {
+	struct op_id id;
+	uint64_t hash_seed;
+	uint64_t next_sequence;
+};
+
+static int check_private(int fd, const char *parent, const char *name, struct op_error *error)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0)
+		return op_fail_system(error, op_errno(), "cannot inspect %s/%s", parent, name);
+	if (status.st_uid != geteuid())
+		return op_fail(error, -EPERM,
+			       "%s/%s belongs to another user (uid %u); record as that user or "
+			       "choose another --session-dir",
+			       parent, name, status.st_uid);
+	if (S_ISDIR(status.st_mode) && (status.st_mode & (S_IWGRP | S_IWOTH)))
+		return op_fail(error, -EPERM,
+			       "other users can write to %s/%s; fix it with chmod go-w", parent,
+			       name);
+	if (!S_ISDIR(status.st_mode) && (!S_ISREG(status.st_mode) || status.st_nlink != 1))
+		return op_fail(error, -EPERM, "%s/%s is not a plain file", parent, name);
+	return 0;
+}
+
+static int open_private_directory(int parent_fd, const char *parent, const char *name, bool create,
+				  struct op_error *error)
+{
+	if (create && mkdirat(parent_fd, name, OP_DIRECTORY_MODE) < 0 && errno != EEXIST)
+		return op_fail_system(error, op_errno(), "cannot create %s/%s", parent, name);
+
+	OP_AUTO(op_closep)
+	int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd < 0 && (errno == ENOTDIR || errno == ELOOP))
+		return op_fail(error, -ENOTDIR, "%s/%s must be a directory, and not a link to one",
+			       parent, name);
+	if (fd < 0)
+		return op_fail_system(error, op_errno(), "cannot open %s/%s", parent, name);
+
+	int err = check_private(fd, parent, name, error);
+
+	return err ? err : op_take_fd(&fd);
+}
+
+static int open_top(const char *path, bool create, struct op_error *error)
+{
+	if (create && mkdir(path, OP_DIRECTORY_MODE) < 0 && errno != EEXIST)
+		return op_fail_system(error, op_errno(), "cannot create the session directory %s",
+				      path);
+
+	int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd >= 0 ? fd
+		       : op_fail_system(error, op_errno(), "cannot open the session directory %s",
+					path);
+}
+
+static int open_samples(const char *path, bool create, struct op_error *error)
+{
+	OP_AUTO(op_closep) int dir_fd = open_top(path, create, error);
+
+	return dir_fd < 0 ? dir_fd
+			  : open_private_directory(dir_fd, path, ODB_SAMPLES_DIR, create, error);
+}
+
+static int take_lock(struct odb_store *store, struct op_error *error)
+{
+	char pid[16] = "";
+
+	store->lock_fd =
+		openat(store->dir_fd, LOCK_FILE,
+		       O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, OP_FILE_MODE);
+	if (store->lock_fd < 0)
+		return op_fail_system(error, op_errno(), "cannot write to the session directory %s",
+				      store->path);
+
+	int err = check_private(store->lock_fd, store->path, LOCK_FILE, error);
+
+	if (err)
+		return err;
+	if (flock(store->lock_fd, LOCK_EX | LOCK_NB) < 0) {
+		if (errno != EWOULDBLOCK)
+			return op_fail_system(error, op_errno(), "cannot lock %s/" LOCK_FILE,
+					      store->path);
+
+		bool has_pid = pread(store->lock_fd, pid, sizeof(pid) - 1, 0) > 0;
+
+		return op_fail(error, -EBUSY,
+			       "another profiler (pid %s) is already running in %s; stop it or "
+			       "choose another --session-dir",
+			       has_pid ? pid : "unknown", store->path);
+	}
+
+	/* The pid is only for people and scripts, so a full disk must not stop us here. */
+	if (!ftruncate(store->lock_fd, 0))
+		dprintf(store->lock_fd, "%d", getpid());
+	return 0;
+}
+
+static int save_identity(const struct odb_store *store, struct op_error *error)
+{
+	struct identity identity = { store->id, store->hash_seed, store->next_sequence };
+	int err = odb_file_save_bytes(store->samples_fd, IDENTITY_FILE, IDENTITY_MAGIC,
+				      op_cursor_over(&identity, sizeof(identity)));
+
+	return err ? op_fail_system(error, err, "cannot write to %s/" ODB_SAMPLES_DIR, store->path)
+		   : 0;
+}
+
+static int load_identity(struct odb_store *store, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer bytes = { 0 };
+	struct identity identity;
+	int err = odb_file_load_bytes(store->samples_fd, IDENTITY_FILE, IDENTITY_MAGIC, &bytes,
+				      error);
+
+	if (!err && bytes.size < sizeof(identity))
+		err = op_fail(error, -EBADMSG, "it is damaged");
+	if (err && err != -ENOENT) {
+		op_error_prefix(error, "%s/" ODB_SAMPLES_DIR "/" IDENTITY_FILE, store->path);
+		if (err != -EBADMSG)
+			return err;
+		op_warn(&store->warner, "%s; the store gets a new identity", error->message);
+	}
+	if (!err)
+		memcpy(&identity, bytes.data, sizeof(identity));
+	else if (getrandom(&identity, sizeof(identity), 0) != sizeof(identity))
+		return op_fail_system(error, op_errno(), "cannot make an id for the store");
+	store->id = identity.id;
+	store->hash_seed = identity.hash_seed;
+	store->next_sequence = err ? 1 : MAX(identity.next_sequence, 1);
+	return err ? save_identity(store, error) : 0;
+}
+
+bool odb_store_exists(const char *path)
+{
+	struct op_error ignored;
+	OP_AUTO(op_closep) int fd = open_samples(path, false, &ignored);
+
+	return fd != -ENOENT;
+}
+
+int odb_store_read_settings(const char *path, struct op_buffer *words, struct op_error *error)
+{
+	OP_AUTO(op_closep) int fd = open_samples(path, false, error);
+
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+
+	int err = odb_file_load_bytes(fd, SETTINGS_FILE, SETTINGS_MAGIC, words, error);
+
+	if (!err || err == -ENOENT)
+		return 0;
+	op_error_prefix(error,
+			"to go back to the default settings, remove %s/" ODB_SAMPLES_DIR
+			"/" SETTINGS_FILE,
+			path);
+	return err;
+}
+
+int odb_store_write_settings(const char *path, const struct op_buffer *words,
+			     struct op_error *error)
+{
+	OP_AUTO(op_closep) int fd = open_samples(path, true, error);
+
+	if (fd < 0)
+		return fd;
+
+	int err = words->failed ? -ENOMEM
+				: odb_file_save_bytes(fd, SETTINGS_FILE, SETTINGS_MAGIC,
+						      op_cursor_over(words->data, words->size));
+
+	return err ? op_fail_system(error, err, "cannot keep the settings in %s", path) : 0;
+}
+
+int odb_store_open_current(struct odb_store *store, struct op_error *error)
+{
+	int fd = open_private_directory(store->samples_fd, ODB_SAMPLES_DIR, ODB_CURRENT, true,
+					error);
+
+	if (fd < 0)
+		op_error_prefix(error, "%s", store->path);
+	return fd;
+}
+
+static int recover(struct odb_store *store, struct op_error *error)
+{
+	OP_AUTO(op_closep) int fd = odb_store_open_current(store, error);
+	uint64_t last;
+
+	if (fd < 0)
+		return fd;
+
+	int err = odb_session_last_sequence(fd, &last);
+	int sealed = err ? err
+			 : odb_session_recover(
+				   &(struct odb_session){ fd, store->current_path, store->warner });
+
+	if (sealed < 0)
+		return op_fail_system(error, sealed, "cannot read %s", store->current_path);
+	if (sealed)
+		op_warn(&store->warner, "recovered %d unsealed slice%s in %s", sealed,
+			sealed == 1 ? "" : "s", store->current_path);
+	store->next_sequence = MAX(store->next_sequence, last + 1);
+	return 0;
+}
+
+OP_DEFINE_CLEANUP(struct odb_store, odb_store_close)
+
+int odb_store_open(const char *path, struct op_warner warner, struct odb_store **ret,
+		   struct op_error *error)
+{
+	OP_AUTO(odb_store_closep) struct odb_store *store = malloc(sizeof(*store));
+	char *current_path;
+
+	if (!store)
+		return op_fail_memory(error);
+	*store = (struct odb_store){ .path = strdup(path),
+				     .dir_fd = -1,
+				     .samples_fd = -1,
+				     .images_fd = -1,
+				     .lock_fd = -1,
+				     .warner = warner };
+	if (!store->path ||
+	    asprintf(&current_path, "%s/" ODB_SAMPLES_DIR "/" ODB_CURRENT, path) < 0)
+		return op_fail_memory(error);
+	store->current_path = current_path;
+	store->dir_fd = open_top(path, true, error);
+	if (store->dir_fd < 0)
+		return store->dir_fd;
+
+	int err = take_lock(store, error);
+
+	if (err)
+		return err;
+	store->samples_fd =
+		open_private_directory(store->dir_fd, path, ODB_SAMPLES_DIR, true, error);
+	if (store->samples_fd < 0)
+		return store->samples_fd;
+	store->images_fd = open_private_directory(store->dir_fd, path, ODB_IMAGES_DIR, true, error);
+	if (store->images_fd < 0)
+		return store->images_fd;
+	err = load_identity(store, error);
+	if (!err)
+		err = recover(store, error);
+	if (!err)
+		*ret = OP_TAKE(store);
+	return err;
+}
+
+void odb_store_close(struct odb_store *store)
+{
+	if (!store)
+		return;
+	/* samples/ is open only if the lock was ours. The file stays, or two could lock it. */
+	if (store->samples_fd >= 0 && ftruncate(store->lock_fd, 0) < 0)
+		op_warn(&store->warner, "cannot clear %s/" LOCK_FILE ": %m", store->path);
+	op_closep(&store->images_fd);
+	op_closep(&store->samples_fd);
+	op_closep(&store->dir_fd);
+	op_closep(&store->lock_fd);
+	free(store->current_path);
+	free(store->path);
+	free(store);
+}
+
+uint64_t odb_store_take_sequence(struct odb_store *store)
+{
+	return store->next_sequence++;
+}
+
+static int has_samples(struct odb_store *store, struct op_error *error)
+{
+	OP_AUTO(op_closep) int fd = odb_store_open_current(store, error);
+	uint64_t last;
+
+	if (fd < 0)
+		return fd;
+
+	int err = odb_session_last_sequence(fd, &last);
+
+	return err ? op_fail_system(error, err, "cannot read %s", store->current_path) : last > 0;
+}
+
+static int rename_current(struct odb_store *store, const char *name, struct op_error *error)
+{
+	/* From now on the current session no longer shows which numbers are taken. */
+	int err = save_identity(store, error);
+
+	if (err)
+		return err;
+	if (renameat(store->samples_fd, ODB_CURRENT, store->samples_fd, name) < 0 ||
+	    fsync(store->samples_fd) < 0)
+		return op_fail_system(error, op_errno(), "cannot rename %s to %s",
+				      store->current_path, name);
+	return 0;
+}
+
+int odb_store_save(struct odb_store *store, const char *name, struct op_error *error)
+{
+	struct stat status;
+
+	if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > NAME_MAX)
+		return op_fail(error, -EINVAL,
+			       "bad session name '%.300s': it has 1 to %d bytes, no '/' and no "
+			       "leading '.'",
+			       name, NAME_MAX);
+
+	int found = has_samples(store, error);
+
+	if (found >= 0 && !fstatat(store->samples_fd, name, &status, AT_SYMLINK_NOFOLLOW))
+		return op_fail(error, -EEXIST, "session '%s' already exists in %s", name,
+			       store->path);
+	if (found <= 0)
+		return found;
+
+	int err = rename_current(store, name, error);
+
+	return err ? err : 1;
+}
+
+int odb_store_reset(struct odb_store *store, struct op_error *error)
+{
+	OP_AUTO(op_closep) int fd = odb_store_open_current(store, error);
+	struct op_error ignored;
+
+	if (fd < 0)
+		return fd;
+
+	int err = odb_session_clear(fd);
+
+	/* Last, and no reason to fail: a reset must work on a full disk. */
+	save_identity(store, &ignored);
+	return err ? op_fail_system(error, err, "cannot clear %s", store->current_path) : 0;
+}
+
+int odb_store_retire(struct odb_store *store, struct op_error *error)
+{
+	int found = has_samples(store, error);
+
+	if (found <= 0)
+		return found;
+
+	OP_AUTO(op_closep)
+	int fd = open_private_directory(store->samples_fd, ODB_SAMPLES_DIR, ODB_PREVIOUS, false,
+					error);
+
+	if (fd < 0 && fd != -ENOENT)
+		return fd;
+
+	int err = fd < 0 ? 0 : odb_session_clear(fd);
+
+	if (err)
+		return op_fail_system(error, err, "cannot clear the previous session in %s",
+				      store->path);
+	return rename_current(store, ODB_PREVIOUS, error);
+}

@@ -1,0 +1,63 @@
+/* The writer's hold on a session directory: its lock, its identity and its named sessions.
+ * Everything is reached through descriptors of directories that only this user can write to, so
+ * nobody else can steer a write elsewhere. */
+#pragma once
+
+#include "libop/base/buffer.h"
+#include "libop/base/hash.h"
+
+#define ODB_SAMPLES_DIR "samples"
+#define ODB_IMAGES_DIR "images"
+#define ODB_CURRENT "current"
+#define ODB_PREVIOUS "previous"
+
+/** Only the warner may be changed from outside. */
+struct odb_store {
+	char *path;
+	/* PATH/samples/current, for messages. */
+	char *current_path;
+	int dir_fd;
+	int samples_fd;
+	int images_fd;
+	int lock_fd;
+	struct op_id id;
+	/* Secret to those who cannot read the store, so they cannot craft files of equal hash. */
+	uint64_t hash_seed;
+	uint64_t next_sequence;
+	struct op_warner warner;
+};
+
+/** Create what is missing, take the lock, and seal what a writer that died has left.
+ *  Returns -EBUSY if another process holds the lock. */
+int odb_store_open(const char *path, struct op_warner warner, struct odb_store **ret,
+		   struct op_error *error);
+
+/** Releases the lock. Accepts NULL. */
+void odb_store_close(struct odb_store *store);
+
+/** Whether anything has ever been recorded or set up in @path. */
+bool odb_store_exists(const char *path);
+
+/* opcontrol's settings for a session directory. These two need no lock. */
+
+/** Leaves @words empty if there are none. */
+int odb_store_read_settings(const char *path, struct op_buffer *words, struct op_error *error);
+int odb_store_write_settings(const char *path, const struct op_buffer *words,
+			     struct op_error *error);
+
+/** Open the current session, creating it if need be. Returns a descriptor or -errno. */
+int odb_store_open_current(struct odb_store *store, struct op_error *error);
+
+/** A number that no slice of this store has had. */
+uint64_t odb_store_take_sequence(struct odb_store *store);
+
+/* The current session must have no live tables in use during these. */
+
+/** Give the current session a new name. Returns 1, 0 if it is empty, or -errno. */
+int odb_store_save(struct odb_store *store, const char *name, struct op_error *error);
+
+/** Delete the current session's samples. */
+int odb_store_reset(struct odb_store *store, struct op_error *error);
+
+/** Make the current session, unless it is empty, the previous one, which is deleted. */
+int odb_store_retire(struct odb_store *store, struct op_error *error);

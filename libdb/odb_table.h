@@ -1,0 +1,58 @@
+/* A live table: one counter's samples of the open slice, in a mapped file that reports read without
+ * a lock. One thread writes. Adding never allocates and makes no system call.
+ *
+ * Images, places and nodes are known by handles, which are never 0 and hold for one table. An add
+ * that returns 0 or false found the table full and changed nothing. */
+#pragma once
+
+#include "libdb/odb_samples.h"
+#include "libop/base/error.h"
+
+enum {
+	ODB_SMALLEST_TABLE = 16 << 10,
+	ODB_LARGEST_TABLE = 64 << 20,
+};
+
+struct odb_table;
+
+struct odb_table_spec {
+	const struct odb_info *info;
+	const struct odb_event *event;
+	/* In bytes: a power of two between the limits above. All of it is reserved on disk. */
+	size_t size;
+};
+
+/** Create the file @name, which appears with its header complete. */
+int odb_table_create(int dir_fd, const char *name, const struct odb_table_spec *spec,
+		     struct odb_table **ret);
+
+/** Unmap the table; its file stays. Accepts NULL. */
+void odb_table_close(struct odb_table *table);
+
+uint32_t odb_table_add_image(struct odb_table *table, const struct odb_image *image);
+
+/** Give an id to an image that was added without one. */
+void odb_table_identify(struct odb_table *table, uint32_t image, struct op_id id);
+
+/** context->application and @image are handles. Equal places are added up when read. */
+uint32_t odb_table_add_place(struct odb_table *table, const struct odb_context *context,
+			     uint32_t image);
+
+/** The stack of @caller, which may be 0, with one more frame. */
+uint32_t odb_table_add_node(struct odb_table *table, uint32_t caller, uint32_t image,
+			    uint64_t offset);
+
+/** Count a sample at @offset in the place's image, called from @caller, which may be 0. */
+bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t caller, uint64_t offset,
+			  uint64_t weight);
+
+/** Tell readers that the table covers the time up to @end, and what became of the samples. */
+void odb_table_sync(struct odb_table *table, uint64_t end, const struct odb_stats *stats);
+
+size_t odb_table_bytes_used(const struct odb_table *table);
+
+/** Add the live table @name to @samples as one more counter; a writer may be at work on it.
+ *  After -EBADMSG, @samples has whatever came before the damage. -ENOTSUP is a newer format.
+ *  The message leaves it to the caller to name the file. */
+int odb_table_read(int dir_fd, const char *name, struct odb_samples *samples,
+		   struct op_error *error);

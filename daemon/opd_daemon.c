@@ -1,0 +1,263 @@
+#include "daemon/opd_daemon.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "daemon/opd_source.h"
+#include "libop/base/cleanup.h"
+
+static const struct opd_target whole_system = { 0 };
+
+OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
+
+static int try_settings(const struct op_settings *settings, struct op_error *error)
+{
+	struct opd_source *source = NULL;
+	int err = opd_source_open(settings, whole_system, &source, error);
+
+	opd_source_close(source);
+	return err;
+}
+
+static int start_sampling(struct opd_daemon *daemon, struct op_error *error)
+{
+	OP_AUTO(opd_recording_destroyp) struct opd_recording *recording = NULL;
+
+	if (daemon->recording)
+		return 0;
+
+	int err = opd_recording_start(&daemon->settings, whole_system, &daemon->log, &recording,
+				      error);
+
+	if (!err)
+		err = opd_recording_attach(recording, daemon->store, error);
+	if (!err)
+		daemon->recording = OP_TAKE(recording);
+	return err;
+}
+
+static int stop_sampling(struct opd_daemon *daemon, struct op_error *error)
+{
+	OP_AUTO(opd_recording_destroyp)
+	struct opd_recording *recording = OP_TAKE(daemon->recording);
+
+	if (!recording)
+		return 0;
+
+	int err = opd_recording_finish(recording, error);
+	struct odb_stats stats = opd_recording_status(recording).stats;
+
+	odb_stats_add(&daemon->earlier_stats, &stats);
+	opd_log_note(&daemon->log, "sampling stopped");
+	return err;
+}
+
+/* Holds what opening the store has to say until there is a log, which lives in the store. */
+static void keep_for_log(void *messages, const char *message)
+{
+	op_buffer_add_string(messages, message);
+}
+
+int opd_daemon_open(struct opd_daemon *daemon, const char *session_dir, bool paused,
+		    struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer messages = { 0 };
+	/* First, so that a start that cannot work leaves nothing behind. */
+	int err = try_settings(&daemon->settings, error);
+
+	if (!err)
+		err = odb_store_open(session_dir, (struct op_warner){ keep_for_log, &messages },
+				     &daemon->store, error);
+	if (err)
+		return err;
+	daemon->store->warner = opd_log_warner(&daemon->log);
+	daemon->log.verbose = daemon->settings.verbose;
+	err = opd_log_open(&daemon->log, daemon->store->samples_fd);
+	if (err)
+		return op_fail_system(error, err,
+				      "cannot write %s/" ODB_SAMPLES_DIR "/" OPD_LOG_NAME,
+				      session_dir);
+	opd_log_note(&daemon->log, "oprofiled " PACKAGE_VERSION " started, pid %d", getpid());
+	for (struct op_cursor words = op_words_of(&messages); words.left;)
+		opd_log_warn(&daemon->log, "%s", op_cursor_string(&words));
+	return paused ? 0 : start_sampling(daemon, error);
+}
+
+void opd_daemon_close(struct opd_daemon *daemon)
+{
+	struct op_error error;
+
+	if (stop_sampling(daemon, &error))
+		opd_log_warn(&daemon->log, "%s", error.message);
+	opd_log_note(&daemon->log, "oprofiled stopped");
+	opd_log_close(&daemon->log);
+	odb_store_close(OP_TAKE(daemon->store));
+}
+
+static int seal(struct opd_daemon *daemon, struct op_error *error)
+{
+	return daemon->recording ? opd_recording_seal(daemon->recording, error) : 0;
+}
+
+/* After a seal, so that the current session has a live table again by the time that we answer. */
+static void resume(struct opd_daemon *daemon)
+{
+	if (daemon->recording)
+		opd_recording_work(daemon->recording);
+}
+
+void opd_daemon_reopen(struct opd_daemon *daemon)
+{
+	struct op_error error;
+	int err = opd_log_open(&daemon->log, daemon->store->samples_fd);
+
+	if (err)
+		opd_log_warn(&daemon->log, "cannot reopen the log: %s", strerror(-err));
+	if (seal(daemon, &error))
+		opd_log_warn(&daemon->log, "%s", error.message);
+	resume(daemon);
+	opd_log_note(&daemon->log, "reopened the sample files and the log");
+}
+
+/* An action gets the words after its name. It returns -errno, or the number to send as "done". */
+struct request {
+	struct opd_daemon *daemon;
+	struct op_cursor words;
+	struct op_buffer *details;
+	struct op_error error;
+};
+
+static bool is_same(const struct op_settings *a, const struct op_settings *b)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer a_words = { 0 };
+	OP_AUTO(op_buffer_free) struct op_buffer b_words = { 0 };
+
+	op_settings_write(a, &a_words);
+	op_settings_write(b, &b_words);
+	return !a_words.failed && !b_words.failed && a_words.size == b_words.size &&
+	       !memcmp(a_words.data, b_words.data, a_words.size);
+}
+
+static int do_setup(struct request *request)
+{
+	struct opd_daemon *daemon = request->daemon;
+	struct op_settings settings = daemon->settings;
+	bool was_sampling = daemon->recording;
+	int err = op_settings_apply(&settings, request->words, &request->error);
+
+	if (err || is_same(&settings, &daemon->settings))
+		return err;
+	/* Settings that cannot work must not end a recording that does. */
+	err = try_settings(&settings, &request->error);
+	if (!err)
+		err = stop_sampling(daemon, &request->error);
+	if (err)
+		return err;
+	daemon->settings = settings;
+	daemon->log.verbose = settings.verbose;
+	return was_sampling ? start_sampling(daemon, &request->error) : 0;
+}
+
+static int do_start(struct request *request)
+{
+	return start_sampling(request->daemon, &request->error);
+}
+
+static int do_stop(struct request *request)
+{
+	return stop_sampling(request->daemon, &request->error);
+}
+
+static int do_dump(struct request *request)
+{
+	if (request->daemon->recording)
+		opd_recording_dump(request->daemon->recording);
+	return 0;
+}
+
+static int do_save(struct request *request)
+{
+	struct opd_daemon *daemon = request->daemon;
+	const char *name = op_word_value(request->words, "name");
+	int result = seal(daemon, &request->error);
+
+	if (!result)
+		result = odb_store_save(daemon->store, name ? name : "", &request->error);
+	if (result > 0)
+		opd_log_note(&daemon->log, "saved the current session as %s", name);
+	resume(daemon);
+	return result;
+}
+
+static int do_reset(struct request *request)
+{
+	struct opd_daemon *daemon = request->daemon;
+	int err = seal(daemon, &request->error);
+
+	if (!err)
+		err = odb_store_reset(daemon->store, &request->error);
+	if (!err)
+		opd_log_note(&daemon->log, "reset the current session");
+	resume(daemon);
+	return err;
+}
+
+static int do_shutdown(struct request *request)
+{
+	request->daemon->is_leaving = true;
+	return do_stop(request);
+}
+
+static int do_settings(struct request *request)
+{
+	op_settings_write(&request->daemon->settings, request->details);
+	return 0;
+}
+
+/* Done is 1 while sampling is on. */
+static int do_status(struct request *request)
+{
+	const struct opd_daemon *daemon = request->daemon;
+	struct odb_stats stats = daemon->earlier_stats;
+
+	if (daemon->recording) {
+		struct odb_stats recent = opd_recording_status(daemon->recording).stats;
+
+		odb_stats_add(&stats, &recent);
+	}
+	for (enum odb_stat stat = 0; stat < ODB_STAT_COUNT; stat++)
+		if (odb_stat_name(stat))
+			op_word_add(request->details, odb_stat_name(stat), "%" PRIu64,
+				    stats.of[stat]);
+	return daemon->recording != NULL;
+}
+
+static const struct action {
+	const char *word;
+	int (*run)(struct request *request);
+} actions[] = {
+	{ "action=setup", do_setup },	    { "action=start", do_start },
+	{ "action=stop", do_stop },	    { "action=dump", do_dump },
+	{ "action=save", do_save },	    { "action=reset", do_reset },
+	{ "action=shutdown", do_shutdown }, { "action=settings", do_settings },
+	{ "action=status", do_status },
+};
+
+void opd_daemon_answer(struct opd_daemon *daemon, struct op_cursor words, struct op_buffer *reply)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer details = { 0 };
+	const char *first = op_cursor_string(&words);
+	struct request request = { .daemon = daemon, .words = words, .details = &details };
+	int result = op_fail(&request.error, -EINVAL, "the daemon does not know '%.100s'", first);
+
+	for (size_t i = 0; i < OP_COUNT_OF(actions); i++)
+		if (!strcmp(first, actions[i].word))
+			result = actions[i].run(&request);
+	if (result < 0) {
+		op_word_add(reply, "error", "%s", request.error.message);
+		return;
+	}
+	op_word_add(reply, "done", "%d", result);
+	op_buffer_add(reply, details.data, details.size);
+	reply->failed |= details.failed;
+}

@@ -1,0 +1,31 @@
+/* oprofiled's state, and the actions that its signals and its control socket ask for. */
+#pragma once
+
+#include "daemon/opd_recording.h"
+
+/** The caller sets the settings and the log's first fields, and zeroes the rest. */
+struct opd_daemon {
+	struct op_settings settings;
+	struct opd_log log;
+	struct odb_store *store;
+	/* NULL while sampling is off. */
+	struct opd_recording *recording;
+	/* Of the recordings that have ended. */
+	struct odb_stats earlier_stats;
+	bool is_leaving;
+};
+
+/** Take the session directory and, unless @paused, start sampling. Either way the settings are
+ *  known to work afterwards. The caller closes the daemon whatever the result. */
+int opd_daemon_open(struct opd_daemon *daemon, const char *session_dir, bool paused,
+		    struct op_error *error);
+
+/** Stop sampling, seal, and let go of the session directory. */
+void opd_daemon_close(struct opd_daemon *daemon);
+
+/** Seal the open slice, and open the session and the log afresh by their names. */
+void opd_daemon_reopen(struct opd_daemon *daemon);
+
+/** Carry out a control request, and fill the empty @reply. */
+void opd_daemon_answer(struct opd_daemon *daemon, struct op_cursor request,
+		       struct op_buffer *reply);

@@ -1,0 +1,163 @@
+#include "daemon/opd_drain.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+
+#include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
+#include "libop/base/worker.h"
+
+enum {
+	/* Sets how far reports lag, and how much a crash loses. */
+	TICK_MS = 250,
+	SMALLEST_QUEUE = 16 << 20,
+	/* An MMAP2 with the longest path. */
+	LARGEST_SIDE_RECORD = PATH_MAX + 128,
+};
+
+struct opd_drain {
+	struct opd_rings *rings;
+	size_t queue_limit;
+	int epoll_fd;
+	int stop_fd;
+	int ready_fd;
+	pthread_t thread;
+	bool has_thread;
+
+	/* Guards the rings' tails and what follows. */
+	pthread_mutex_t lock;
+	struct opd_batch batch;
+	struct op_chunk **batch_end;
+	size_t queued_bytes;
+};
+
+static void drain_rings(struct opd_drain *drain, bool within_limit)
+{
+	uint64_t started = op_now();
+	bool is_complete = true;
+
+	for (uint32_t i = 0; i < drain->rings->all.count; i++) {
+		struct opd_ring *ring = &drain->rings->all.items[i];
+		size_t limit = drain->queue_limit * (opd_ring_is_side(ring) ? 2 : 1);
+		struct op_chunk *chunk = NULL;
+
+		if ((within_limit && drain->queued_bytes >= limit) ||
+		    op_ring_take(&ring->ring, LARGEST_SIDE_RECORD, &chunk))
+			is_complete = false;
+		if (!chunk)
+			continue;
+		chunk->stream = i;
+		*drain->batch_end = chunk;
+		drain->batch_end = &chunk->next;
+		drain->queued_bytes += sizeof(*chunk) + chunk->size;
+	}
+	if (is_complete)
+		drain->batch.complete_until = started;
+}
+
+static void *run(void *argument)
+{
+	struct opd_drain *drain = argument;
+	struct epoll_event events[64];
+
+	for (;;) {
+		int count = epoll_wait(drain->epoll_fd, events, OP_COUNT_OF(events), TICK_MS);
+
+		for (int i = 0; i < count; i++) {
+			if (events[i].data.fd == drain->stop_fd)
+				return NULL;
+			/* Its task has gone; the ring lives on for the others. */
+			if (events[i].events & EPOLLHUP)
+				epoll_ctl(drain->epoll_fd, EPOLL_CTL_DEL, events[i].data.fd, NULL);
+		}
+		pthread_mutex_lock(&drain->lock);
+		drain_rings(drain, true);
+		pthread_mutex_unlock(&drain->lock);
+		eventfd_write(drain->ready_fd, 1);
+	}
+}
+
+static int watch(const struct opd_drain *drain, int fd)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
+
+	return epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? op_errno() : 0;
+}
+
+OP_DEFINE_CLEANUP(struct opd_drain, opd_drain_destroy)
+
+int opd_drain_start(struct opd_rings *rings, struct opd_drain **ret)
+{
+	OP_AUTO(opd_drain_destroyp) struct opd_drain *drain = malloc(sizeof(*drain));
+
+	if (!drain)
+		return -ENOMEM;
+	*drain = (struct opd_drain){
+		.rings = rings,
+		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+		.stop_fd = eventfd(0, EFD_CLOEXEC),
+		.ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.batch_end = &drain->batch.chunks,
+	};
+	if (drain->epoll_fd < 0 || drain->stop_fd < 0 || drain->ready_fd < 0)
+		return op_errno();
+
+	int err = watch(drain, drain->stop_fd);
+
+	OP_FOR_EACH (ring, &rings->all) {
+		drain->queue_limit += ring->ring.size;
+		for (size_t i = 0; i < ring->fds.count && !err; i++)
+			err = watch(drain, ring->fds.items[i]);
+	}
+	drain->queue_limit = MAX(drain->queue_limit, SMALLEST_QUEUE);
+	if (!err)
+		err = op_thread_start(&drain->thread, "op-drain", run, drain);
+	if (err)
+		return err;
+	drain->has_thread = true;
+	*ret = OP_TAKE(drain);
+	return 0;
+}
+
+void opd_drain_destroy(struct opd_drain *drain)
+{
+	if (!drain)
+		return;
+	if (drain->has_thread) {
+		eventfd_write(drain->stop_fd, 1);
+		pthread_join(drain->thread, NULL);
+	}
+	for (struct op_chunk *chunk = drain->batch.chunks, *next; chunk; chunk = next) {
+		next = chunk->next;
+		free(chunk);
+	}
+	op_closep(&drain->epoll_fd);
+	op_closep(&drain->stop_fd);
+	op_closep(&drain->ready_fd);
+	free(drain);
+}
+
+int opd_drain_fd(const struct opd_drain *drain)
+{
+	return drain->ready_fd;
+}
+
+struct opd_batch opd_drain_take(struct opd_drain *drain, bool up_to_now)
+{
+	eventfd_t wakeups;
+
+	eventfd_read(drain->ready_fd, &wakeups);
+	pthread_mutex_lock(&drain->lock);
+	if (up_to_now)
+		drain_rings(drain, false);
+
+	struct opd_batch batch = drain->batch;
+
+	drain->batch.chunks = NULL;
+	drain->batch_end = &drain->batch.chunks;
+	drain->queued_bytes = 0;
+	pthread_mutex_unlock(&drain->lock);
+	return batch;
+}

@@ -1,0 +1,23 @@
+/* Records that we made ourselves and that wait for their turn among the kernel's. */
+#pragma once
+
+#include "libop/base/array.h"
+#include "libop/base/pool.h"
+#include "libop/perf/record.h"
+
+/** In time order. All zeros is an empty queue. */
+struct opd_findings {
+	OP_ARRAY(struct op_record) records;
+	size_t delivered;
+	struct op_pool strings;
+};
+
+void opd_findings_free(struct opd_findings *findings);
+
+/** Strings in @record must come from findings->strings. Returns 0 or -ENOMEM. */
+int opd_findings_add(struct opd_findings *findings, struct op_record record);
+
+/** The next record's time, or UINT64_MAX. */
+uint64_t opd_findings_next_time(const struct opd_findings *findings);
+
+void opd_findings_deliver_next(struct opd_findings *findings, const struct op_sink *sink);

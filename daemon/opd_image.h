@@ -1,0 +1,96 @@
+/* The recorder's images: everything that code runs from. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "daemon/opd_locate.h"
+#include "libdb/odb_model.h"
+#include "libop/base/map.h"
+#include "libop/base/pool.h"
+
+/** Whether the keeper has work to do on an image: hashing a file, or saving kernel symbols. */
+enum opd_keeping {
+	OPD_KEPT,
+	OPD_UNKEPT,
+	OPD_BEING_KEPT,
+	OPD_KEEPING_FAILED,
+};
+
+/** One content of a file, and the time for which the file is known to have had it. */
+struct opd_version {
+	struct opd_sighting sighting;
+	struct opd_stamp stamp;
+	uint64_t since;
+	uint64_t checked_at;
+	/* Stands for mappings whose content could not be established. */
+	bool is_unknown;
+};
+
+struct opd_image {
+	struct odb_image stored;
+	/* Mappings, processes and jobs. An image without users lasts until the next sweep. */
+	uint32_t users;
+	enum opd_keeping keeping;
+	/* Named by --image. */
+	bool is_listed;
+	bool is_stale;
+	/* In the list of images that a table holds while the keeper is not done with them. */
+	bool is_unsettled;
+	SLIST_ENTRY(opd_image) unsettled_link;
+	LIST_ENTRY(opd_image) link;
+	/* Files only. Those of one key are chained, newest first. */
+	uint64_t key;
+	struct opd_image *older;
+	struct opd_version version;
+	/* Its handle in each counter's live table, or 0. */
+	uint32_t handles[];
+};
+
+struct opd_images {
+	LIST_HEAD(, opd_image) all;
+	size_t count;
+	struct op_map by_key;
+	size_t counter_count;
+	struct op_pool filter;
+	bool has_filter;
+	/* Stand-ins that always exist. */
+	struct opd_image *unknown;
+	struct opd_image *cut;
+	struct opd_image *vdso;
+};
+
+/** Set up the zeroed @images, which the caller frees whatever the result. @filter is a list of
+ *  paths, empty for all. */
+int opd_images_init(struct opd_images *images, size_t counter_count, const char *filter);
+void opd_images_free(struct opd_images *images);
+
+/** A new image without users; copies the name. NULL if memory is short. */
+struct opd_image *opd_images_add(struct opd_images *images, const struct odb_image *stored);
+
+/** The same, to be found through by_key under @key, which is not 0. */
+struct opd_image *opd_images_add_keyed(struct opd_images *images, const struct odb_image *stored,
+				       uint64_t key);
+
+/** Mark the images that nothing needs any more. Files stay a while, to spare hashing them again.
+ *  Returns whether there are any. */
+bool opd_images_mark_stale(struct opd_images *images, uint64_t now);
+
+/** Free the marked images. */
+void opd_images_sweep(struct opd_images *images);
+
+/** The live tables have changed. */
+void opd_images_forget_handles(struct opd_images *images);
+
+/* These two accept NULL. */
+static inline struct opd_image *opd_image_hold(struct opd_image *image)
+{
+	if (image)
+		image->users++;
+	return image;
+}
+
+static inline void opd_image_release(struct opd_image *image)
+{
+	if (image)
+		image->users--;
+}

@@ -1,0 +1,47 @@
+/* The recorder's log. Notes and warnings are rate-limited, traces are not; every line is safe for
+ * a terminal. Used by one thread. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "libop/base/error.h"
+#include "libop/control/settings.h"
+
+#define OPD_LOG_NAME "oprofiled.log"
+
+/** Set the first three fields and zero the rest. */
+struct opd_log {
+	const char *program;
+	/* Gets warnings and traces as well as the file does, unless it is NULL. */
+	FILE *terminal;
+	/* enum op_verbose */
+	unsigned verbose;
+
+	FILE *file;
+	int dir_fd;
+	/* The rate limit: when the lines so far will have been paid for. */
+	uint64_t busy_until;
+	uint64_t suppressed;
+};
+
+/** Start, or start again, appending to OPD_LOG_NAME in @dir_fd, which must stay open.
+ *  At 8 MiB the file becomes NAME.old and a new one begins. */
+int opd_log_open(struct opd_log *log, int dir_fd);
+
+void opd_log_close(struct opd_log *log);
+
+/** Write out buffered traces. */
+void opd_log_flush(struct opd_log *log);
+
+OP_PRINTF(2, 3) void opd_log_note(struct opd_log *log, const char *format, ...);
+OP_PRINTF(2, 3) void opd_log_warn(struct opd_log *log, const char *format, ...);
+OP_PRINTF(2, 3) void opd_log_trace(struct opd_log *log, const char *format, ...);
+
+/** Trace if @subject was asked for; otherwise the arguments are not even evaluated. */
+#define OPD_TRACE(log, subject, ...)                                                               \
+	(__builtin_expect((log)->verbose & (subject), 0) ? opd_log_trace(log, __VA_ARGS__)         \
+							 : (void)0)
+
+struct op_warner opd_log_warner(struct opd_log *log);

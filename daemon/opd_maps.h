@@ -1,0 +1,48 @@
+/* An address space: mappings that do not overlap, in order. Each holds its image.
+ * All zeros is an empty one. */
+#pragma once
+
+#include <stdint.h>
+
+#include "libop/base/array.h"
+
+/** The kernel does not report unmapping, so at this many the anonymous regions are dropped. */
+enum { OPD_MOST_MAPPINGS = 1 << 17 };
+
+struct opd_mapping {
+	uint64_t start;
+	uint64_t end;
+	/* Of the start, in the image. */
+	uint64_t offset;
+	struct opd_image *image;
+};
+
+typedef OP_ARRAY(struct opd_mapping) opd_maps;
+
+void opd_maps_clear(opd_maps *maps);
+
+/** Add @mapping, which wins where it overlaps others. Without an image it only removes them.
+ *  If memory is short, everything is forgotten: an address is then unknown, never misplaced. */
+void opd_maps_insert(opd_maps *maps, struct opd_mapping mapping);
+
+/** Fill the empty @maps from @parent; they stay empty if memory is short. */
+void opd_maps_inherit(opd_maps *maps, const opd_maps *parent);
+
+/** The position of the first mapping that ends after @address. */
+static inline size_t opd_maps_search(const opd_maps *maps, uint64_t address)
+{
+	size_t low = 0;
+
+	/* Written so that it compiles without a branch on the data. */
+	for (size_t count = maps->count; count; count /= 2)
+		low += maps->items[low + count / 2].end <= address ? (count + 1) / 2 : 0;
+	return low;
+}
+
+/** Valid until @maps changes; NULL if nothing is mapped at @address. */
+static inline const struct opd_mapping *opd_maps_find(const opd_maps *maps, uint64_t address)
+{
+	size_t at = opd_maps_search(maps, address);
+
+	return at < maps->count && maps->items[at].start <= address ? &maps->items[at] : NULL;
+}

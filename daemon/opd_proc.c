@@ -1,0 +1,316 @@
+#include "daemon/opd_proc.h"
+
+#include <string.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
+
+/* A task is sampled after its EXIT record while the kernel tears it down, which for a large
+ * process takes seconds. The limit keeps a fork storm from filling memory with the dead. */
+#define EXIT_GRACE (5 * OP_SECOND)
+#define SHORTEST_EXIT_GRACE (100 * OP_MILLISECOND)
+enum { MOST_EXITED_THREADS = 2048 };
+
+/* /proc gives start times in ticks, and the FORK record is written a little later. */
+#define START_TIME_SLACK (50 * OP_MILLISECOND)
+
+void opd_procs_init(struct opd_procs *procs, struct opd_image *kernel, uint32_t follow_pid,
+		    uint64_t now)
+{
+	*procs = (struct opd_procs){
+		.kernel = kernel,
+		.is_following = follow_pid != 0,
+		.awaited_pid = follow_pid,
+		.following_since = now,
+	};
+	TAILQ_INIT(&procs->exited);
+}
+
+static void set_exited(struct opd_procs *procs, struct opd_thread *thread, bool has_exited,
+		       uint64_t time)
+{
+	if (thread->has_exited) {
+		TAILQ_REMOVE(&procs->exited, thread, exited_link);
+		procs->exited_count--;
+	}
+	if (has_exited) {
+		TAILQ_INSERT_TAIL(&procs->exited, thread, exited_link);
+		procs->exited_count++;
+	}
+	thread->has_exited = has_exited;
+	thread->seen_at = time;
+}
+
+static void free_thread(struct opd_procs *procs, struct opd_thread *thread)
+{
+	set_exited(procs, thread, false, 0);
+	op_map_remove(&procs->threads, thread->tid);
+	LIST_REMOVE(thread, sibling);
+	free(thread);
+}
+
+static void free_process(struct opd_procs *procs, struct opd_proc *proc)
+{
+	for (struct opd_thread *thread = LIST_FIRST(&proc->threads), *next; thread; thread = next) {
+		next = LIST_NEXT(thread, sibling);
+		free_thread(procs, thread);
+	}
+	opd_maps_clear(&proc->maps);
+	opd_image_release(proc->application);
+	free(proc);
+}
+
+static void remove_process(struct opd_procs *procs, uint32_t pid)
+{
+	struct opd_proc *proc = opd_procs_process(procs, pid);
+
+	if (!proc)
+		return;
+	op_map_remove(&procs->processes, pid);
+	free_process(procs, proc);
+}
+
+static void remove_thread(struct opd_procs *procs, struct opd_thread *thread)
+{
+	struct opd_proc *proc = thread->proc;
+
+	if (LIST_FIRST(&proc->threads) == thread && !LIST_NEXT(thread, sibling))
+		remove_process(procs, proc->tgid);
+	else
+		free_thread(procs, thread);
+}
+
+void opd_procs_free(struct opd_procs *procs)
+{
+	size_t position = 0;
+
+	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));)
+		free_process(procs, proc);
+	op_map_free(&procs->processes);
+	op_map_free(&procs->threads);
+}
+
+/* Whoever had the pid before is gone, whether we saw it exit or not. */
+static struct opd_proc *add_process(struct opd_procs *procs, uint32_t pid, uint64_t start_time)
+{
+	struct opd_proc *proc = calloc(1, sizeof(*proc));
+
+	remove_process(procs, pid);
+	if (!proc || op_map_put(&procs->processes, pid, proc)) {
+		free(proc);
+		return NULL;
+	}
+	proc->tgid = pid;
+	proc->start_time = start_time;
+	proc->awaits_application = true;
+	return proc;
+}
+
+/* Thread @tid of @proc, alive at @time; added without a name if it is new. */
+static struct opd_thread *living_thread(struct opd_procs *procs, struct opd_proc *proc,
+					uint32_t tid, uint64_t time)
+{
+	struct opd_thread *thread = op_map_get(&procs->threads, tid);
+
+	if (thread && thread->proc == proc) {
+		set_exited(procs, thread, false, time);
+		return thread;
+	}
+	if (thread)
+		remove_thread(procs, thread);
+	thread = calloc(1, sizeof(*thread));
+	if (!thread || op_map_put(&procs->threads, tid, thread)) {
+		free(thread);
+		return NULL;
+	}
+	*thread = (struct opd_thread){
+		.proc = proc, .context = ++procs->last_context, .tid = tid, .seen_at = time
+	};
+	LIST_INSERT_HEAD(&proc->threads, thread, sibling);
+	return thread;
+}
+
+static void set_application(struct opd_procs *procs, struct opd_proc *proc, struct opd_image *image)
+{
+	struct opd_thread *thread;
+
+	opd_image_hold(image);
+	opd_image_release(proc->application);
+	proc->application = image;
+	proc->awaits_application = !image;
+	proc->is_starting = false;
+	LIST_FOREACH (thread, &proc->threads, sibling)
+		thread->context = ++procs->last_context;
+}
+
+static void on_fork(struct opd_procs *procs, const struct op_record *record)
+{
+	const struct opd_thread *found =
+		opd_procs_thread(procs, record->other.pid, record->other.tid);
+	struct opd_thread creator = found ? *found : (struct opd_thread){ 0 };
+	bool is_process = record->pid == record->tid;
+
+	if (is_process && record->pid == record->other.pid)
+		return;
+	if (is_process && !found && procs->is_following) {
+		remove_process(procs, record->pid);
+		return;
+	}
+
+	struct opd_proc *proc = is_process ? add_process(procs, record->pid, record->time)
+					   : opd_procs_process(procs, record->pid);
+
+	if (!proc)
+		return;
+	if (is_process && found) {
+		opd_maps_inherit(&proc->maps, &creator.proc->maps);
+		set_application(procs, proc, creator.proc->application);
+	}
+
+	bool has_same_process = creator.proc == proc;
+	struct opd_thread *thread = living_thread(procs, proc, record->tid, record->time);
+
+	if (!thread)
+		return;
+	memcpy(thread->comm, creator.comm, sizeof(thread->comm));
+	thread->context = has_same_process ? creator.context : ++procs->last_context;
+	procs->forks++;
+}
+
+static void on_exit_record(struct opd_procs *procs, const struct op_record *record)
+{
+	struct opd_thread *thread = op_map_get(&procs->threads, record->tid);
+
+	if (thread && thread->proc->tgid == record->pid)
+		set_exited(procs, thread, true, record->time);
+}
+
+static void on_exec(struct opd_procs *procs, struct opd_proc *proc, uint64_t time)
+{
+	struct opd_thread *thread;
+
+	/* The thread that called exec takes the leader's id; its own never gets an EXIT. */
+	LIST_FOREACH (thread, &proc->threads, sibling)
+		if (!thread->has_exited)
+			set_exited(procs, thread, true, time);
+	opd_maps_clear(&proc->maps);
+	proc->awaits_application = true;
+}
+
+static void on_comm(struct opd_procs *procs, const struct op_record *record)
+{
+	struct opd_proc *proc = opd_procs_process(procs, record->pid);
+	bool is_exec = record->misc & PERF_RECORD_MISC_COMM_EXEC;
+	bool is_awaited = is_exec && record->pid == procs->awaited_pid;
+
+	if (!proc && (!procs->is_following || is_awaited)) {
+		proc = add_process(procs, record->pid, record->time);
+		if (proc)
+			proc->is_starting = is_awaited;
+	}
+	if (!proc)
+		return;
+	if (is_awaited)
+		procs->awaited_pid = 0;
+	if (is_exec)
+		on_exec(procs, proc, record->time);
+
+	struct opd_thread *thread = living_thread(procs, proc, record->tid, record->time);
+
+	if (!thread || !strncmp(thread->comm, record->comm, sizeof(thread->comm) - 1))
+		return;
+	op_text_fill(thread->comm, sizeof(thread->comm), record->comm);
+
+	/* A scan announces a pool of threads one by one. */
+	const struct opd_thread *before = LIST_NEXT(thread, sibling);
+	bool has_twin = before && !strcmp(before->comm, thread->comm);
+
+	thread->context = has_twin ? before->context : ++procs->last_context;
+}
+
+static bool is_followed(struct opd_procs *procs, const struct op_record *record)
+{
+	if (record->pid == procs->awaited_pid) {
+		procs->awaited_pid = 0;
+		return true;
+	}
+	/* A child whose FORK was lost. */
+	return opd_procs_process(procs, record->process.parent) &&
+	       record->process.start_time + START_TIME_SLACK >= procs->following_since;
+}
+
+static void on_process(struct opd_procs *procs, const struct op_record *record)
+{
+	struct opd_proc *proc = opd_procs_process(procs, record->pid);
+	uint64_t start_time = record->process.start_time;
+
+	if (!proc || proc->start_time + START_TIME_SLACK < start_time) {
+		remove_process(procs, record->pid);
+		proc = !procs->is_following || is_followed(procs, record)
+			       ? add_process(procs, record->pid, start_time)
+			       : NULL;
+	}
+	if (!proc)
+		return;
+	opd_maps_clear(&proc->maps);
+	set_application(procs, proc, record->process.is_kernel_thread ? procs->kernel : NULL);
+}
+
+/* Any process may have replaced its code unseen. Until the scan, no address is known. */
+static void on_gap(struct opd_procs *procs)
+{
+	size_t position = 0;
+
+	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));)
+		opd_maps_clear(&proc->maps);
+}
+
+/* Threads that the scan did not find have gone, and their EXIT was lost. */
+static void on_scan_done(struct opd_procs *procs, const struct op_record *record)
+{
+	size_t position = 0;
+
+	for (struct opd_thread *thread; (thread = op_map_next(&procs->threads, &position));)
+		if (!thread->has_exited && thread->seen_at < record->scan.started)
+			set_exited(procs, thread, true, record->time);
+}
+
+void opd_procs_update(struct opd_procs *procs, const struct op_record *record)
+{
+	/* Tasks outside our pid namespace all have the id 0, and so cannot be told apart. */
+	bool names_task = record->pid && record->pid != UINT32_MAX;
+
+	if (record->type == OP_RECORD_GAP)
+		on_gap(procs);
+	else if (record->type == OP_RECORD_SCAN_DONE)
+		on_scan_done(procs, record);
+	else if (record->type == PERF_RECORD_FORK && names_task)
+		on_fork(procs, record);
+	else if (record->type == PERF_RECORD_EXIT && names_task)
+		on_exit_record(procs, record);
+	else if (record->type == PERF_RECORD_COMM && names_task)
+		on_comm(procs, record);
+	else if (record->type == OP_RECORD_PROCESS && names_task)
+		on_process(procs, record);
+}
+
+void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping)
+{
+	opd_maps_insert(&proc->maps, mapping);
+	if (proc->awaits_application && mapping.image &&
+	    mapping.image->stored.kind == ODB_IMAGE_FILE)
+		set_application(procs, proc, mapping.image);
+}
+
+void opd_procs_reap(struct opd_procs *procs, uint64_t now)
+{
+	for (struct opd_thread *thread = TAILQ_FIRST(&procs->exited), *next; thread;
+	     thread = next) {
+		bool is_crowded = procs->exited_count > MOST_EXITED_THREADS;
+
+		if (thread->seen_at + (is_crowded ? SHORTEST_EXIT_GRACE : EXIT_GRACE) > now)
+			return;
+		next = TAILQ_NEXT(thread, exited_link);
+		remove_thread(procs, thread);
+	}
+}

@@ -1,0 +1,84 @@
+/* Processes and their threads, as the side records describe them. Records arrive in time order.
+ * When memory is short a task is simply not known, and its samples say so. */
+#pragma once
+
+#include "daemon/opd_image.h"
+#include "daemon/opd_maps.h"
+#include "libop/perf/record.h"
+
+struct opd_thread {
+	struct opd_proc *proc;
+	/* Equal for threads of one process, program and name, and never used for others. */
+	uint64_t context;
+	uint32_t tid;
+	bool has_exited;
+	char comm[ODB_COMM_SIZE];
+	/* When it was last known to live; once it has exited, when that was. */
+	uint64_t seen_at;
+	LIST_ENTRY(opd_thread) sibling;
+	TAILQ_ENTRY(opd_thread) exited_link;
+};
+
+/** Lives as long as any of its threads, which need not include the first. */
+struct opd_proc {
+	opd_maps maps;
+	uint32_t tgid;
+	/* The next file that it maps is its program. Until then an exec counts for the old one. */
+	bool awaits_application;
+	/* The followed command, on its way into its program. */
+	bool is_starting;
+	uint64_t start_time;
+	/* NULL if unknown. */
+	struct opd_image *application;
+	LIST_HEAD(, opd_thread) threads;
+};
+
+struct opd_procs {
+	struct op_map threads;
+	struct op_map processes;
+	TAILQ_HEAD(, opd_thread) exited;
+	size_t exited_count;
+	uint64_t last_context;
+	/* The application of kernel threads. */
+	struct opd_image *kernel;
+	/* Only one process and its descendants are known. */
+	bool is_following;
+	/* That process, until its exec or a scan has shown it. */
+	uint32_t awaited_pid;
+	uint64_t following_since;
+	/* How many tasks the known ones have started. */
+	uint64_t forks;
+};
+
+/** @follow_pid is 0 to know every process. */
+void opd_procs_init(struct opd_procs *procs, struct opd_image *kernel, uint32_t follow_pid,
+		    uint64_t now);
+void opd_procs_free(struct opd_procs *procs);
+
+/** Apply a FORK, EXIT, COMM, PROCESS, GAP or SCAN_DONE record. */
+void opd_procs_update(struct opd_procs *procs, const struct op_record *record);
+
+/** Add a mapping to @proc. */
+void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping);
+
+/** Forget the threads that exited long enough before @now for their last samples to be through. */
+void opd_procs_reap(struct opd_procs *procs, uint64_t now);
+
+static inline struct opd_proc *opd_procs_process(const struct opd_procs *procs, uint32_t pid)
+{
+	return op_map_get(&procs->processes, pid);
+}
+
+/** The thread, or failing that another of its process; NULL if the process is unknown. */
+static inline struct opd_thread *opd_procs_thread(const struct opd_procs *procs, uint32_t pid,
+						  uint32_t tid)
+{
+	struct opd_thread *thread = op_map_get(&procs->threads, tid);
+
+	if (thread && thread->proc->tgid == pid)
+		return thread;
+
+	struct opd_proc *proc = opd_procs_process(procs, pid);
+
+	return proc ? LIST_FIRST(&proc->threads) : NULL;
+}

@@ -1,0 +1,327 @@
+#include "daemon/opd_recorder.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "daemon/opd_anon.h"
+#include "daemon/opd_file.h"
+#include "daemon/opd_sample.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
+
+enum {
+	DEFAULT_SFILES = 32768,
+	/* Images are swept with each slice, and sooner when this many have come. */
+	IMAGES_PER_SWEEP = 4096,
+};
+
+struct opd_recorder {
+	/* First, so that the sink's context serves for both. */
+	struct opd_sampler sampler;
+	struct opd_images images;
+	struct opd_files files;
+	struct opd_kernel kernel;
+	struct opd_procs procs;
+	struct opd_sfiles *sfiles;
+	struct opd_slices slices;
+	struct opd_log *log;
+	uint64_t slice_length;
+	uint64_t deadline;
+	size_t images_after_sweep;
+	/* The last attempt to open a slice failed, and the log knows. */
+	bool is_without_table;
+};
+
+static void close_slice(struct opd_recorder *recorder, uint64_t time)
+{
+	opd_slices_close(&recorder->slices, time);
+	opd_images_forget_handles(&recorder->images);
+	opd_sfiles_forget_places(recorder->sfiles);
+}
+
+static void open_slice(struct opd_recorder *recorder, uint64_t time)
+{
+	struct op_error error;
+	bool has_failed = opd_slices_open(&recorder->slices, time, &error);
+
+	if (has_failed && !recorder->is_without_table)
+		opd_log_warn(recorder->log, "%s; samples are lost until that works", error.message);
+	if (!has_failed && recorder->is_without_table)
+		opd_log_note(recorder->log, "samples are being stored again");
+	recorder->is_without_table = has_failed;
+}
+
+static void on_full_table(void *owner, uint64_t time)
+{
+	struct opd_recorder *recorder = owner;
+
+	OPD_TRACE(recorder->log, OP_VERBOSE_MISC, "misc: a table is full, so its slice ends early");
+	time = MAX(time, recorder->slices.start);
+	close_slice(recorder, time);
+	open_slice(recorder, time);
+}
+
+static void set_deadline(struct opd_recorder *recorder, uint64_t now)
+{
+	uint64_t length = recorder->slice_length;
+	uint64_t left = length - (now + op_clock_offset(CLOCK_REALTIME)) % length;
+
+	/* The clock's offset jitters, so the boundary that we just reached may seem to lie ahead.
+	 */
+	recorder->deadline = now + (left < OP_MILLISECOND ? left + length : left);
+}
+
+static int set_up(struct opd_recorder *recorder, const struct opd_recorder_options *options)
+{
+	struct opd_slices *slices = &recorder->slices;
+	size_t capacity = options->sfile_capacity ? options->sfile_capacity : DEFAULT_SFILES;
+
+	recorder->log = slices->log = options->log;
+	recorder->slice_length = options->slice;
+	recorder->files = (struct opd_files){ &recorder->images, options->store->hash_seed, NULL };
+	slices->store = options->store;
+	slices->machine = options->machine;
+	slices->fixed_table_size = options->table_size;
+	slices->counter_count = options->event_count;
+	for (size_t i = 0; i < options->event_count; i++)
+		slices->counters[i].event = options->events[i];
+
+	int err = opd_images_init(&recorder->images, options->event_count,
+				  options->images ? options->images : "");
+
+	if (!err)
+		err = opd_kernel_init(&recorder->kernel, &recorder->images,
+				      options->machine.boot_id);
+	if (!err)
+		err = opd_sfiles_create(capacity, options->event_count, options->log,
+					&recorder->sfiles);
+	if (!err && !options->is_replay)
+		err = op_worker_create("op-finder", &recorder->files.finder);
+	if (!err)
+		err = opd_slices_init(slices);
+	opd_procs_init(&recorder->procs, recorder->kernel.core, options->follow_pid,
+		       options->start);
+	recorder->sampler = (struct opd_sampler){
+		.images = &recorder->images,
+		.kernel = &recorder->kernel,
+		.procs = &recorder->procs,
+		.sfiles = recorder->sfiles,
+		.slices = slices,
+		.log = options->log,
+		.separate = options->separate,
+		.now = options->start,
+		.on_full_table = on_full_table,
+		.owner = recorder,
+	};
+	set_deadline(recorder, options->start);
+	return err;
+}
+
+OP_DEFINE_CLEANUP(struct opd_recorder, opd_recorder_destroy)
+
+int opd_recorder_create(const struct opd_recorder_options *options, struct opd_recorder **ret,
+			struct op_error *error)
+{
+	OP_AUTO(opd_recorder_destroyp) struct opd_recorder *recorder = calloc(1, sizeof(*recorder));
+	int err = recorder ? set_up(recorder, options) : -ENOMEM;
+
+	if (err)
+		return op_fail_system(error, err, "cannot set up the recorder");
+	err = opd_slices_open(&recorder->slices, options->start, error);
+	if (!err)
+		*ret = OP_TAKE(recorder);
+	return err;
+}
+
+void opd_recorder_destroy(struct opd_recorder *recorder)
+{
+	if (!recorder)
+		return;
+	opd_slices_free(&recorder->slices);
+	op_worker_destroy(recorder->files.finder);
+	opd_sfiles_destroy(recorder->sfiles);
+	opd_procs_free(&recorder->procs);
+	opd_kernel_free(&recorder->kernel);
+	opd_images_free(&recorder->images);
+	free(recorder);
+}
+
+static void on_mmap(struct opd_recorder *recorder, const struct op_record *record)
+{
+	struct opd_proc *proc = opd_procs_process(&recorder->procs, record->pid);
+	const struct op_mmap *mmap = &record->mmap;
+
+	if (!proc || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
+		return;
+
+	bool is_anon = opd_anon_matches(mmap->path);
+	struct opd_mapping mapping = {
+		.start = mmap->start,
+		.end = mmap->start + mmap->size,
+		.offset = is_anon ? 0 : mmap->offset,
+		.image = is_anon ? opd_anon_image(&recorder->images, &proc->maps, record)
+				 : opd_files_image(&recorder->files, record),
+	};
+
+	OPD_TRACE(recorder->log, OP_VERBOSE_MISC,
+		  "misc: pid %u maps %s at 0x%" PRIx64 "-0x%" PRIx64, record->pid, mmap->path,
+		  mapping.start, mapping.end);
+	opd_sampler_forget_process(&recorder->sampler, record->pid);
+	opd_procs_map(&recorder->procs, proc, mapping);
+}
+
+static void on_task(struct opd_recorder *recorder, const struct op_record *record)
+{
+	const struct opd_thread *holder = op_map_get(&recorder->procs.threads, record->tid);
+
+	opd_sampler_forget_process(&recorder->sampler, record->pid);
+	/* A reused id ends the thread that had it, in whichever process. */
+	if (holder && holder->proc->tgid != record->pid)
+		opd_sampler_forget_process(&recorder->sampler, holder->proc->tgid);
+	opd_procs_update(&recorder->procs, record);
+}
+
+static void on_kernel_code(struct opd_recorder *recorder, const struct op_record *record)
+{
+	OPD_TRACE(recorder->log, OP_VERBOSE_MODULE, "module: %s %s 0x%" PRIx64,
+		  record->ksymbol.name,
+		  record->ksymbol.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ? "left" : "is at",
+		  record->ksymbol.address);
+	opd_sampler_forget_all(&recorder->sampler);
+	opd_kernel_update(&recorder->kernel, record);
+}
+
+static void on_gap(struct opd_recorder *recorder, const struct op_record *record)
+{
+	opd_log_note(recorder->log, "the ring for mappings was full; reading /proc again");
+	opd_sampler_forget_all(&recorder->sampler);
+	opd_procs_update(&recorder->procs, record);
+	opd_kernel_forget_functions(&recorder->kernel);
+}
+
+/* What belongs to no counter is booked with the first. */
+static struct odb_stats *stats_for(struct opd_recorder *recorder, const struct op_record *record)
+{
+	return &recorder->slices.counters[record->counter == OP_NO_COUNTER ? 0 : record->counter]
+			.stats;
+}
+
+static void on_loss(struct opd_recorder *recorder, const struct op_record *record,
+		    enum odb_stat cause, uint64_t count)
+{
+	struct odb_stats *stats = stats_for(recorder, record);
+
+	if (record->counter == OP_NO_COUNTER) {
+		stats->of[ODB_SIDE_RECORDS_LOST] += count;
+	} else {
+		stats->of[ODB_RECEIVED] += count;
+		stats->of[cause] += count;
+	}
+}
+
+static void take_record(void *context, const struct op_record *record)
+{
+	struct opd_recorder *recorder = context;
+
+	if (record->time && record->time < recorder->sampler.now)
+		stats_for(recorder, record)->of[ODB_LATE_RECORDS]++;
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		on_mmap(recorder, record);
+		break;
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_COMM:
+	case OP_RECORD_PROCESS:
+		on_task(recorder, record);
+		break;
+	case PERF_RECORD_EXIT:
+	case OP_RECORD_SCAN_DONE:
+		opd_procs_update(&recorder->procs, record);
+		break;
+	case OP_RECORD_GAP:
+		on_gap(recorder, record);
+		break;
+	case OP_RECORD_KERNEL:
+	case OP_RECORD_MODULE:
+	case PERF_RECORD_KSYMBOL:
+		on_kernel_code(recorder, record);
+		break;
+	case PERF_RECORD_LOST:
+		on_loss(recorder, record, ODB_LOST_RING_FULL, record->lost);
+		break;
+	case PERF_RECORD_LOST_SAMPLES:
+		on_loss(recorder, record, ODB_LOST_IN_HARDWARE, record->lost);
+		break;
+	case OP_RECORD_MALFORMED:
+		on_loss(recorder, record, ODB_LOST_MALFORMED, 1);
+		break;
+	case PERF_RECORD_THROTTLE:
+		stats_for(recorder, record)->of[ODB_THROTTLES]++;
+		break;
+	default:
+		break;
+	}
+}
+
+struct op_sink opd_recorder_sink(struct opd_recorder *recorder)
+{
+	return (struct op_sink){ opd_sampler_add, take_record, recorder };
+}
+
+uint64_t opd_recorder_deadline(const struct opd_recorder *recorder)
+{
+	return recorder->deadline;
+}
+
+static void sweep_images(struct opd_recorder *recorder, uint64_t now)
+{
+	if (opd_images_mark_stale(&recorder->images, now)) {
+		opd_sfiles_drop_stale(recorder->sfiles);
+		opd_images_sweep(&recorder->images);
+	}
+	recorder->images_after_sweep = recorder->images.count;
+}
+
+void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
+{
+	uint64_t now = recorder->sampler.now = MAX(time, recorder->sampler.now);
+	bool is_due = now >= recorder->deadline;
+
+	opd_sampler_forget_all(&recorder->sampler);
+	opd_procs_reap(&recorder->procs, now);
+	if (is_due) {
+		close_slice(recorder, now);
+		set_deadline(recorder, now);
+	}
+	if (!recorder->slices.open)
+		open_slice(recorder, now);
+	opd_slices_poll(&recorder->slices, now);
+	if (is_due || recorder->images.count > recorder->images_after_sweep + IMAGES_PER_SWEEP)
+		sweep_images(recorder, now);
+}
+
+void opd_recorder_settle(struct opd_recorder *recorder)
+{
+	opd_slices_settle(&recorder->slices);
+}
+
+int opd_recorder_seal(struct opd_recorder *recorder, struct op_error *error)
+{
+	close_slice(recorder, recorder->sampler.now);
+	if (!opd_slices_settle(&recorder->slices))
+		return op_fail(error, -ETIMEDOUT, "the disk under %s does not answer",
+			       recorder->slices.store->path);
+	return 0;
+}
+
+struct opd_recorder_status opd_recorder_status(const struct opd_recorder *recorder)
+{
+	return (struct opd_recorder_status){
+		.stats = opd_slices_stats(&recorder->slices),
+		.forks = recorder->procs.forks,
+		.processes = recorder->procs.processes.count,
+		.images = recorder->images.count,
+		.sfiles = opd_sfiles_count(recorder->sfiles),
+	};
+}

@@ -1,0 +1,70 @@
+/* The recorder: takes records in time order from any source and counts samples in the store.
+ * All calls, the sink's included, come from one thread. */
+#pragma once
+
+#include "daemon/opd_log.h"
+#include "libdb/odb_model.h"
+#include "libdb/odb_stats.h"
+#include "libdb/odb_store.h"
+#include "libop/perf/record.h"
+
+struct opd_recorder_options {
+	/* These two must outlive the recorder. */
+	struct odb_store *store;
+	struct opd_log *log;
+	/* Indexed by the records' counter. */
+	const struct odb_event *events;
+	size_t event_count;
+	/* Boot id and CPUs; the rest is ignored. */
+	struct odb_info machine;
+	uint64_t start;
+	/* Slices end at multiples of this on the wall clock. */
+	uint64_t slice;
+	/* enum op_separate */
+	unsigned separate;
+	/* As in op_settings; NULL for all. */
+	const char *images;
+	/* If not 0, keep only this process, from its exec or a scan on, and its descendants. */
+	uint32_t follow_pid;
+	/* The records are not of this machine's present, so its files say nothing about them. */
+	bool is_replay;
+	/* 0 for the defaults. */
+	size_t sfile_capacity;
+	size_t table_size;
+};
+
+struct opd_recorder;
+
+/** Opens the first slice. */
+int opd_recorder_create(const struct opd_recorder_options *options, struct opd_recorder **ret,
+			struct op_error *error);
+
+/** Accepts NULL. What was not sealed stays in live tables, as after a crash. */
+void opd_recorder_destroy(struct opd_recorder *recorder);
+
+struct op_sink opd_recorder_sink(struct opd_recorder *recorder);
+
+/** When the open slice ends. Deliver the records before then, advance, and ask again. */
+uint64_t opd_recorder_deadline(const struct opd_recorder *recorder);
+
+/** Every record from before @time has been delivered: show them to readers, and tidy up. */
+void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time);
+
+/** Return when readers can name what they see. */
+void opd_recorder_settle(struct opd_recorder *recorder);
+
+/** Close the open slice and wait until all are sealed. The next advance opens a new one, and must
+ *  come before any more records. */
+int opd_recorder_seal(struct opd_recorder *recorder, struct op_error *error);
+
+struct opd_recorder_status {
+	/* Of all counters, since the start. */
+	struct odb_stats stats;
+	/* Tasks started by the known ones. */
+	uint64_t forks;
+	size_t processes;
+	size_t images;
+	size_t sfiles;
+};
+
+struct opd_recorder_status opd_recorder_status(const struct opd_recorder *recorder);

@@ -1,0 +1,213 @@
+#include "daemon/opd_recording.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "daemon/opd_machine.h"
+#include "daemon/opd_source.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
+
+#define LOSS_LOG_INTERVAL (10 * OP_SECOND)
+#define STATISTICS_INTERVAL (600 * OP_SECOND)
+
+_Static_assert((int)OP_MAX_EVENTS <= (int)ODB_MAX_COUNTERS, "every event gets a table");
+
+struct opd_recording {
+	struct op_settings settings;
+	struct opd_target target;
+	struct opd_log *log;
+	struct opd_source *source;
+	struct opd_recorder *recorder;
+	struct op_sink sink;
+	/* The recorder has had everything from before this. */
+	uint64_t now;
+	/* The recorder has no open slice. */
+	bool is_sealed;
+	struct odb_stats logged;
+	uint64_t losses_logged_at;
+	uint64_t statistics_logged_at;
+};
+
+OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
+
+int opd_recording_start(const struct op_settings *settings, struct opd_target target,
+			struct opd_log *log, struct opd_recording **ret, struct op_error *error)
+{
+	OP_AUTO(opd_recording_destroyp)
+	struct opd_recording *recording = calloc(1, sizeof(*recording));
+
+	if (!recording)
+		return op_fail_memory(error);
+	recording->settings = *settings;
+	recording->target = target;
+	recording->log = log;
+
+	int err = opd_source_open(settings, target, &recording->source, error);
+
+	recording->now = recording->statistics_logged_at = op_now();
+	if (!err)
+		err = opd_source_start(recording->source, error);
+	if (!err)
+		*ret = OP_TAKE(recording);
+	return err;
+}
+
+static struct odb_event describe_event(const struct op_event *event, uint64_t frequency,
+				       const struct perf_event_attr *attr)
+{
+	struct odb_event stored = {
+		.period = attr->freq ? 0 : attr->sample_period,
+		.frequency = event->period ? 0 : frequency,
+		.flags = (event->in_kernel ? ODB_EVENT_IN_KERNEL : 0U) |
+			 (event->in_user ? ODB_EVENT_IN_USER : 0U) |
+			 (op_event_is_clock(event) ? ODB_EVENT_IS_TIME : 0U),
+		.depth = attr->sample_max_stack,
+	};
+
+	op_text_fill(stored.name, sizeof(stored.name), event->name);
+	return stored;
+}
+
+int opd_recording_attach(struct opd_recording *recording, struct odb_store *store,
+			 struct op_error *error)
+{
+	const struct op_settings *settings = &recording->settings;
+	const struct opd_rings *rings = opd_source_rings(recording->source);
+	OP_AUTO(op_buffer_free) struct op_buffer names = { 0 };
+	struct odb_event events[OP_MAX_EVENTS];
+	struct opd_recorder_options options = {
+		.store = store,
+		.log = recording->log,
+		.events = events,
+		.event_count = settings->event_count,
+		.machine = opd_machine_info(),
+		.start = recording->now,
+		.slice = settings->slice,
+		.separate = settings->separate,
+		.images = settings->images,
+		.follow_pid = recording->target.pid,
+	};
+
+	options.machine.cpu_count = rings->cpu_count;
+	for (size_t i = 0; i < settings->event_count; i++) {
+		events[i] =
+			describe_event(&settings->events[i], settings->frequency, &rings->attrs[i]);
+		op_buffer_printf(&names, "%s%s %s %" PRIu64 "%s", i ? ", " : "", events[i].name,
+				 events[i].frequency ? "at" : "every",
+				 events[i].frequency ? events[i].frequency : events[i].period,
+				 events[i].frequency ? " Hz" : "");
+	}
+
+	int err = opd_recorder_create(&options, &recording->recorder, error);
+
+	if (err)
+		return err;
+	recording->sink = opd_recorder_sink(recording->recorder);
+	opd_log_note(recording->log, "sampling %s on %u CPUs", op_buffer_text(&names),
+		     rings->cpu_count);
+	return 0;
+}
+
+void opd_recording_destroy(struct opd_recording *recording)
+{
+	if (!recording)
+		return;
+	opd_source_close(recording->source);
+	opd_recorder_destroy(recording->recorder);
+	free(recording);
+}
+
+int opd_recording_fd(const struct opd_recording *recording)
+{
+	return opd_source_fd(recording->source);
+}
+
+static void log_statistics(struct opd_recording *recording)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+	struct opd_recorder_status status = opd_recording_status(recording);
+
+	odb_stats_describe(&status.stats, &text);
+	opd_log_note(recording->log, "samples: %s; tracking %zu processes, %zu images, %zu sfiles",
+		     op_buffer_text(&text), status.processes, status.images, status.sfiles);
+	recording->statistics_logged_at = recording->now;
+}
+
+static void log_losses(struct opd_recording *recording)
+{
+	struct odb_stats stats = opd_recording_status(recording).stats;
+	const uint64_t *before = recording->logged.of;
+
+	for (enum odb_stat loss = ODB_FIRST_LOSS; loss < ODB_FIRST_NOTE; loss++) {
+		if (stats.of[loss] == before[loss])
+			continue;
+		opd_log_warn(recording->log, "lost %" PRIu64 " samples: %s",
+			     stats.of[loss] - before[loss], odb_loss_advice(loss));
+		recording->losses_logged_at = recording->now;
+	}
+	if (stats.of[ODB_THROTTLES] != before[ODB_THROTTLES]) {
+		opd_log_warn(recording->log, ODB_THROTTLE_ADVICE);
+		recording->losses_logged_at = recording->now;
+	}
+	recording->logged = stats;
+}
+
+/* Feed the recorder up to @until, stopping at the end of each slice. */
+static void feed(struct opd_recording *recording, uint64_t until)
+{
+	if (recording->is_sealed)
+		opd_recorder_advance(recording->recorder, recording->now);
+	recording->is_sealed = false;
+	while (recording->now < until) {
+		recording->now = MIN(until, opd_recorder_deadline(recording->recorder));
+		opd_source_release(recording->source, recording->now, &recording->sink);
+		opd_recorder_advance(recording->recorder, recording->now);
+	}
+	if (recording->now >= recording->losses_logged_at + LOSS_LOG_INTERVAL)
+		log_losses(recording);
+	if (recording->now >= recording->statistics_logged_at + STATISTICS_INTERVAL)
+		log_statistics(recording);
+	if (recording->log->verbose)
+		opd_log_flush(recording->log);
+}
+
+void opd_recording_work(struct opd_recording *recording)
+{
+	feed(recording, opd_source_collect(recording->source));
+}
+
+static void catch_up(struct opd_recording *recording)
+{
+	feed(recording, opd_source_collect_all(recording->source, &recording->sink));
+}
+
+void opd_recording_dump(struct opd_recording *recording)
+{
+	catch_up(recording);
+	opd_recorder_settle(recording->recorder);
+}
+
+int opd_recording_seal(struct opd_recording *recording, struct op_error *error)
+{
+	catch_up(recording);
+	recording->is_sealed = true;
+	return opd_recorder_seal(recording->recorder, error);
+}
+
+int opd_recording_finish(struct opd_recording *recording, struct op_error *error)
+{
+	opd_source_stop(recording->source);
+
+	int err = opd_recording_seal(recording, error);
+
+	log_losses(recording);
+	log_statistics(recording);
+	return err;
+}
+
+struct opd_recorder_status opd_recording_status(const struct opd_recording *recording)
+{
+	return opd_recorder_status(recording->recorder);
+}

@@ -1,0 +1,35 @@
+/* A recording of this machine: the live source feeding a recorder. The program owns the event
+ * loop, and calls opd_recording_work() whenever opd_recording_fd() is readable. */
+#pragma once
+
+#include "daemon/opd_recorder.h"
+#include "daemon/opd_rings.h"
+
+struct opd_recording;
+
+/** Open the events and start sampling. Samples queue up until opd_recording_attach(), so a
+ *  failure before that leaves the store untouched. */
+int opd_recording_start(const struct op_settings *settings, struct opd_target target,
+			struct opd_log *log, struct opd_recording **ret, struct op_error *error);
+
+/** Begin to write to @store's current session. The functions below need this. */
+int opd_recording_attach(struct opd_recording *recording, struct odb_store *store,
+			 struct op_error *error);
+
+/** Accepts NULL. */
+void opd_recording_destroy(struct opd_recording *recording);
+
+int opd_recording_fd(const struct opd_recording *recording);
+void opd_recording_work(struct opd_recording *recording);
+
+/** Return when every sample taken before the call can be read and named. */
+void opd_recording_dump(struct opd_recording *recording);
+
+/** Seal every sample taken before the call. The session is then free to be moved or cleared,
+ *  until the next call of any other function here. */
+int opd_recording_seal(struct opd_recording *recording, struct op_error *error);
+
+/** Stop sampling and seal. Afterwards only the status can be asked. */
+int opd_recording_finish(struct opd_recording *recording, struct op_error *error);
+
+struct opd_recorder_status opd_recording_status(const struct opd_recording *recording);

@@ -1,0 +1,50 @@
+/* The kernel's side of a recording: on every online CPU a ring for side records and one per event.
+ */
+#pragma once
+
+#include "libop/base/array.h"
+#include "libop/control/settings.h"
+#include "libop/perf/order.h"
+
+/** Whom to sample. All zeros is everybody. */
+struct opd_target {
+	/* Only this process and its descendants. */
+	uint32_t pid;
+	/* The process waits to exec a command, and counts from then on. */
+	bool is_command;
+	/* Attach the events to its tasks, which needs no privilege, rather than to the CPUs. */
+	bool per_task;
+};
+
+struct opd_ring {
+	struct op_ring ring;
+	struct op_stream stream;
+	/* The events that write to it; the first is the one that is mapped. */
+	OP_ARRAY(int) fds;
+};
+
+struct opd_rings {
+	/* The side rings come first. */
+	OP_ARRAY(struct opd_ring) all;
+	uint32_t cpu_count;
+	/* As the kernel took them; the side event's is not among them. */
+	struct perf_event_attr attrs[OP_MAX_EVENTS];
+};
+
+static inline bool opd_ring_is_side(const struct opd_ring *ring)
+{
+	return ring->stream.counter == OP_NO_COUNTER;
+}
+
+/** Open the events, disabled, into the zeroed @rings, which the caller closes whatever the result.
+ *  The rings come out smaller than asked if the kernel will not lock that much memory. */
+int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
+		   struct opd_target target, struct op_error *error);
+
+void opd_rings_close(struct opd_rings *rings);
+
+/** Turn the side events, or the sampling ones, on or off. */
+void opd_rings_switch(const struct opd_rings *rings, bool side, bool on);
+
+/** How many records the ring has lost in all; 0 if the kernel is too old to tell. */
+uint64_t opd_ring_lost(const struct opd_ring *ring);

@@ -1,0 +1,326 @@
+#include "daemon/opd_sample.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+/* Tasks that we know nothing about are told apart by pid, outside opd_thread.context's range. */
+#define UNKNOWN_TASK (UINT64_C(1) << 63)
+
+static void forget_range(struct opd_range_memo *range)
+{
+	if (range->sfile)
+		range->sfile->pins--;
+	*range = (struct opd_range_memo){ 0 };
+}
+
+static void forget_memo(struct opd_cpu_memo *memo)
+{
+	forget_range(&memo->ranges[0]);
+	forget_range(&memo->ranges[1]);
+	memo->is_valid = false;
+}
+
+void opd_sampler_forget_process(struct opd_sampler *sampler, uint32_t pid)
+{
+	for (size_t i = 0; i < sampler->memos_used; i++)
+		if (sampler->memos[i].pid == pid)
+			forget_memo(&sampler->memos[i]);
+}
+
+void opd_sampler_forget_all(struct opd_sampler *sampler)
+{
+	for (size_t i = 0; i < sampler->memos_used; i++)
+		forget_memo(&sampler->memos[i]);
+}
+
+static struct opd_cpu_memo *memo_for(struct opd_sampler *sampler, const struct op_sample *sample)
+{
+	size_t number = sample->cpu % OPD_CPU_MEMOS;
+	struct opd_cpu_memo *memo = &sampler->memos[number];
+
+	if (memo->is_valid && memo->tid == sample->tid && memo->pid == sample->pid &&
+	    memo->cpu == sample->cpu)
+		return memo;
+	forget_memo(memo);
+	memo->pid = sample->pid;
+	memo->tid = sample->tid;
+	memo->cpu = sample->cpu;
+	memo->is_valid = true;
+	memo->thread = opd_procs_thread(sampler->procs, sample->pid, sample->tid);
+	sampler->memos_used = MAX(sampler->memos_used, number + 1);
+	return memo;
+}
+
+static struct opd_image *application_of(const struct opd_sampler *sampler,
+					const struct opd_thread *thread)
+{
+	return thread && thread->proc->application ? thread->proc->application
+						   : sampler->images->unknown;
+}
+
+static const struct opd_mapping *mapping_at(const struct opd_sampler *sampler,
+					    const struct opd_thread *thread, bool in_kernel,
+					    uint64_t address)
+{
+	if (in_kernel)
+		return opd_maps_find(&sampler->kernel->maps, address);
+	return thread ? opd_maps_find(&thread->proc->maps, address) : NULL;
+}
+
+/* A sample passes --image if its image is listed, or the application that it is filed under. */
+static bool is_ignored(const struct opd_sampler *sampler, const struct opd_thread *thread,
+		       const struct opd_image *image)
+{
+	if (!sampler->images->has_filter || image->is_listed)
+		return false;
+	return !odb_image_is_filed_under_application(&image->stored, sampler->separate) ||
+	       !application_of(sampler, thread)->is_listed;
+}
+
+static struct opd_sfile *sfile_for(struct opd_sampler *sampler, const struct opd_cpu_memo *memo,
+				   struct opd_image *image)
+{
+	struct opd_sfile_key key = {
+		.context = memo->thread ? memo->thread->context : UNKNOWN_TASK | memo->pid,
+		.image = image,
+		.tid = sampler->separate & OP_SEPARATE_THREAD ? memo->tid : ODB_NONE,
+		.cpu = sampler->separate & OP_SEPARATE_CPU ? memo->cpu : ODB_NONE,
+	};
+	struct opd_sfile *sfile;
+	bool is_new;
+
+	/* Only a cache smaller than the memos can be all pinned. */
+	while (!(sfile = opd_sfiles_get(sampler->sfiles, &key, &is_new)))
+		opd_sampler_forget_all(sampler);
+	if (is_new) {
+		sfile->is_ignored = is_ignored(sampler, memo->thread, image);
+		OPD_TRACE(sampler->log, OP_VERBOSE_SFILE, "sfile: new for %s in %s, pid %d%s",
+			  image->stored.name, application_of(sampler, memo->thread)->stored.name,
+			  (int)memo->pid, sfile->is_ignored ? ", ignored by --image" : "");
+	}
+	return sfile;
+}
+
+/* The range that holds the sample's address. An unknown address gets one that is not reused. */
+static const struct opd_range_memo *
+range_for(struct opd_sampler *sampler, struct opd_cpu_memo *memo, const struct op_sample *sample)
+{
+	unsigned mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	bool in_kernel = mode == PERF_RECORD_MISC_KERNEL;
+	/* A guest's or a hypervisor's addresses mean nothing in our maps. */
+	bool is_ours = in_kernel || mode == PERF_RECORD_MISC_USER;
+	struct opd_range_memo *range = &memo->ranges[in_kernel];
+
+	if (sample->ip - range->start < range->size && is_ours)
+		return range;
+	forget_range(range);
+
+	const struct opd_mapping *mapping =
+		is_ours ? mapping_at(sampler, memo->thread, in_kernel, sample->ip) : NULL;
+	struct opd_sfile *sfile =
+		sfile_for(sampler, memo, mapping ? mapping->image : sampler->images->unknown);
+
+	sfile->pins++;
+	range->sfile = sfile;
+	if (mapping) {
+		range->start = mapping->start;
+		range->size = mapping->end - mapping->start;
+		range->bias = mapping->offset - mapping->start;
+	}
+	return range;
+}
+
+/* Resolve the call chain into sampler->callers. Returns how many there are. */
+static size_t resolve_callers(struct opd_sampler *sampler, const struct opd_thread *thread,
+			      const struct op_sample *sample, uint32_t depth)
+{
+	const struct opd_mapping *mapping = NULL;
+	struct opd_frame *next = sampler->callers;
+	uint64_t mode = PERF_CONTEXT_USER;
+	bool is_return_address = false;
+	uint32_t frames = 0;
+
+	for (size_t i = 0; i < sample->callchain.count; i++) {
+		uint64_t address = sample->callchain.words[i];
+
+		if (address >= (uint64_t)PERF_CONTEXT_MAX) {
+			mode = address;
+			mapping = NULL;
+			is_return_address = false;
+			continue;
+		}
+		if (!address || (mode != PERF_CONTEXT_USER && mode != PERF_CONTEXT_KERNEL))
+			break;
+		/* A call can be a function's last instruction, so step back into it. */
+		address -= is_return_address;
+		is_return_address = true;
+		/* The first address is the sample's own. */
+		if (frames++) {
+			if (!mapping || address < mapping->start || address >= mapping->end)
+				mapping = mapping_at(sampler, thread, mode == PERF_CONTEXT_KERNEL,
+						     address);
+			if (!mapping) {
+				*next++ = (struct opd_frame){ sampler->images->cut,
+							      ODB_CUT_AT_UNMAPPED_CALLER };
+				break;
+			}
+			*next++ = (struct opd_frame){ mapping->image,
+						      address - mapping->start + mapping->offset };
+		}
+		if (frames == depth) {
+			*next++ =
+				(struct opd_frame){ sampler->images->cut, ODB_CUT_AT_DEPTH_LIMIT };
+			break;
+		}
+	}
+	return (size_t)(next - sampler->callers);
+}
+
+static uint32_t take_place(struct opd_sampler *sampler, const struct opd_cpu_memo *memo,
+			   const struct opd_sfile *sfile, uint32_t counter)
+{
+	const struct opd_thread *thread = memo->thread;
+	uint32_t image = opd_slices_image(sampler->slices, counter, sfile->key.image);
+	struct odb_context context = {
+		.start_time = thread ? thread->proc->start_time : 0,
+		.application =
+			opd_slices_image(sampler->slices, counter, application_of(sampler, thread)),
+		.tgid = memo->pid,
+		.tid = sfile->key.tid,
+		.cpu = sfile->key.cpu,
+		.separate = sampler->separate,
+		.comm = "[unknown]",
+	};
+
+	if (thread && thread->comm[0])
+		memcpy(context.comm, thread->comm, sizeof(context.comm));
+	if (!image || !context.application)
+		return 0;
+	return odb_table_add_place(sampler->slices->counters[counter].table, &context, image);
+}
+
+/* The node of the sample's callers, or 0 if the table is full. */
+static uint32_t store_callers(struct opd_sampler *sampler, uint32_t counter, size_t count)
+{
+	struct odb_table *table = sampler->slices->counters[counter].table;
+	uint32_t node = 0;
+
+	while (count--) {
+		const struct opd_frame *frame = &sampler->callers[count];
+		uint32_t image = opd_slices_image(sampler->slices, counter, frame->image);
+
+		node = image ? odb_table_add_node(table, node, image, frame->offset) : 0;
+		if (!node)
+			break;
+	}
+	return node;
+}
+
+/* A sample on its way into a table. */
+struct located {
+	const struct opd_cpu_memo *memo;
+	struct opd_sfile *sfile;
+	uint64_t offset;
+	size_t caller_count;
+};
+
+/* Returns false, having counted nothing, if there is no table or no room in it. */
+static inline bool store(struct opd_sampler *sampler, const struct op_sample *sample,
+			 const struct located *located)
+{
+	struct odb_table *table = sampler->slices->counters[sample->counter].table;
+	uint32_t *place = &located->sfile->places[sample->counter];
+	uint32_t caller = 0;
+
+	if (UNLIKELY(!*place)) {
+		if (table)
+			*place =
+				take_place(sampler, located->memo, located->sfile, sample->counter);
+		if (!*place)
+			return false;
+	}
+	if (located->caller_count) {
+		caller = store_callers(sampler, sample->counter, located->caller_count);
+		if (!caller)
+			return false;
+	}
+	return odb_table_add_sample(table, *place, caller, located->offset, sample->period);
+}
+
+static bool store_in_new_slice(struct opd_sampler *sampler, const struct op_sample *sample,
+			       const struct located *located)
+{
+	if (!sampler->slices->open)
+		return false;
+	sampler->on_full_table(sampler->owner, sample->time);
+	return store(sampler, sample, located);
+}
+
+static void trace(struct opd_sampler *sampler, const struct op_sample *sample,
+		  const struct located *located, enum odb_stat outcome)
+{
+	if (!located->sfile) {
+		OPD_TRACE(sampler->log, OP_VERBOSE_SAMPLES,
+			  "sample: cpu %u pid %d tid %d: filtered, not followed", sample->cpu,
+			  (int)sample->pid, (int)sample->tid);
+		return;
+	}
+
+	struct opd_frame callee = { located->sfile->key.image, located->offset };
+
+	OPD_TRACE(sampler->log, OP_VERBOSE_SAMPLES,
+		  "sample: cpu %u pid %d tid %d at 0x%" PRIx64 " is %s+0x%" PRIx64 ": %s",
+		  sample->cpu, (int)sample->pid, (int)sample->tid, sample->ip,
+		  callee.image->stored.name, callee.offset, odb_stat_name(outcome));
+	for (size_t i = 0; i < located->caller_count; callee = sampler->callers[i++])
+		OPD_TRACE(sampler->log, OP_VERBOSE_ARCS, "arc: %s+0x%" PRIx64 " -> %s+0x%" PRIx64,
+			  sampler->callers[i].image->stored.name, sampler->callers[i].offset,
+			  callee.image->stored.name, callee.offset);
+}
+
+/* Returns what became of the sample. */
+static enum odb_stat process(struct opd_sampler *sampler, const struct op_sample *sample,
+			     struct located *located)
+{
+	struct opd_cpu_memo *memo = memo_for(sampler, sample);
+	struct opd_counter *counter = &sampler->slices->counters[sample->counter];
+
+	if (sampler->procs->is_following && (!memo->thread || memo->thread->proc->is_starting))
+		return ODB_FILTERED;
+
+	const struct opd_range_memo *range = range_for(sampler, memo, sample);
+
+	*located = (struct located){ memo, range->sfile, sample->ip + range->bias, 0 };
+	if (range->sfile->is_ignored)
+		return ODB_FILTERED;
+	if (sample->callchain.count && counter->event.depth)
+		located->caller_count = resolve_callers(sampler, memo->thread, sample,
+							MIN(counter->event.depth, OP_MAX_DEPTH));
+	if (UNLIKELY(!store(sampler, sample, located)) &&
+	    !store_in_new_slice(sampler, sample, located))
+		return ODB_LOST_NO_TABLE;
+	if (UNLIKELY(!range->size))
+		counter->stats.of[ODB_UNMAPPED_SAMPLES]++;
+	if (located->caller_count &&
+	    sampler->callers[located->caller_count - 1].image == sampler->images->cut)
+		counter->stats.of[ODB_CUT_STACKS]++;
+	return ODB_STORED;
+}
+
+void opd_sampler_add(void *context, const struct op_sample *sample)
+{
+	struct opd_sampler *sampler = context;
+	struct odb_stats *stats = &sampler->slices->counters[sample->counter].stats;
+	struct located located = { 0 };
+	enum odb_stat outcome = process(sampler, sample, &located);
+
+	stats->of[ODB_RECEIVED]++;
+	stats->of[outcome]++;
+	if (UNLIKELY(sample->time < sampler->now))
+		stats->of[ODB_LATE_RECORDS]++;
+	if (UNLIKELY(sampler->log->verbose))
+		trace(sampler, sample, &located, outcome);
+}

@@ -1,0 +1,68 @@
+/* The per-sample path: from a decoded sample to a count in a live table. It allocates nothing,
+ * makes no system call and compares no string. Only when a table is full does it call out. */
+#pragma once
+
+#include "daemon/opd_kernel.h"
+#include "daemon/opd_proc.h"
+#include "daemon/opd_sfile.h"
+#include "daemon/opd_slices.h"
+
+enum { OPD_CPU_MEMOS = 256 };
+
+/** A mapping that was just sampled, and its sfile, pinned. */
+struct opd_range_memo {
+	uint64_t start;
+	/* 0 if it matches nothing. */
+	uint64_t size;
+	/* Added to an address, gives the offset. */
+	uint64_t bias;
+	struct opd_sfile *sfile;
+};
+
+/** What a CPU ran last; mostly it still does. */
+struct opd_cpu_memo {
+	uint32_t pid;
+	uint32_t tid;
+	uint32_t cpu;
+	bool is_valid;
+	/* NULL if the task is unknown. */
+	const struct opd_thread *thread;
+	/* In user code and in the kernel. */
+	struct opd_range_memo ranges[2];
+};
+
+struct opd_frame {
+	struct opd_image *image;
+	uint64_t offset;
+};
+
+/** The owner fills in everything before the memos and zeroes the rest. */
+struct opd_sampler {
+	struct opd_images *images;
+	struct opd_kernel *kernel;
+	struct opd_procs *procs;
+	struct opd_sfiles *sfiles;
+	struct opd_slices *slices;
+	struct opd_log *log;
+	unsigned separate;
+	/* Samples from before this are late. */
+	uint64_t now;
+	/* Replace the open slice, forgetting all handles and places. */
+	void (*on_full_table)(void *owner, uint64_t time);
+	void *owner;
+
+	struct opd_cpu_memo memos[OPD_CPU_MEMOS];
+	/* The memos from here on have never been used. */
+	size_t memos_used;
+	/* The current sample's callers, innermost first. */
+	struct opd_frame callers[OP_MAX_DEPTH + 1];
+};
+
+/** An op_sink's sample(), with the sampler as its context. */
+void opd_sampler_add(void *context, const struct op_sample *sample);
+
+/** Call before a process changes or goes. */
+void opd_sampler_forget_process(struct opd_sampler *sampler, uint32_t pid);
+
+/** Call before anything else changes that samples are resolved through. */
+void opd_sampler_forget_all(struct opd_sampler *sampler);

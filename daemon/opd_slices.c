@@ -1,0 +1,290 @@
+#include "daemon/opd_slices.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "libdb/odb_session.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
+
+/* After this long a slice is sealed with the images that the keeper has not reached unresolved. */
+#define KEEPER_PATIENCE (10 * OP_SECOND)
+#define SEALER_PATIENCE (30 * OP_SECOND)
+
+enum {
+	SMALLEST_TABLE = 1 << 20,
+	LARGEST_TABLE = 16 << 20,
+	/* At each of the two stages. More makes the recorder wait, and the queue fill. */
+	MOST_SLICES_WAITING = 8,
+};
+
+/* An image that a table holds without its id. */
+struct awaited {
+	struct opd_image *image;
+	uint32_t counter;
+	uint32_t handle;
+};
+
+struct opd_slice {
+	struct op_job seal;
+	struct opd_log *log;
+	int dir_fd;
+	char *path;
+	uint64_t sequence;
+	struct odb_table *tables[ODB_MAX_COUNTERS];
+	OP_ARRAY(struct awaited) awaited;
+	uint64_t closed_at;
+	STAILQ_ENTRY(opd_slice) link;
+	/* From the sealer. */
+	int result;
+	struct op_error warning;
+};
+
+int opd_slices_init(struct opd_slices *slices)
+{
+	STAILQ_INIT(&slices->closed);
+
+	int err = opd_keeper_create(slices->store->images_fd, slices->log, &slices->keeper);
+
+	return err ? err : op_worker_create("op-sealer", &slices->sealer);
+}
+
+static void let_go_of_tables(struct opd_slice *slice)
+{
+	OP_FOR_EACH (awaited, &slice->awaited)
+		opd_image_release(awaited->image);
+	op_array_free(&slice->awaited);
+	for (size_t i = 0; i < ODB_MAX_COUNTERS; i++)
+		odb_table_close(OP_TAKE(slice->tables[i]));
+}
+
+static void destroy_slice(struct opd_slice *slice)
+{
+	if (!slice)
+		return;
+	let_go_of_tables(slice);
+	op_closep(&slice->dir_fd);
+	free(slice->path);
+	free(slice);
+}
+
+OP_DEFINE_CLEANUP(struct opd_slice, destroy_slice)
+
+static struct opd_slice *take_closed(struct opd_slices *slices)
+{
+	struct opd_slice *slice = STAILQ_FIRST(&slices->closed);
+
+	STAILQ_REMOVE_HEAD(&slices->closed, link);
+	slices->closed_count--;
+	return slice;
+}
+
+void opd_slices_free(struct opd_slices *slices)
+{
+	op_worker_destroy(slices->sealer);
+	opd_keeper_destroy(slices->keeper);
+	destroy_slice(slices->open);
+	while (slices->closed_count)
+		destroy_slice(take_closed(slices));
+}
+
+static void keep_warning(void *slice, const char *message)
+{
+	op_error_set(&((struct opd_slice *)slice)->warning, 0, "%s", message);
+}
+
+static void run_seal(struct op_job *job)
+{
+	struct opd_slice *slice = (struct opd_slice *)job;
+	struct odb_session session = { slice->dir_fd, slice->path, { keep_warning, slice } };
+
+	slice->result = odb_session_seal(&session, slice->sequence);
+}
+
+static void finish_seal(struct op_job *job)
+{
+	struct opd_slice *slice = (struct opd_slice *)job;
+
+	if (slice->warning.message[0])
+		opd_log_warn(slice->log, "%s", slice->warning.message);
+	if (slice->result)
+		opd_log_warn(slice->log,
+			     "cannot seal slice %" PRIu64
+			     " in %s: %s; its samples can still be read",
+			     slice->sequence, slice->path, strerror(-slice->result));
+	else
+		OPD_TRACE(slice->log, OP_VERBOSE_MISC, "misc: sealed slice %" PRIu64,
+			  slice->sequence);
+	destroy_slice(slice);
+}
+
+static int create_tables(struct opd_slices *slices, struct opd_slice *slice)
+{
+	struct odb_info info = slices->machine;
+
+	info.store = slices->store->id;
+	info.first_sequence = info.last_sequence = slice->sequence;
+	info.start = slices->start;
+	info.wall_start = slices->start + op_clock_offset(CLOCK_REALTIME);
+	for (uint32_t i = 0; i < slices->counter_count; i++) {
+		struct opd_counter *counter = &slices->counters[i];
+		struct odb_table_spec spec = { &info, &counter->event, slices->fixed_table_size };
+
+		if (!spec.size)
+			spec.size = MAX(counter->table_size, SMALLEST_TABLE);
+
+		int err = odb_table_create(slice->dir_fd, odb_live_name(slice->sequence, i).text,
+					   &spec, &slice->tables[i]);
+
+		if (err) {
+			counter->table_size = 0;
+			while (i--)
+				unlinkat(slice->dir_fd, odb_live_name(slice->sequence, i).text, 0);
+			return err;
+		}
+	}
+	return 0;
+}
+
+int opd_slices_open(struct opd_slices *slices, uint64_t time, struct op_error *error)
+{
+	OP_AUTO(destroy_slicep) struct opd_slice *slice = malloc(sizeof(*slice));
+
+	if (!slice)
+		return op_fail_memory(error);
+	*slice = (struct opd_slice){
+		.seal = { run_seal, finish_seal },
+		.log = slices->log,
+		.dir_fd = odb_store_open_current(slices->store, error),
+		.path = strdup(slices->store->current_path),
+		.sequence = odb_store_take_sequence(slices->store),
+	};
+	slices->start = time;
+	if (slice->dir_fd < 0)
+		return slice->dir_fd;
+
+	int err = slice->path ? create_tables(slices, slice) : -ENOMEM;
+
+	if (err)
+		return op_fail_system(error, err, "cannot create a sample file in %s",
+				      slices->store->current_path);
+	for (size_t i = 0; i < slices->counter_count; i++)
+		slices->counters[i].table = slice->tables[i];
+	slices->open = OP_TAKE(slice);
+	return 0;
+}
+
+/* Hand the unsettled images to the keeper, and note where their ids will have to go. */
+static void request_keeping(struct opd_slices *slices)
+{
+	for (struct opd_image *image; (image = SLIST_FIRST(&slices->unsettled));) {
+		SLIST_REMOVE_HEAD(&slices->unsettled, unsettled_link);
+		image->is_unsettled = false;
+		if (image->keeping == OPD_UNKEPT)
+			opd_keeper_request(slices->keeper, image);
+		for (uint32_t i = 0; i < slices->counter_count; i++)
+			if (image->handles[i] &&
+			    op_array_push(&slices->open->awaited,
+					  (struct awaited){ image, i, image->handles[i] }))
+				opd_image_hold(image);
+		opd_image_release(image);
+	}
+}
+
+static void write_ids(struct opd_slice *slice)
+{
+	size_t left = 0;
+
+	OP_FOR_EACH (awaited, &slice->awaited) {
+		if (awaited->image->keeping == OPD_BEING_KEPT) {
+			slice->awaited.items[left++] = *awaited;
+			continue;
+		}
+		if (op_id_is_set(awaited->image->stored.id))
+			odb_table_identify(slice->tables[awaited->counter], awaited->handle,
+					   awaited->image->stored.id);
+		opd_image_release(awaited->image);
+	}
+	slice->awaited.count = left;
+}
+
+static void move_along(struct opd_slices *slices, uint64_t keeper_timeout)
+{
+	struct opd_slice *slice;
+
+	request_keeping(slices);
+	opd_keeper_poll(slices->keeper, keeper_timeout);
+	if (slices->open)
+		write_ids(slices->open);
+	STAILQ_FOREACH (slice, &slices->closed, link)
+		write_ids(slice);
+	while ((slice = STAILQ_FIRST(&slices->closed))) {
+		if (slice->awaited.count && !keeper_timeout &&
+		    op_now() < slice->closed_at + KEEPER_PATIENCE)
+			break;
+		take_closed(slices);
+		let_go_of_tables(slice);
+		op_worker_wait(slices->sealer, MOST_SLICES_WAITING, SEALER_PATIENCE);
+		op_worker_submit(slices->sealer, &slice->seal);
+	}
+	op_worker_collect(slices->sealer);
+}
+
+static void sync_tables(struct opd_slices *slices, uint64_t time)
+{
+	for (size_t i = 0; slices->open && i < slices->counter_count; i++)
+		odb_table_sync(slices->counters[i].table, MAX(time, slices->start),
+			       &slices->counters[i].stats);
+}
+
+/* Room for three times the last slice, so that a table rarely fills. */
+static size_t next_table_size(size_t bytes_used)
+{
+	size_t size = SMALLEST_TABLE;
+
+	while (size < LARGEST_TABLE && size < 3 * bytes_used)
+		size *= 2;
+	return size;
+}
+
+void opd_slices_close(struct opd_slices *slices, uint64_t time)
+{
+	if (!slices->open)
+		return;
+	request_keeping(slices);
+	sync_tables(slices, time);
+	for (size_t i = 0; i < slices->counter_count; i++) {
+		struct opd_counter *counter = &slices->counters[i];
+
+		counter->table_size = next_table_size(odb_table_bytes_used(counter->table));
+		counter->table = NULL;
+		odb_stats_add(&slices->closed_stats, &counter->stats);
+		counter->stats = (struct odb_stats){ 0 };
+	}
+	slices->open->closed_at = op_now();
+	STAILQ_INSERT_TAIL(&slices->closed, slices->open, link);
+	slices->open = NULL;
+	move_along(slices, ++slices->closed_count > MOST_SLICES_WAITING ? OP_SECOND : 0);
+}
+
+void opd_slices_poll(struct opd_slices *slices, uint64_t time)
+{
+	sync_tables(slices, time);
+	move_along(slices, 0);
+}
+
+bool opd_slices_settle(struct opd_slices *slices)
+{
+	move_along(slices, KEEPER_PATIENCE);
+	return op_worker_wait(slices->sealer, 0, SEALER_PATIENCE);
+}
+
+struct odb_stats opd_slices_stats(const struct opd_slices *slices)
+{
+	struct odb_stats total = slices->closed_stats;
+
+	for (size_t i = 0; i < slices->counter_count; i++)
+		odb_stats_add(&total, &slices->counters[i].stats);
+	return total;
+}

@@ -1,0 +1,78 @@
+/* The life of slices: one is open and takes samples; closed ones wait for the keeper to identify
+ * their images, and are then sealed on a thread of their own. */
+#pragma once
+
+#include "daemon/opd_image.h"
+#include "daemon/opd_keeper.h"
+#include "libdb/odb_store.h"
+#include "libdb/odb_table.h"
+#include "libop/base/worker.h"
+
+struct opd_counter {
+	/* NULL while no slice is open, which a full disk can cause. */
+	struct odb_table *table;
+	/* Since the last slice was closed. */
+	struct odb_stats stats;
+	struct odb_event event;
+	size_t table_size;
+};
+
+struct opd_slices {
+	struct opd_counter counters[ODB_MAX_COUNTERS];
+	size_t counter_count;
+	/* Of all counters, over the closed slices. */
+	struct odb_stats closed_stats;
+	/* Put into the open slice since the last poll, and not yet kept. */
+	SLIST_HEAD(, opd_image) unsettled;
+
+	struct odb_store *store;
+	struct opd_log *log;
+	struct odb_info machine;
+	/* 0 to let each table's size follow its use. */
+	size_t fixed_table_size;
+	struct opd_slice *open;
+	/* Of the open slice. */
+	uint64_t start;
+	STAILQ_HEAD(, opd_slice) closed;
+	size_t closed_count;
+	struct opd_keeper *keeper;
+	struct op_worker *sealer;
+};
+
+/** Start the threads. The caller has filled in the events, store, log, machine and table size of
+ *  the zeroed @slices, and frees it whatever the result. */
+int opd_slices_init(struct opd_slices *slices);
+
+/** Slices that are not sealed yet stay on disk as live tables. */
+void opd_slices_free(struct opd_slices *slices);
+
+/** Open a slice that starts at @time, in whatever is the store's current session now. */
+int opd_slices_open(struct opd_slices *slices, uint64_t time, struct op_error *error);
+
+/** Close the open slice, if any. Every handle into its tables is void afterwards. */
+void opd_slices_close(struct opd_slices *slices, uint64_t time);
+
+/** Show readers that the open slice reaches @time, and move the closed ones along. */
+void opd_slices_poll(struct opd_slices *slices, uint64_t time);
+
+/** Wait, within limits, until every image is identified and every closed slice is sealed.
+ *  Returns false if sealing is still under way. */
+bool opd_slices_settle(struct opd_slices *slices);
+
+/** The totals of all counters since the start. */
+struct odb_stats opd_slices_stats(const struct opd_slices *slices);
+
+/** The handle of @image in a counter's open table, or 0 if that is full. */
+static inline uint32_t opd_slices_image(struct opd_slices *slices, uint32_t counter,
+					struct opd_image *image)
+{
+	if (image->handles[counter])
+		return image->handles[counter];
+	if (image->keeping != OPD_KEPT && !image->is_unsettled) {
+		opd_image_hold(image)->is_unsettled = true;
+		SLIST_INSERT_HEAD(&slices->unsettled, image, unsettled_link);
+	}
+	image->handles[counter] =
+		odb_table_add_image(slices->counters[counter].table, &image->stored);
+	return image->handles[counter];
+}

@@ -1,0 +1,183 @@
+#include "daemon/opd_source.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "daemon/opd_drain.h"
+#include "daemon/opd_scan.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
+
+/* A record is stamped before it is written, and its CPU may be held up in between. */
+#define WRITE_DELAY (20 * OP_MILLISECOND)
+#define SCAN_INTERVAL OP_SECOND
+
+struct opd_source {
+	struct opd_target target;
+	struct opd_rings rings;
+	struct opd_drain *drain;
+	struct op_order *order;
+	int proc_fd;
+	struct opd_findings findings;
+	struct opd_modules modules;
+	uint64_t modules_scanned_at;
+	uint64_t processes_scanned_at;
+	bool has_gap;
+};
+
+static int create_order(struct opd_source *source)
+{
+	size_t count = source->rings.all.count;
+	OP_AUTO(op_freep) struct op_stream *streams = calloc(count, sizeof(*streams));
+
+	if (!streams)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		streams[i] = source->rings.all.items[i].stream;
+	return op_order_create(streams, count, &source->order);
+}
+
+OP_DEFINE_CLEANUP(struct opd_source, opd_source_close)
+
+int opd_source_open(const struct op_settings *settings, struct opd_target target,
+		    struct opd_source **ret, struct op_error *error)
+{
+	OP_AUTO(opd_source_closep) struct opd_source *source = calloc(1, sizeof(*source));
+
+	if (!source)
+		return op_fail_memory(error);
+	source->target = target;
+	source->proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (source->proc_fd < 0)
+		return op_fail_system(error, op_errno(), "cannot open /proc");
+
+	int err = opd_rings_open(&source->rings, settings, target, error);
+
+	if (err)
+		return err;
+	if (create_order(source))
+		return op_fail_memory(error);
+	*ret = OP_TAKE(source);
+	return 0;
+}
+
+void opd_source_close(struct opd_source *source)
+{
+	if (!source)
+		return;
+	opd_drain_destroy(source->drain);
+	op_order_destroy(source->order);
+	opd_rings_close(&source->rings);
+	opd_findings_free(&source->findings);
+	op_array_free(&source->modules.loaded);
+	op_closep(&source->proc_fd);
+	free(source);
+}
+
+const struct opd_rings *opd_source_rings(const struct opd_source *source)
+{
+	return &source->rings;
+}
+
+int opd_source_start(struct opd_source *source, struct op_error *error)
+{
+	/* Events on a command's own task turn themselves on at its exec. */
+	bool is_automatic = source->target.per_task && source->target.is_command;
+	int err = opd_drain_start(&source->rings, &source->drain);
+
+	if (err)
+		return op_fail_system(error, err, "cannot start draining the rings");
+
+	/* Side records first, so that nothing escapes both them and the scan; samples last, so that
+	 * none comes before what explains it. */
+	if (!is_automatic)
+		opd_rings_switch(&source->rings, true, true);
+	err = opd_scan_kernel(&source->findings, source->proc_fd);
+	if (!err)
+		err = opd_scan_modules(&source->findings, source->proc_fd, &source->modules);
+	if (!err && !source->target.is_command)
+		err = opd_scan_processes(&source->findings, source->proc_fd, source->target.pid);
+	if (err)
+		return op_fail_system(error, err, "cannot scan /proc");
+	if (!is_automatic)
+		opd_rings_switch(&source->rings, false, true);
+	return 0;
+}
+
+void opd_source_stop(struct opd_source *source)
+{
+	opd_rings_switch(&source->rings, false, false);
+	opd_rings_switch(&source->rings, true, false);
+}
+
+int opd_source_fd(const struct opd_source *source)
+{
+	return opd_drain_fd(source->drain);
+}
+
+/* The kernel's LOST record comes only after the loss is over. The gap begins where the ring
+ * filled: after the chunk's last record, whose time is its last word. */
+static void note_gap(struct opd_source *source, const struct op_chunk *chunk)
+{
+	struct op_record gap = { .type = OP_RECORD_GAP };
+
+	memcpy(&gap.time, chunk->data + chunk->size - sizeof(gap.time), sizeof(gap.time));
+	gap.time++;
+	opd_findings_add(&source->findings, gap);
+	source->has_gap = true;
+}
+
+/* A scan that fails for lack of memory is tried again later. */
+static void scan_again(struct opd_source *source)
+{
+	uint64_t now = op_now();
+
+	if (source->has_gap && now - source->processes_scanned_at >= SCAN_INTERVAL) {
+		source->has_gap = opd_scan_processes(&source->findings, source->proc_fd, 0);
+		source->processes_scanned_at = op_now();
+	}
+	if (now - source->modules_scanned_at >= SCAN_INTERVAL) {
+		opd_scan_modules(&source->findings, source->proc_fd, &source->modules);
+		source->modules_scanned_at = now;
+	}
+}
+
+static uint64_t collect(struct opd_source *source, bool up_to_now)
+{
+	struct opd_batch batch = opd_drain_take(source->drain, up_to_now);
+
+	for (struct op_chunk *chunk = batch.chunks, *next; chunk; chunk = next) {
+		next = chunk->next;
+		if (chunk->was_full && opd_ring_is_side(&source->rings.all.items[chunk->stream]))
+			note_gap(source, chunk);
+		op_order_add(source->order, chunk);
+	}
+	scan_again(source);
+	return batch.complete_until > WRITE_DELAY ? batch.complete_until - WRITE_DELAY : 0;
+}
+
+uint64_t opd_source_collect(struct opd_source *source)
+{
+	return collect(source, false);
+}
+
+uint64_t opd_source_collect_all(struct opd_source *source, const struct op_sink *sink)
+{
+	struct timespec written = op_to_timespec(op_now() + WRITE_DELAY);
+
+	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &written, NULL) == EINTR)
+		continue;
+	for (size_t i = 0; i < source->rings.all.count; i++)
+		op_order_report_lost(source->order, i, opd_ring_lost(&source->rings.all.items[i]),
+				     sink);
+	return collect(source, true);
+}
+
+void opd_source_release(struct opd_source *source, uint64_t until, const struct op_sink *sink)
+{
+	for (uint64_t time; (time = opd_findings_next_time(&source->findings)) < until;) {
+		op_order_release(source->order, time, sink);
+		opd_findings_deliver_next(&source->findings, sink);
+	}
+	op_order_release(source->order, until, sink);
+}

@@ -1,0 +1,30 @@
+/* The live source: this machine's rings and /proc as one stream of records in time order. */
+#pragma once
+
+#include "daemon/opd_rings.h"
+
+struct opd_source;
+
+/** Open the events. They stay off, so this also tells whether the settings can work. */
+int opd_source_open(const struct op_settings *settings, struct opd_target target,
+		    struct opd_source **ret, struct op_error *error);
+
+/** Accepts NULL. */
+void opd_source_close(struct opd_source *source);
+
+const struct opd_rings *opd_source_rings(const struct opd_source *source);
+
+int opd_source_start(struct opd_source *source, struct op_error *error);
+void opd_source_stop(struct opd_source *source);
+
+/** Readable when there is something to collect. */
+int opd_source_fd(const struct opd_source *source);
+
+/** Take in what has been drained. Returns the time before which all records are in. */
+uint64_t opd_source_collect(struct opd_source *source);
+
+/** The same for all that has happened up to this call, with the losses passed to @sink. */
+uint64_t opd_source_collect_all(struct opd_source *source, const struct op_sink *sink);
+
+/** Deliver the collected records from before @until. */
+void opd_source_release(struct opd_source *source, uint64_t until, const struct op_sink *sink);

@@ -1,0 +1,36 @@
+AC_PREREQ([2.69])
+AC_INIT([Opsight], [0.1.0], [], [opsight])
+AC_CONFIG_SRCDIR([daemon/oprofiled.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AM_PROG_AR
+AC_PROG_RANLIB
+PKG_PROG_PKG_CONFIG
+
+m4_define([OP_MISSING], [AC_MSG_ERROR([$1 is missing; packages.txt lists what the build needs])])
+
+AC_CHECK_DECL([PERF_FORMAT_LOST], [], [OP_MISSING([<linux/perf_event.h> of Linux 6.0 or later])],
+	      [[#include <linux/perf_event.h>]])
+AC_CHECK_FUNC([pidfd_open], [], [OP_MISSING([glibc 2.36 or later])])
+PKG_CHECK_MODULES([BASE], [popt libzstd libxxhash], [], [OP_MISSING([popt, zstd or xxHash])])
+PKG_CHECK_MODULES([JSON], [json-c >= 0.15], [], [OP_MISSING([json-c])])
+PKG_CHECK_MODULES([ELF], [libelf], [], [OP_MISSING([libelf])])
+AC_CHECK_LIB([bfd], [bfd_fdopenr], [:], [OP_MISSING([libbfd])])
+AC_CHECK_LIB([iberty], [cplus_demangle], [:], [OP_MISSING([libiberty])])
+
+dnl Only the tests need these, and make check says so if they are absent.
+PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+AC_PATH_PROG([PYTHON], [python3], [python3])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make compiler warnings errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

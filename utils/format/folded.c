@@ -1,0 +1,174 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "libop/base/cleanup.h"
+#include "libop/base/text.h"
+#include "utils/format/format.h"
+
+/* Stacks that differ only in addresses read the same, so they are added up by name: a stack is a
+ * pooled piece of text on top of another stack. */
+struct stack {
+	const char *text;
+	uint64_t caller;
+};
+
+struct line_key {
+	const char *thread;
+	uint64_t stack;
+};
+
+struct line {
+	char *text;
+	uint64_t samples;
+	uint64_t weight;
+};
+
+struct folder {
+	const struct odb_samples *sum;
+	struct namer *namer;
+	struct op_pool pieces;
+	struct op_buffer scratch;
+	/* By frame, once it has been needed. */
+	const char **frame_texts;
+	/* By node: one more than its stack's number, once it has been needed. */
+	uint32_t *node_stacks;
+	OP_SET(struct stack) stacks;
+	/* Numbered alike. */
+	OP_SET(struct line_key) keys;
+	OP_ARRAY(struct line) lines;
+	OP_ARRAY(uint32_t) path;
+};
+
+static void folder_free(struct folder *folder)
+{
+	op_pool_free(&folder->pieces);
+	op_buffer_free(&folder->scratch);
+	free(folder->frame_texts);
+	free(folder->node_stacks);
+	op_set_free(&folder->stacks);
+	op_set_free(&folder->keys);
+	OP_FOR_EACH (line, &folder->lines)
+		free(line->text);
+	op_array_free(&folder->lines);
+	op_array_free(&folder->path);
+}
+
+static const char *piece(struct folder *folder, const char *name, const char *suffix)
+{
+	folder->scratch.size = 0;
+	op_text_add(&folder->scratch, name, OP_TEXT_FOLDED);
+	op_buffer_add(&folder->scratch, suffix, strlen(suffix));
+	return folder->scratch.failed
+		       ? NULL
+		       : op_pool_intern(&folder->pieces, op_buffer_text(&folder->scratch));
+}
+
+static const char *frame_text(struct folder *folder, uint32_t frame)
+{
+	const struct odb_image *image =
+		&folder->sum->images.items[folder->sum->frames.items[frame].image];
+	const struct frame_name *name = namer_frame(folder->namer, frame);
+
+	if (name && !folder->frame_texts[frame])
+		folder->frame_texts[frame] =
+			piece(folder, name->symbol, odb_image_is_kernel(image) ? "_[k]" : "");
+	return folder->frame_texts[frame];
+}
+
+static int find_stack(struct folder *folder, uint32_t node, uint32_t *ret)
+{
+	const struct odb_node *nodes = folder->sum->nodes.items;
+
+	for (; node != ODB_NONE && !folder->node_stacks[node]; node = nodes[node].caller)
+		if (!op_array_push(&folder->path, node))
+			return -ENOMEM;
+	*ret = node == ODB_NONE ? ODB_NONE : folder->node_stacks[node] - 1;
+	while (folder->path.count) {
+		node = folder->path.items[--folder->path.count];
+
+		struct stack stack = { frame_text(folder, nodes[node].frame), *ret };
+
+		if (!stack.text || op_set_intern(&folder->stacks, &stack, ret))
+			return -ENOMEM;
+		folder->node_stacks[node] = *ret + 1;
+	}
+	return 0;
+}
+
+static char *line_text(struct folder *folder, struct line_key key)
+{
+	const struct stack *stacks = folder->stacks.items;
+
+	for (uint64_t stack = key.stack; stack != ODB_NONE; stack = stacks[stack].caller)
+		if (!op_array_push(&folder->path, (uint32_t)stack))
+			return NULL;
+	folder->scratch.size = 0;
+	op_buffer_add(&folder->scratch, key.thread, strlen(key.thread));
+	while (folder->path.count) {
+		const char *text = stacks[folder->path.items[--folder->path.count]].text;
+
+		op_buffer_add(&folder->scratch, ";", 1);
+		op_buffer_add(&folder->scratch, text, strlen(text));
+	}
+	return folder->scratch.failed ? NULL : strdup(op_buffer_text(&folder->scratch));
+}
+
+static int add_count(struct folder *folder, const char *thread, const struct odb_count *count)
+{
+	uint32_t stack;
+	uint32_t number;
+
+	if (!thread || find_stack(folder, count->node, &stack))
+		return -ENOMEM;
+
+	struct line_key key = { thread, stack };
+
+	if (op_set_intern(&folder->keys, &key, &number))
+		return -ENOMEM;
+	if (number == folder->lines.count && !op_array_push(&folder->lines, (struct line){ 0 }))
+		return -ENOMEM;
+
+	struct line *line = &folder->lines.items[number];
+
+	if (!line->text)
+		line->text = line_text(folder, key);
+	line->samples += count->samples;
+	line->weight += count->weight;
+	return line->text ? 0 : -ENOMEM;
+}
+
+static int by_text(const void *a, const void *b)
+{
+	return strcmp(((const struct line *)a)->text, ((const struct line *)b)->text);
+}
+
+int format_folded(FILE *out, const struct profile *profile, struct namer *namer,
+		  const struct format_options *options)
+{
+	const struct odb_samples *sum = &profile->sum;
+	const odb_counts *counts = &sum->counters.items[0].counts[ODB_STACKS];
+	double least_weight =
+		options->report.threshold / 100 * (double)profile->events.items[0].weight;
+	const char *thread = NULL;
+	OP_AUTO(folder_free)
+	struct folder folder = {
+		.sum = sum,
+		.namer = namer,
+		.frame_texts = calloc(sum->frames.count + 1, sizeof(char *)),
+		.node_stacks = calloc(sum->nodes.count + 1, sizeof(uint32_t)),
+	};
+
+	if (!folder.frame_texts || !folder.node_stacks)
+		return -ENOMEM;
+	OP_FOR_EACH (count, counts) {
+		if (count == counts->items || count->context != count[-1].context)
+			thread = piece(&folder, sum->contexts.items[count->context].comm, "");
+		if (add_count(&folder, thread, count))
+			return -ENOMEM;
+	}
+	op_array_sort(&folder.lines, by_text);
+	OP_FOR_EACH (line, &folder.lines)
+		if ((double)line->weight >= least_weight)
+			fprintf(out, "%s %" PRIu64 "\n", line->text, line->samples);
+	return 0;
+}

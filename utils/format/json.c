@@ -1,0 +1,109 @@
+#include <inttypes.h>
+
+#include "libop/base/cleanup.h"
+#include "utils/format/format.h"
+#include "utils/format/json_writer.h"
+
+/* Raised only when a field changes its meaning or goes; new fields may come at any time. */
+enum { JSON_VERSION = 1 };
+
+static void put_cores(struct json_writer *writer, json_object *object,
+		      const struct profile *profile, uint32_t counter, uint64_t weight)
+{
+	uint64_t duration = profile->events.items[counter].duration;
+
+	if ((profile->sum.counters.items[counter].event.flags & ODB_EVENT_IS_TIME) && duration)
+		json_put_ratio(writer, object, "cores", (double)weight / (double)duration);
+}
+
+static void put_event(struct json_writer *writer, json_object *events,
+		      const struct profile *profile, uint32_t counter)
+{
+	const struct odb_event *event = &profile->sum.counters.items[counter].event;
+	const struct profile_event *totals = &profile->events.items[counter];
+	json_object *object = json_put(writer, events, NULL, json_object_new_object());
+
+	json_put_text(writer, object, "name", event->name);
+	json_put_count(writer, object, "samples", totals->samples);
+	json_put_count(writer, object, "weight", totals->weight);
+	json_put_text(writer, object, "unit",
+		      event->flags & ODB_EVENT_IS_TIME ? "nanoseconds" : "occurrences");
+	if (event->period)
+		json_put_count(writer, object, "period", event->period);
+	json_put_count(writer, object, "duration_ns", totals->duration);
+	put_cores(writer, object, profile, counter, totals->weight);
+}
+
+static void put_id(struct json_writer *writer, json_object *object, const char *key, uint32_t id)
+{
+	if (id != ODB_NONE)
+		json_put_count(writer, object, key, id);
+}
+
+/* One object for each column in which the row has samples. */
+static void put_row(struct json_writer *writer, json_object *rows, const struct report *report,
+		    const struct report_row *row)
+{
+	for (const struct report_cell *cell = row->cells; cell < row->cells + row->cell_count;
+	     cell++) {
+		const struct report_column *column = &report->columns.items[cell->column];
+		const struct profile *profile = report->profile;
+		uint64_t whole = profile->events.items[column->counter].weight;
+		json_object *object = json_put(writer, rows, NULL, json_object_new_object());
+		char address[24];
+
+		json_put_text(writer, object, "application", row->application);
+		json_put_text(writer, object, "image", row->image);
+		if (row->symbol) {
+			/* As text, since many parsers round numbers above 2^53. */
+			snprintf(address, sizeof(address), "0x%" PRIx64, row->address);
+			json_put_text(writer, object, "symbol", row->symbol);
+			json_put_text(writer, object, "address", address);
+		}
+		json_put_text(writer, object, "event",
+			      profile->sum.counters.items[column->counter].event.name);
+		json_put_count(writer, object, "event_index", column->counter);
+		put_id(writer, object, "tgid", column->tgid);
+		put_id(writer, object, "tid", column->tid);
+		put_id(writer, object, "cpu", column->cpu);
+		json_put_count(writer, object, "samples", cell->samples);
+		json_put_count(writer, object, "weight", cell->weight);
+		json_put_ratio(writer, object, "percent",
+			       whole ? 100.0 * (double)cell->weight / (double)whole : 0);
+		put_cores(writer, object, profile, column->counter, cell->weight);
+	}
+}
+
+int format_json(FILE *out, const struct profile *profile, struct namer *namer,
+		const struct format_options *options)
+{
+	OP_AUTO(report_free) struct report report = { 0 };
+	struct json_writer writer = { 0 };
+	struct odb_stats stats = { 0 };
+
+	if (report_build(&report, profile, namer, &options->report))
+		return -ENOMEM;
+
+	json_object *root = json_object_new_object();
+
+	json_put_count(&writer, root, "version", JSON_VERSION);
+
+	json_object *events = json_put(&writer, root, "events", json_object_new_array());
+
+	for (uint32_t counter = 0; counter < profile->sum.counters.count; counter++) {
+		put_event(&writer, events, profile, counter);
+		odb_stats_add(&stats, &profile->sum.counters.items[counter].stats);
+	}
+	json_put_stats(&writer, root, &stats);
+
+	json_object *rows = json_put(&writer, root, "rows", json_object_new_array());
+
+	/* Only the innermost rows, so that they add up to the totals. */
+	for (size_t i = 0; i < report.row_count; i++) {
+		if (report.view == REPORT_SYMBOLS)
+			put_row(&writer, rows, &report, &report.rows[i]);
+		for (size_t nested = 0; nested < report.rows[i].nested_count; nested++)
+			put_row(&writer, rows, &report, &report.rows[i].nested[nested]);
+	}
+	return json_print(&writer, root, out);
+}

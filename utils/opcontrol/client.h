@@ -1,0 +1,30 @@
+/* opcontrol's dealings with the daemon of one session directory, running or not. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "libop/control/settings.h"
+
+struct client {
+	const char *session_dir;
+	/* 0 if no daemon runs. */
+	pid_t daemon;
+	/* The running daemon's, or else those that the next one will start with. */
+	struct op_settings settings;
+};
+
+/** Find out whether a daemon runs, and fill in the settings. */
+int client_init(struct client *client, const char *session_dir, struct op_error *error);
+
+/** Ask the daemon for @action. @words and @reply may be NULL. Returns its result, or -errno. */
+int client_ask(const struct client *client, const char *action, const struct op_buffer *words,
+	       struct op_buffer *reply, struct op_error *error);
+
+/** Start a daemon with the client's settings. It prints its own errors: those return -ECHILD. */
+int client_launch(struct client *client, bool paused, struct op_error *error);
+
+/** Shut the daemon down and wait until it has gone. */
+int client_shut_down(struct client *client, struct op_error *error);
+
+/** Keep the settings for the daemons that opcontrol starts here later. */
+int client_remember_settings(const struct client *client, struct op_error *error);

@@ -1,0 +1,209 @@
+/* operf: records one command, one process, one cgroup or the whole system, without a daemon. */
+#include <inttypes.h>
+
+#include "daemon/opd_recording.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/parse.h"
+#include "libop/base/text.h"
+#include "libop/control/options.h"
+#include "utils/operf/workload.h"
+
+#define PROGRAM "operf"
+
+enum {
+	DEFAULT_FREQUENCY = 4000,
+	/* With fewer samples than this for each task started, the missed ones show. */
+	SAMPLES_PER_TASK = 20,
+};
+
+struct arguments {
+	const char *session_dir;
+	uint64_t pid;
+	bool is_system_wide;
+	bool appends;
+	bool has_callgraph;
+	unsigned separate;
+	struct op_buffer words;
+	struct op_settings settings;
+	const char **command;
+};
+
+static int take_option(void *context, int option, const char *argument, struct op_error *error)
+{
+	struct arguments *arguments = context;
+
+	if (option == 'd')
+		arguments->session_dir = argument;
+	if (option == 'p' &&
+	    (!op_parse_number(argument, INT_MAX, &arguments->pid) || !arguments->pid))
+		return op_fail(error, -EINVAL, "--pid: '%s' is not a process id", argument);
+	arguments->is_system_wide |= option == 's';
+	arguments->appends |= option == 'a';
+	arguments->has_callgraph |= option == 'g';
+	arguments->separate |= option == 't'   ? OP_SEPARATE_THREAD
+			       : option == 'c' ? OP_SEPARATE_CPU
+					       : 0;
+	op_settings_take(option, argument, &arguments->words);
+	return 0;
+}
+
+static int make_settings(struct arguments *arguments, struct op_error *error)
+{
+	struct op_settings *settings = &arguments->settings;
+
+	op_settings_init(settings);
+	settings->frequency = DEFAULT_FREQUENCY;
+	settings->depth = arguments->has_callgraph ? OP_MAX_DEPTH : 0;
+	settings->separate = OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
+
+	int err = op_settings_apply(settings, op_words_of(&arguments->words), error);
+
+	if (err)
+		return err;
+	settings->separate |= arguments->separate;
+	if (arguments->pid && (*arguments->command || arguments->is_system_wide))
+		return op_fail(error, -EINVAL,
+			       "--pid goes with neither a command nor --system-wide");
+	if (!arguments->pid && !*arguments->command && !arguments->is_system_wide &&
+	    !settings->cgroup[0])
+		return op_fail(
+			error, -EINVAL,
+			"give a command, --pid, --cgroup or --system-wide; see operf --help");
+	return 0;
+}
+
+/* A timer on a task starts from zero, so a task shorter than the period is never sampled. A timer
+ * on a CPU catches every task by its share, and we keep the ones that we want. */
+static struct opd_target choose_target(const struct arguments *arguments, pid_t child)
+{
+	bool is_wide = arguments->is_system_wide || arguments->settings.cgroup[0];
+
+	if (is_wide)
+		return (struct opd_target){ .pid = (uint32_t)arguments->pid };
+	return (struct opd_target){
+		.pid = child ? (uint32_t)child : (uint32_t)arguments->pid,
+		.is_command = child != 0,
+		.per_task = !op_may_watch_cpus(),
+	};
+}
+
+/* Returns whether any event had to give up the kernel. */
+static bool leave_out_kernel(struct op_settings *settings)
+{
+	bool any = false;
+
+	for (size_t i = 0; i < settings->event_count; i++) {
+		struct op_event *event = &settings->events[i];
+
+		if (event->in_kernel && event->in_user) {
+			event->in_kernel = false;
+			any = true;
+		}
+	}
+	return any;
+}
+
+static void print_summary(const struct opd_recording *recording, struct opd_target target,
+			  const char *session_dir, struct opd_log *log)
+{
+	struct opd_recorder_status status = opd_recording_status(recording);
+	uint64_t stored = status.stats.of[ODB_STORED];
+
+	if (target.per_task && status.forks * SAMPLES_PER_TASK > stored)
+		opd_log_warn(
+			log,
+			"%" PRIu64 " short-lived processes or threads may have less than their "
+			"share, since each has its own timer; run as root or with CAP_PERFMON, "
+			"or set the sysctl kernel.perf_event_paranoid to 0",
+			status.forks);
+	op_text_say(stderr, PROGRAM, "Profiling done: %" PRIu64 " samples in %s", stored,
+		    session_dir);
+}
+
+OP_DEFINE_CLEANUP(struct odb_store, odb_store_close)
+OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
+
+/* Returns the command's status, or -errno. */
+static int record(struct arguments *arguments, struct op_error *error)
+{
+	struct op_settings *settings = &arguments->settings;
+	struct opd_log log = { .program = PROGRAM,
+			       .terminal = stderr,
+			       .verbose = settings->verbose };
+	OP_AUTO(workload_free) struct workload workload = WORKLOAD_INIT;
+	OP_AUTO(odb_store_closep) struct odb_store *store = NULL;
+	OP_AUTO(opd_recording_destroyp) struct opd_recording *recording = NULL;
+	int err = workload_prepare(&workload, arguments->command, (pid_t)arguments->pid, error);
+
+	if (err)
+		return err;
+
+	struct opd_target target = choose_target(arguments, workload.child);
+	bool lacks_kernel =
+		target.per_task && !op_may_sample_kernel() && leave_out_kernel(settings);
+
+	err = opd_recording_start(settings, target, &log, &recording, error);
+	if (!err)
+		err = odb_store_open(arguments->session_dir, opd_log_warner(&log), &store, error);
+	if (!err)
+		err = workload_launch(&workload, *arguments->command, error);
+	/* Only a run that has really started pushes the one before it aside. */
+	if (!err && !arguments->appends)
+		err = odb_store_retire(store, error);
+	if (!err)
+		err = opd_recording_attach(recording, store, error);
+	if (err)
+		return err;
+	if (lacks_kernel)
+		opd_log_warn(&log,
+			     "time in the kernel is not sampled; that takes root, CAP_PERFMON "
+			     "or the sysctl kernel.perf_event_paranoid at 1");
+	if (!workload.child)
+		op_text_say(stderr, PROGRAM,
+			    "Profiler started; stop it with Ctrl-C or kill -INT %d", getpid());
+	while (workload_wait(&workload, opd_recording_fd(recording)))
+		opd_recording_work(recording);
+	err = opd_recording_finish(recording, error);
+	if (err)
+		return err;
+	print_summary(recording, target, arguments->session_dir, &log);
+	return workload_exit_status(&workload);
+}
+
+int main(int argc, char **argv)
+{
+	struct poptOption settings[OP_SETTINGS_OPTIONS];
+	const struct poptOption table[] = {
+		OP_VALUED("pid", 'p', 'p', "PID",
+			  "sample this process and the children that it starts"),
+		OP_FLAG("system-wide", 's', 's', "sample everything"),
+		OP_VALUED("session-dir", 'd', 'd', "DIR",
+			  "where the samples go (./" OP_LOCAL_SESSION_DIR ")"),
+		OP_FLAG("append", 'a', 'a', "add to the current session"),
+		OP_FLAG("callgraph", 'g', 'g', "record call stacks"),
+		OP_FLAG("separate-thread", 't', 't', "keep threads apart"),
+		OP_FLAG("separate-cpu", 'c', 'c', "keep CPUs apart"),
+		{ NULL, 'h', POPT_ARGFLAG_DOC_HIDDEN, NULL, OP_OPTION_HELP, NULL, NULL },
+		{ NULL, 'u', POPT_ARGFLAG_DOC_HIDDEN, NULL, OP_OPTION_USAGE, NULL, NULL },
+		OP_GROUP(settings, "Settings:"),
+		POPT_TABLEEND,
+	};
+	struct arguments arguments = { .session_dir = "./" OP_LOCAL_SESSION_DIR };
+	struct op_command command = { PROGRAM,	   "[OPTION...] [COMMAND [ARGUMENT...]]",
+				      table,	   OP_OPERANDS_ARE_COMMAND,
+				      take_option, &arguments };
+	OP_AUTO(op_options_free) struct op_options options = { 0 };
+	struct op_error error;
+
+	op_settings_options(settings, true);
+
+	int result = op_options_parse(&command, argc, argv, stdout, &options, &error);
+
+	arguments.command = options.operands;
+	if (!result && !options.answered)
+		result = make_settings(&arguments, &error);
+	op_buffer_free(&arguments.words);
+	if (!result && !options.answered)
+		result = record(&arguments, &error);
+	return op_exit_status(PROGRAM, result, &error);
+}

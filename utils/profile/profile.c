@@ -1,0 +1,222 @@
+#include "utils/profile/profile.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "libop/base/cleanup.h"
+
+void profile_free(struct profile *profile)
+{
+	odb_samples_free(&profile->sum);
+	op_array_free(&profile->events);
+	OP_FOR_EACH (fd, &profile->image_dirs)
+		close(*fd);
+	op_array_free(&profile->image_dirs);
+	op_array_free(&profile->events_seen);
+}
+
+uint32_t profile_application(const struct profile *profile, const struct odb_samples *samples,
+			     uint32_t context, uint32_t image)
+{
+	const struct odb_context *who = &samples->contexts.items[context];
+	unsigned separate = profile->query.merges_libraries ? 0 : who->separate;
+
+	return odb_image_is_filed_under_application(&samples->images.items[image], separate)
+		       ? who->application
+		       : image;
+}
+
+void profile_image_name(const struct odb_image *image, struct op_buffer *name)
+{
+	if (image->kind == ODB_IMAGE_ANON)
+		op_buffer_printf(name, "%s (tgid:%u range:0x%" PRIx64 "-0x%" PRIx64 ")",
+				 image->name, image->tgid, image->start,
+				 image->start + image->size - 1);
+	else
+		op_buffer_printf(name, "%s%s", image->kind == ODB_IMAGE_MODULE ? "/" : "",
+				 image->name);
+}
+
+/* Chooses among the counts of one reader's samples. */
+struct chooser {
+	const struct profile *profile;
+	const struct odb_samples *samples;
+	/* For each image, a bit for each tag whose patterns it matches. */
+	unsigned *matches;
+};
+
+static int match_images(struct chooser *chooser)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
+
+	for (size_t i = 0; i < chooser->samples->images.count; i++) {
+		name.size = 0;
+		profile_image_name(&chooser->samples->images.items[i], &name);
+		for (enum spec_tag tag = SPEC_IMAGE; tag <= SPEC_IMAGE_EXCLUDE; tag++)
+			if (spec_matches(chooser->profile->query.spec, tag, op_buffer_text(&name)))
+				chooser->matches[i] |= 1U << tag;
+	}
+	return name.failed ? -ENOMEM : 0;
+}
+
+static bool passes(const struct spec *spec, enum spec_tag tag, unsigned matches)
+{
+	return !spec_has(spec, tag) || (matches & 1U << tag);
+}
+
+static bool is_chosen(void *context, uint32_t sample_context, uint32_t image)
+{
+	const struct chooser *chooser = context;
+	const struct profile_query *query = &chooser->profile->query;
+	const struct spec *spec = query->spec;
+	const struct odb_context *who = &chooser->samples->contexts.items[sample_context];
+	/* A specification speaks of how samples were filed, before any merging. */
+	bool is_dependent = odb_image_is_filed_under_application(
+		&chooser->samples->images.items[image], who->separate);
+	uint32_t application = is_dependent ? who->application : image;
+	unsigned either = chooser->matches[application] | chooser->matches[image];
+
+	return spec_allows(spec, SPEC_CPU, who->cpu) && spec_allows(spec, SPEC_TID, who->tid) &&
+	       spec_allows(spec, SPEC_TGID, who->tgid) &&
+	       passes(spec, SPEC_IMAGE, chooser->matches[application]) &&
+	       passes(spec, SPEC_LIB_IMAGE, chooser->matches[image]) &&
+	       passes(spec, SPEC_ANY_IMAGE, either) && !(either & 1U << SPEC_IMAGE_EXCLUDE) &&
+	       (!query->excludes_dependent || application == image);
+}
+
+static bool is_same_event(const struct odb_event *a, const struct odb_event *b)
+{
+	return !strcmp(a->name, b->name) && a->unit_mask == b->unit_mask && a->flags == b->flags;
+}
+
+static bool is_event_chosen(const struct spec *spec, const struct odb_event *event)
+{
+	return (!spec_has(spec, SPEC_EVENT) || spec_names(spec, SPEC_EVENT, event->name)) &&
+	       spec_allows(spec, SPEC_COUNT, event->period) &&
+	       spec_allows(spec, SPEC_UNIT_MASK, event->unit_mask);
+}
+
+static int note_seen(struct profile *profile, const struct odb_counter *counter)
+{
+	const char *name = op_pool_intern(&profile->sum.names, counter->event.name);
+
+	profile->samples_seen += counter->counts[ODB_STACKS].count;
+	OP_FOR_EACH (seen, &profile->events_seen)
+		if (*seen == name)
+			return 0;
+	return name && op_array_push(&profile->events_seen, name) ? 0 : -ENOMEM;
+}
+
+/* Find or add the sum's counter for the @ordinal-th counter of @event. */
+static int counter_for(struct profile *profile, const struct odb_event *event, uint32_t ordinal,
+		       uint32_t *ret)
+{
+	for (*ret = 0; *ret < profile->events.count; ++*ret) {
+		struct odb_event *known = &profile->sum.counters.items[*ret].event;
+
+		if (!is_same_event(known, event) || profile->events.items[*ret].ordinal != ordinal)
+			continue;
+		if (known->period != event->period)
+			known->period = 0;
+		known->depth = MAX(known->depth, event->depth);
+		return 0;
+	}
+	return op_array_push(&profile->sum.counters, (struct odb_counter){ .event = *event }) &&
+			       op_array_push(&profile->events,
+					     (struct profile_event){ .ordinal = ordinal })
+		       ? 0
+		       : -ENOMEM;
+}
+
+static int choose_counters(struct profile *profile, const struct odb_samples *samples,
+			   uint32_t *targets)
+{
+	const struct odb_counter *counters = samples->counters.items;
+	const struct odb_info *info = &samples->info;
+
+	for (size_t i = 0; i < samples->counters.count; i++) {
+		uint32_t ordinal = 0;
+
+		targets[i] = ODB_NONE;
+		if (note_seen(profile, &counters[i]))
+			return -ENOMEM;
+		if (!is_event_chosen(profile->query.spec, &counters[i].event))
+			continue;
+		for (size_t earlier = 0; earlier < i; earlier++)
+			ordinal += targets[earlier] != ODB_NONE &&
+				   is_same_event(&counters[earlier].event, &counters[i].event);
+		if (counter_for(profile, &counters[i].event, ordinal, &targets[i]))
+			return -ENOMEM;
+		profile->events.items[targets[i]].duration +=
+			MAX(info->end, info->start) - info->start;
+	}
+	return 0;
+}
+
+int profile_add(struct profile *profile, const struct odb_samples *samples)
+{
+	OP_AUTO(op_freep) uint32_t *targets = calloc(samples->counters.count + 1, sizeof(*targets));
+	OP_AUTO(op_freep) unsigned *matches = calloc(samples->images.count + 1, sizeof(*matches));
+	struct chooser chooser = { profile, samples, matches };
+	struct odb_selection selection = { targets, is_chosen, &chooser,
+					   !profile->query.with_callers };
+
+	if (!targets || !matches || match_images(&chooser) ||
+	    choose_counters(profile, samples, targets))
+		return -ENOMEM;
+	profile->slices_seen++;
+	profile->sum.info = samples->info;
+	OP_FOR_EACH (context, &samples->contexts)
+		profile->separate_seen |= context->separate;
+	return odb_samples_merge(&profile->sum, samples, &selection);
+}
+
+static bool has_bare_pattern(const struct spec *spec)
+{
+	for (enum spec_tag tag = SPEC_IMAGE; tag < SPEC_IMAGE_EXCLUDE; tag++)
+		OP_FOR_EACH (value, &spec->values[tag])
+			if (!strchr("/*[", value->text[0]))
+				return true;
+	return false;
+}
+
+static int explain_empty(const struct profile *profile, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer events = { 0 };
+	const struct spec *spec = profile->query.spec;
+
+	OP_FOR_EACH (name, &profile->events_seen)
+		op_buffer_printf(&events, "%s%s", events.size ? ", " : "", *name);
+	if (!profile->samples_seen)
+		return op_fail(error, -ENODATA, "no samples were recorded");
+	if (!profile->events.count)
+		return op_fail(error, -ENODATA, "no such event was recorded; --event was set to %s",
+			       op_buffer_text(&events));
+	if (spec_has(spec, SPEC_CPU) && !(profile->separate_seen & OP_SEPARATE_CPU))
+		return op_fail(error, -ENODATA, "cpu: needs a recording with --separate=cpu");
+	if (spec_has(spec, SPEC_TID) && !(profile->separate_seen & OP_SEPARATE_THREAD))
+		return op_fail(error, -ENODATA, "tid: needs a recording with --separate=thread");
+	return op_fail(error, -ENODATA, "no samples match the specification%s",
+		       has_bare_pattern(spec)
+			       ? "; an image is matched by its whole path, as in '*/NAME'"
+			       : "");
+}
+
+int profile_finish(struct profile *profile, struct op_error *error)
+{
+	bool is_empty = true;
+
+	if (odb_samples_compact(&profile->sum))
+		return op_fail_memory(error);
+	for (size_t i = 0; i < profile->events.count; i++) {
+		const struct odb_counter *counter = &profile->sum.counters.items[i];
+
+		OP_FOR_EACH (count, &counter->counts[ODB_STACKS]) {
+			profile->events.items[i].samples += count->samples;
+			profile->events.items[i].weight += count->weight;
+		}
+		is_empty &= !counter->counts[ODB_STACKS].count && !counter->counts[ODB_ARCS].count;
+	}
+	return is_empty ? explain_empty(profile, error) : 0;
+}

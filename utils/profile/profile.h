@@ -1,0 +1,80 @@
+/* A profile: the sum of the samples that a specification chooses. Every report is made from one,
+ * whichever reader its samples came from. */
+#pragma once
+
+#include "libdb/odb_samples.h"
+#include "libop/base/buffer.h"
+#include "utils/profile/spec.h"
+
+struct profile_query {
+	const struct spec *spec;
+	/* Otherwise stacks are cut down to their innermost frame. */
+	bool with_callers;
+	/* File each image under itself, whatever --separate was. */
+	bool merges_libraries;
+	/* Only samples in the application's own image. */
+	bool excludes_dependent;
+};
+
+/** What is known of a counter beyond its samples. */
+struct profile_event {
+	/* Tells apart counters of the same event that ran together. */
+	uint32_t ordinal;
+	/* For how long it was recorded. */
+	uint64_t duration;
+	/* Of the chosen samples; set by profile_finish(). */
+	uint64_t samples;
+	uint64_t weight;
+};
+
+/** Set the query and zero the rest. */
+struct profile {
+	struct profile_query query;
+	/* An event whose rate changed over time is still one counter; weights keep the shares
+	 * right. */
+	struct odb_samples sum;
+	/* One per counter. */
+	OP_ARRAY(struct profile_event) events;
+	/* The images/ directories of the stores that it came from. */
+	OP_ARRAY(int) image_dirs;
+
+	/* What there was to choose from, to explain an empty result. */
+	size_t slices_seen;
+	uint64_t samples_seen;
+	unsigned separate_seen;
+	OP_ARRAY(const char *) events_seen;
+};
+
+void profile_free(struct profile *profile);
+
+/** Add the chosen part of what a reader found. Returns 0 or -ENOMEM. */
+int profile_add(struct profile *profile, const struct odb_samples *samples);
+
+/** Call after the last add. Fails, with the reason, if nothing was chosen. */
+int profile_finish(struct profile *profile, struct op_error *error);
+
+/** Add the specification's sessions from @session_dir, and finish. */
+int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,
+		 struct op_error *error);
+
+/** The image that a sample in @image is filed under: the context's application, or @image itself.
+ */
+uint32_t profile_application(const struct profile *profile, const struct odb_samples *samples,
+			     uint32_t context, uint32_t image);
+
+/** Append the name by which reports show an image, and specifications match it. */
+void profile_image_name(const struct odb_image *image, struct op_buffer *name);
+
+struct profile_arc {
+	/* Frames. */
+	uint32_t caller;
+	uint32_t callee;
+	uint64_t samples;
+	uint64_t weight;
+};
+
+typedef OP_ARRAY(struct profile_arc) profile_arcs;
+
+/** Fill the empty @arcs with a counter's calls, ordered by caller and callee: those within its
+ *  stacks, where recursion counts each time, and those that came without a stack. */
+int profile_find_arcs(const struct profile *profile, uint32_t counter, profile_arcs *arcs);

@@ -1,0 +1,51 @@
+#include "utils/profile/quality.h"
+
+#include <inttypes.h>
+
+/* Below these percentages of an event's samples, a fault does not change a report. */
+#define NOTABLE_LOSS 0.01
+#define NOTABLE_UNMAPPED 1.0
+#define NOTABLE_CUTS 5.0
+
+static double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void warn_about_counter(const struct odb_counter *counter, bool shows_stacks,
+			       struct op_warner warner)
+{
+	const uint64_t *of = counter->stats.of;
+	const char *event = counter->event.name;
+	uint64_t wanted = of[ODB_RECEIVED] - of[ODB_FILTERED];
+	double unmapped = percent(of[ODB_UNMAPPED_SAMPLES], of[ODB_STORED]);
+	double cut = percent(of[ODB_CUT_STACKS], of[ODB_STORED]);
+
+	for (enum odb_stat loss = ODB_FIRST_LOSS; loss < ODB_FIRST_NOTE; loss++)
+		if (percent(of[loss], wanted) > NOTABLE_LOSS)
+			op_warn(&warner, "%s: %" PRIu64 " samples (%.2f%%) were lost: %s", event,
+				of[loss], percent(of[loss], wanted), odb_loss_advice(loss));
+	if (of[ODB_THROTTLES])
+		op_warn(&warner, "%s: " ODB_THROTTLE_ADVICE, event);
+	if (of[ODB_SIDE_RECORDS_LOST])
+		op_warn(&warner,
+			"%" PRIu64 " records of processes and mappings were lost, so some samples "
+			"may be [unknown] or under the wrong application; raise --ring-size",
+			of[ODB_SIDE_RECORDS_LOST]);
+	else if (unmapped > NOTABLE_UNMAPPED)
+		op_warn(&warner,
+			"%s: %.1f%% of the recorded samples are [unknown]: their code was moved "
+			"with mremap, or its process was hidden from the recorder",
+			event, unmapped);
+	if (shows_stacks && cut > NOTABLE_CUTS)
+		op_warn(&warner,
+			"%s: %.1f%% of the recorded stacks are [truncated]: build with "
+			"-fno-omit-frame-pointer, or allow more than %u frames",
+			event, cut, counter->event.depth);
+}
+
+void profile_warn_about_quality(const struct profile *profile, struct op_warner warner)
+{
+	OP_FOR_EACH (counter, &profile->sum.counters)
+		warn_about_counter(counter, profile->query.with_callers, warner);
+}

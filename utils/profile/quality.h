@@ -1,0 +1,6 @@
+/* Tells a report's reader when the recording itself may mislead, and what would fix that. */
+#pragma once
+
+#include "utils/profile/profile.h"
+
+void profile_warn_about_quality(const struct profile *profile, struct op_warner warner);

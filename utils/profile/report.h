@@ -1,0 +1,83 @@
+/* A profile as a table: rows with nested rows, and a column for each event, thread or CPU that the
+ * samples are split by. Cells are sparse, as a system can have thousands of threads. */
+#pragma once
+
+#include "utils/profile/names.h"
+
+enum report_view {
+	/* Applications, each with its images. */
+	REPORT_SUMMARY,
+	REPORT_SYMBOLS,
+	/* Symbols, each with its addresses. */
+	REPORT_DETAILS,
+};
+
+struct report_options {
+	enum report_view view;
+	bool merges_cpus;
+	bool merges_threads;
+	bool merges_processes;
+	/* Nested rows get their share of the whole rather than of their parent. */
+	bool has_global_percent;
+	/* Rows whose share is below this percentage in every column are left out. */
+	double threshold;
+};
+
+struct report_column {
+	uint32_t counter;
+	/* ODB_NONE where they are merged or were not separated. */
+	uint32_t tgid;
+	uint32_t tid;
+	uint32_t cpu;
+};
+
+struct report_cell {
+	uint32_t row;
+	uint32_t column;
+	uint64_t samples;
+	uint64_t weight;
+	double percent;
+};
+
+struct report_row {
+	/* The strings are the namer's; those that the view does not have are NULL. */
+	const char *application;
+	const char *image;
+	const char *symbol;
+	uint64_t address;
+	/* By column; a column without samples has none. */
+	struct report_cell *cells;
+	size_t cell_count;
+	struct report_row *nested;
+	size_t nested_count;
+	/* A summary row with samples outside its own image. */
+	bool has_dependents;
+	/* For building the table. */
+	uint32_t number;
+	uint32_t parent;
+};
+
+/** All zeros is an empty report. */
+struct report {
+	const struct profile *profile;
+	enum report_view view;
+	OP_SET(struct report_column) columns;
+	/* The top-level rows, largest in the first column first. */
+	struct report_row *rows;
+	size_t row_count;
+	/* Whether these tell anything, judged before the threshold. */
+	bool has_several_applications;
+	bool has_dependent_images;
+
+	OP_ARRAY(struct report_row) all_rows;
+	OP_ARRAY(struct report_cell) all_cells;
+};
+
+/** Fill the empty @report, which the caller frees whatever the result. Returns 0 or -ENOMEM. */
+int report_build(struct report *report, const struct profile *profile, struct namer *namer,
+		 const struct report_options *options);
+
+void report_free(struct report *report);
+
+/** The row's cell in @column; all zeros if it has no samples there. */
+struct report_cell report_cell(const struct report_row *row, uint32_t column);

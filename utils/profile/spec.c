@@ -1,0 +1,122 @@
+#include "utils/profile/spec.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "libop/base/cleanup.h"
+#include "libop/base/parse.h"
+
+enum value_kind { NAME, PATTERN, EVENT, NUMBER };
+
+static const struct {
+	const char *prefix;
+	enum value_kind kind;
+} tags[SPEC_TAGS] = {
+	[SPEC_SESSION] = { "session:", NAME },
+	[SPEC_SESSION_EXCLUDE] = { "session-exclude:", NAME },
+	[SPEC_IMAGE] = { "image:", PATTERN },
+	[SPEC_LIB_IMAGE] = { "lib-image:", PATTERN },
+	[SPEC_ANY_IMAGE] = { "", PATTERN },
+	[SPEC_IMAGE_EXCLUDE] = { "image-exclude:", PATTERN },
+	[SPEC_EVENT] = { "event:", EVENT },
+	[SPEC_COUNT] = { "count:", NUMBER },
+	[SPEC_UNIT_MASK] = { "unit-mask:", NUMBER },
+	[SPEC_CPU] = { "cpu:", NUMBER },
+	[SPEC_TID] = { "tid:", NUMBER },
+	[SPEC_TGID] = { "tgid:", NUMBER },
+};
+
+static enum spec_tag tag_of(const char *word)
+{
+	for (enum spec_tag tag = 0; tag < SPEC_TAGS; tag++)
+		if (tag != SPEC_ANY_IMAGE &&
+		    !strncmp(word, tags[tag].prefix, strlen(tags[tag].prefix)))
+			return tag;
+	return SPEC_ANY_IMAGE;
+}
+
+static int add_value(struct spec *spec, enum spec_tag tag, const char *text, struct op_error *error)
+{
+	/* Images are recorded under their real paths. */
+	OP_AUTO(op_freep) char *real = tags[tag].kind == PATTERN ? realpath(text, NULL) : NULL;
+	struct spec_value value = { op_pool_intern(&spec->strings, real ? real : text), 0 };
+
+	if (!*text)
+		return op_fail(error, -EINVAL, "a value is missing after '%s'", tags[tag].prefix);
+	if (tags[tag].kind == NUMBER && !op_parse_number(text, UINT64_MAX, &value.number))
+		return op_fail(error, -EINVAL, "%s takes numbers or 'all', not '%s'",
+			       tags[tag].prefix, text);
+	return value.text && op_array_push(&spec->values[tag], value) ? 0 : op_fail_memory(error);
+}
+
+static int parse_word(const char *word, struct spec *spec, struct op_error *error)
+{
+	enum spec_tag tag = tag_of(word);
+
+	if (!strcmp(word, "{") || !strcmp(word, "}") || !strcmp(word, "{}"))
+		return op_fail(error, -EINVAL, "comparing profiles with { } is not supported");
+	if (tag == SPEC_ANY_IMAGE)
+		return add_value(spec, tag, word, error);
+
+	OP_AUTO(op_freep) char *copy = strdup(word + strlen(tags[tag].prefix));
+	char *list = copy;
+
+	if (!copy)
+		return op_fail_memory(error);
+	spec->values[tag].count = 0;
+	if (tags[tag].kind >= EVENT && !strcmp(list, "all"))
+		return 0;
+	for (const char *item; (item = op_next_item(&list));) {
+		int err = add_value(spec, tag, item, error);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+int spec_parse(const char *const *words, struct spec *spec, struct op_error *error)
+{
+	for (size_t i = 0; words[i]; i++) {
+		int err = parse_word(words[i], spec, error);
+
+		if (err)
+			return err;
+		for (size_t earlier = 0; earlier < i; earlier++)
+			if (!strcmp(words[earlier], words[i]))
+				return op_fail(error, -EINVAL, "'%s' is given twice", words[i]);
+	}
+	return 0;
+}
+
+void spec_free(struct spec *spec)
+{
+	for (enum spec_tag tag = 0; tag < SPEC_TAGS; tag++)
+		op_array_free(&spec->values[tag]);
+	op_pool_free(&spec->strings);
+}
+
+bool spec_names(const struct spec *spec, enum spec_tag tag, const char *name)
+{
+	OP_FOR_EACH (value, &spec->values[tag])
+		if (!strcmp(value->text, name))
+			return true;
+	return false;
+}
+
+bool spec_matches(const struct spec *spec, enum spec_tag tag, const char *path)
+{
+	OP_FOR_EACH (value, &spec->values[tag])
+		if (!fnmatch(value->text, path, 0))
+			return true;
+	/* A name such as [vdso] is no pattern for itself. */
+	return spec_names(spec, tag, path);
+}
+
+bool spec_allows(const struct spec *spec, enum spec_tag tag, uint64_t number)
+{
+	OP_FOR_EACH (value, &spec->values[tag])
+		if (value->number == number)
+			return true;
+	return !spec_has(spec, tag);
+}

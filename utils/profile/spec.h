@@ -1,0 +1,55 @@
+/* A profile specification: the words on a report tool's command line that choose its samples. */
+#pragma once
+
+#include <stdint.h>
+
+#include "libop/base/array.h"
+#include "libop/base/error.h"
+#include "libop/base/pool.h"
+
+enum spec_tag {
+	SPEC_SESSION,
+	SPEC_SESSION_EXCLUDE,
+	/* Patterns for the application, for the image that holds the code, and for either. */
+	SPEC_IMAGE,
+	SPEC_LIB_IMAGE,
+	SPEC_ANY_IMAGE,
+	SPEC_IMAGE_EXCLUDE,
+	SPEC_EVENT,
+	SPEC_COUNT,
+	SPEC_UNIT_MASK,
+	SPEC_CPU,
+	SPEC_TID,
+	SPEC_TGID,
+	SPEC_TAGS,
+};
+
+struct spec_value {
+	const char *text;
+	uint64_t number;
+};
+
+/** A tag without values lets everything through. All zeros is an empty specification. */
+struct spec {
+	OP_ARRAY(struct spec_value) values[SPEC_TAGS];
+	struct op_pool strings;
+};
+
+/** Parse @words, which end with NULL, into the empty @spec; free it whatever the result. */
+int spec_parse(const char *const *words, struct spec *spec, struct op_error *error);
+
+void spec_free(struct spec *spec);
+
+static inline bool spec_has(const struct spec *spec, enum spec_tag tag)
+{
+	return spec->values[tag].count > 0;
+}
+
+/** Whether one of the tag's values is @name. */
+bool spec_names(const struct spec *spec, enum spec_tag tag, const char *name);
+
+/** Whether one of the tag's patterns matches @path. */
+bool spec_matches(const struct spec *spec, enum spec_tag tag, const char *path);
+
+/** Whether the tag has no values, or has @number. */
+bool spec_allows(const struct spec *spec, enum spec_tag tag, uint64_t number);

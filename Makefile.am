@@ -25,6 +25,8 @@ libop_libop_a_SOURCES = \
 	libop/base/hash.h \
 	libop/base/map.c \
 	libop/base/map.h \
+	libop/base/memory.c \
+	libop/base/memory.h \
 	libop/base/parse.c \
 	libop/base/parse.h \
 	libop/base/pool.c \

@@ -3,60 +3,67 @@
 #include <string.h>
 
 #include "libdb/odb_model.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/memory.h"
 
-static uint64_t load(const struct odb_rows *rows, size_t row, const struct odb_column *column)
+static void gather(struct odb_rows rows, struct odb_column column, uint64_t *values)
 {
-	const char *field = (const char *)rows->first + row * rows->stride + column->offset;
-	uint64_t wide;
-	uint32_t narrow;
+	for (size_t row = 0; row < rows.count; row++) {
+		const char *field = (const char *)rows.first + row * rows.stride + column.offset;
+		uint32_t narrow;
 
-	if (column->width == sizeof(wide)) {
-		memcpy(&wide, field, sizeof(wide));
-		return wide;
+		if (column.width == sizeof(narrow)) {
+			memcpy(&narrow, field, sizeof(narrow));
+			values[row] = narrow;
+		} else {
+			memcpy(&values[row], field, sizeof(*values));
+		}
 	}
-	memcpy(&narrow, field, sizeof(narrow));
-	return narrow;
 }
 
-static uint64_t encode(const struct odb_rows *rows, size_t row, const struct odb_column *column)
+/* Returns the bits that are set in any value. */
+static uint64_t encode(uint64_t *values, size_t count, enum odb_coding coding)
 {
-	uint64_t value = load(rows, row, column);
+	uint64_t used_bits = 0;
+	uint64_t previous = 0;
 
-	if (column->coding == ODB_BACK)
-		return value == ODB_NONE ? 0 : row - value;
-	if (column->coding == ODB_DELTA) {
-		value -= row ? load(rows, row - 1, column) : 0;
-		return value << 1 ^ (0 - (value >> 63));
+	for (size_t row = 0; row < count; row++) {
+		uint64_t difference = values[row] - previous;
+
+		previous = values[row];
+		if (coding == ODB_DELTA)
+			values[row] = difference << 1 ^ (0 - (difference >> 63));
+		else if (coding == ODB_BACK)
+			values[row] = values[row] == ODB_NONE ? 0 : row - values[row];
+		used_bits |= values[row];
 	}
-	return value;
+	return used_bits;
 }
 
-static void write_column(struct op_buffer *out, struct odb_rows rows, struct odb_column column)
+static void write_planes(struct op_buffer *out, const uint64_t *values, size_t count,
+			 uint64_t used_bits)
 {
-	uint64_t used_bits = 1;
-
-	for (size_t row = 0; row < rows.count; row++)
-		used_bits |= encode(&rows, row, &column);
-
-	uint8_t planes = (uint8_t)(8 - __builtin_clzll(used_bits) / 8);
+	uint8_t planes = (uint8_t)(8 - __builtin_clzll(used_bits | 1) / 8);
 
 	op_buffer_add(out, &planes, sizeof(planes));
+	for (size_t plane = 0; plane < planes; plane++) {
+		uint8_t *bytes = op_buffer_extend(out, count);
 
-	uint8_t *bytes = op_buffer_extend(out, planes * rows.count);
-
-	for (size_t row = 0; bytes && row < rows.count; row++) {
-		uint64_t value = encode(&rows, row, &column);
-
-		for (size_t plane = 0; plane < planes; plane++, value >>= 8)
-			bytes[plane * rows.count + row] = (uint8_t)value;
+		for (size_t row = 0; bytes && row < count; row++)
+			bytes[row] = (uint8_t)(values[row] >> 8 * plane);
 	}
 }
 
 void odb_columns_write(struct op_buffer *out, struct odb_rows rows,
 		       const struct odb_column *columns)
 {
-	for (; columns->width; columns++)
-		write_column(out, rows, *columns);
+	OP_AUTO(op_freep) uint64_t *values = op_table_alloc(rows.count + 1, sizeof(*values));
+
+	out->failed |= !values;
+	for (; values && columns->width; columns++) {
+		gather(rows, *columns, values);
+		write_planes(out, values, rows.count, encode(values, rows.count, columns->coding));
+	}
 }
 
 static bool read_column(struct op_cursor *in, struct odb_rows rows, struct odb_column column)

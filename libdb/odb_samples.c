@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "libop/base/cleanup.h"
+#include "libop/base/memory.h"
 
 void odb_samples_free(struct odb_samples *samples)
 {
@@ -16,6 +17,7 @@ void odb_samples_free(struct odb_samples *samples)
 	op_set_free(&samples->frames);
 	op_set_free(&samples->nodes);
 	op_pool_free(&samples->names);
+	op_array_free(&samples->lone_nodes);
 	*samples = (struct odb_samples){ 0 };
 }
 
@@ -35,9 +37,24 @@ int odb_samples_node(struct odb_samples *samples, uint32_t caller, struct odb_fr
 		     uint32_t *ret)
 {
 	struct odb_node node = { .caller = caller };
-	int err = op_set_intern(&samples->frames, &frame, &node.frame);
 
-	return err ? err : op_set_intern(&samples->nodes, &node, ret);
+	if (op_set_intern(&samples->frames, &frame, &node.frame))
+		return -ENOMEM;
+	if (caller != ODB_NONE)
+		return op_set_intern(&samples->nodes, &node, ret);
+	while (samples->lone_nodes.count <= node.frame)
+		if (!op_array_push(&samples->lone_nodes, ODB_NONE))
+			return -ENOMEM;
+
+	uint32_t *lone = &samples->lone_nodes.items[node.frame];
+
+	if (*lone == ODB_NONE) {
+		if (!op_array_push(&samples->nodes, node))
+			return -ENOMEM;
+		*lone = (uint32_t)samples->nodes.count - 1;
+	}
+	*ret = *lone;
+	return 0;
 }
 
 /* One stable counting pass; both parts of the key are small, dense numbers. */
@@ -61,7 +78,8 @@ int odb_counts_compact(const struct odb_samples *samples, odb_counts *counts)
 	if (counts->count < 2)
 		return 0;
 
-	OP_AUTO(op_freep) struct odb_count *scratch = calloc(counts->count, sizeof(*scratch));
+	OP_AUTO(op_freep)
+	struct odb_count *scratch = op_table_alloc(counts->count, sizeof(*scratch));
 	odb_counts by_node = { .items = scratch, .count = counts->count };
 
 	if (!scratch || sort_pass(counts, scratch, samples->nodes.count, false) ||

@@ -32,6 +32,8 @@ struct odb_samples {
 	OP_SET(struct odb_frame) frames;
 	OP_SET(struct odb_node) nodes;
 	struct op_pool names;
+	/* By frame: the node that is that frame alone, or ODB_NONE. Saves flat samples a lookup. */
+	OP_ARRAY(uint32_t) lone_nodes;
 };
 
 void odb_samples_free(struct odb_samples *samples);
@@ -42,6 +44,12 @@ int odb_samples_context(struct odb_samples *samples, const struct odb_context *c
 			uint32_t *ret);
 int odb_samples_node(struct odb_samples *samples, uint32_t caller, struct odb_frame frame,
 		     uint32_t *ret);
+
+/** A hint that odb_samples_node() will soon be asked for @frame. */
+static inline void odb_samples_expect(const struct odb_samples *samples, struct odb_frame frame)
+{
+	op_set_prefetch(&samples->frames.index, &frame, sizeof(frame));
+}
 
 static inline const struct odb_frame *odb_samples_leaf(const struct odb_samples *samples,
 						       uint32_t node)

@@ -9,19 +9,37 @@
 #include "libdb/odb_live.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
+#include "libop/base/memory.h"
 
 /* An index slot has a position in its low bits and part of the key's hash above them. */
 #define POSITION_MASK ((uint32_t)ODB_LARGEST_TABLE / ODB_UNIT - 1)
+
+enum {
+	COUNT_UNITS = sizeof(struct odb_live_count) / ODB_UNIT,
+	/* A sample needs an index slot and then a record, and in a large table both miss the cache.
+	 * Samples are therefore counted in batches, whose misses overlap. */
+	BATCH = 64,
+};
+
+struct queued_sample {
+	struct odb_live_node key;
+	uint64_t hash;
+	uint64_t weight;
+};
 
 struct odb_table {
 	struct odb_live_header *header;
 	/* In units. */
 	uint32_t size;
 	uint32_t used;
+	/* Nothing is accepted beyond this, which keeps room for a whole batch. */
+	uint32_t limit;
 	/* Finds nodes and counts. Readers walk the log, so this stays out of the file. It has a
 	 * slot per unit, and is full at three quarters. */
 	uint32_t *index;
-	uint32_t free_slots;
+	uint32_t index_load;
+	uint32_t queued;
+	struct queued_sample queue[BATCH];
 };
 
 uint64_t odb_live_checksum(const struct odb_live_header *header)
@@ -66,8 +84,8 @@ int odb_table_create(int dir_fd, const char *name, const struct odb_table_spec *
 		return -ENOMEM;
 	table->size = (uint32_t)(spec->size / ODB_UNIT);
 	table->used = ODB_FIRST_RECORD;
-	table->free_slots = table->size / 4 * 3;
-	table->index = calloc(table->size, sizeof(*table->index));
+	table->limit = table->size - BATCH * COUNT_UNITS;
+	table->index = op_table_alloc(table->size, sizeof(*table->index));
 	if (!table->index)
 		return -ENOMEM;
 	snprintf(scratch, sizeof(scratch), OP_SCRATCH_PREFIX "%s", name);
@@ -90,16 +108,6 @@ int odb_table_create(int dir_fd, const char *name, const struct odb_table_spec *
 	return 0;
 }
 
-void odb_table_close(struct odb_table *table)
-{
-	if (!table)
-		return;
-	if (table->header)
-		munmap(table->header, (size_t)table->size * ODB_UNIT);
-	free(table->index);
-	free(table);
-}
-
 static void *record_at(const struct odb_table *table, uint32_t position)
 {
 	return (char *)table->header + (size_t)position * ODB_UNIT;
@@ -110,10 +118,15 @@ static uint32_t units_for(size_t bytes)
 	return (uint32_t)((bytes + ODB_UNIT - 1) / ODB_UNIT);
 }
 
+static bool has_room(const struct odb_table *table, uint32_t units)
+{
+	return table->used + units <= table->limit && table->index_load < table->size / 4 * 3;
+}
+
 /* Where the next record goes, already zeroed; NULL if @units more do not fit. */
 static void *room_for(const struct odb_table *table, uint32_t units)
 {
-	return units <= table->size - table->used ? record_at(table, table->used) : NULL;
+	return has_room(table, units) ? record_at(table, table->used) : NULL;
 }
 
 static uint32_t publish(struct odb_table *table, uint32_t units)
@@ -167,55 +180,100 @@ uint32_t odb_table_add_place(struct odb_table *table, const struct odb_context *
 	return publish(table, units);
 }
 
-/* The position of the record that starts with @key, which is added if need be; 0 if it is full. */
-static inline uint32_t find_or_add(struct odb_table *table, struct odb_live_node key,
-				   uint32_t units)
+static uint64_t hash_of(struct odb_live_node key)
 {
-	uint64_t hash = op_hash_mix((uint64_t)key.caller << 32 | key.head, key.offset);
-	uint32_t tag = (uint32_t)(hash >> 32) & ~POSITION_MASK;
-	uint32_t at = (uint32_t)hash & (table->size - 1);
+	return op_hash_mix((uint64_t)key.caller << 32 | key.head, key.offset);
+}
 
-	for (uint32_t slot; (slot = table->index[at]); at = (at + 1) & (table->size - 1))
-		if ((slot & ~POSITION_MASK) == tag &&
-		    !memcmp(record_at(table, slot & POSITION_MASK), &key, sizeof(key)))
-			return slot & POSITION_MASK;
+static uint32_t tag_of(uint64_t hash)
+{
+	return (uint32_t)(hash >> 32) & ~POSITION_MASK;
+}
 
-	struct odb_live_node *record = room_for(table, units);
+static uint32_t *home_of(const struct odb_table *table, uint64_t hash)
+{
+	return &table->index[hash & (table->size - 1)];
+}
 
-	if (!record || !table->free_slots)
-		return 0;
-	*record = key;
-	table->index[at] = tag | table->used;
-	table->free_slots--;
-	return publish(table, units);
+/* The slot of the record that starts with @key, or the empty one where it belongs. */
+static inline uint32_t *find_slot(const struct odb_table *table, const struct odb_live_node *key,
+				  uint64_t hash)
+{
+	for (uint64_t at = hash;; at++) {
+		uint32_t *slot = home_of(table, at);
+
+		if (!*slot || ((*slot & ~POSITION_MASK) == tag_of(hash) &&
+			       !memcmp(record_at(table, *slot & POSITION_MASK), key, sizeof(*key))))
+			return slot;
+	}
+}
+
+/* Index and publish the record that has been written at the end of the log. */
+static void enter(struct odb_table *table, uint32_t *slot, uint64_t hash, uint32_t units)
+{
+	*slot = tag_of(hash) | publish(table, units);
+	table->index_load++;
 }
 
 uint32_t odb_table_add_node(struct odb_table *table, uint32_t caller, uint32_t image,
 			    uint64_t offset)
 {
 	struct odb_live_node key = { odb_live_head(ODB_LIVE_NODE, image), caller, offset };
+	uint64_t hash = hash_of(key);
+	uint32_t *slot = find_slot(table, &key, hash);
 
-	return find_or_add(table, key, units_for(sizeof(key)));
+	if (!*slot) {
+		struct odb_live_node *record = room_for(table, 1);
+
+		if (!record)
+			return 0;
+		*record = key;
+		enter(table, slot, hash, 1);
+	}
+	return *slot & POSITION_MASK;
+}
+
+static void count_queued(struct odb_table *table)
+{
+	const struct queued_sample *end = table->queue + table->queued;
+
+	for (const struct queued_sample *sample = table->queue; sample < end; sample++)
+		__builtin_prefetch(record_at(table, *home_of(table, sample->hash) & POSITION_MASK));
+	for (const struct queued_sample *sample = table->queue; sample < end; sample++) {
+		uint32_t *slot = find_slot(table, &sample->key, sample->hash);
+		struct odb_live_count *count =
+			record_at(table, *slot ? *slot & POSITION_MASK : table->used);
+
+		if (*slot) {
+			__atomic_store_n(&count->weight, count->weight + sample->weight,
+					 __ATOMIC_RELAXED);
+			__atomic_store_n(&count->samples, count->samples + 1, __ATOMIC_RELEASE);
+		} else {
+			*count = (struct odb_live_count){ sample->key, 1, sample->weight };
+			enter(table, slot, sample->hash, COUNT_UNITS);
+		}
+	}
+	table->queued = 0;
 }
 
 bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t caller, uint64_t offset,
 			  uint64_t weight)
 {
 	struct odb_live_node key = { odb_live_head(ODB_LIVE_COUNT, place), caller, offset };
-	uint32_t position = find_or_add(table, key, units_for(sizeof(struct odb_live_count)));
+	uint64_t hash = hash_of(key);
 
-	if (!position)
+	if (!has_room(table, 0))
 		return false;
-
-	struct odb_live_count *count = record_at(table, position);
-
-	__atomic_store_n(&count->weight, count->weight + weight, __ATOMIC_RELAXED);
-	__atomic_store_n(&count->samples, count->samples + 1, __ATOMIC_RELEASE);
+	__builtin_prefetch(home_of(table, hash));
+	table->queue[table->queued++] = (struct queued_sample){ key, hash, weight };
+	if (table->queued == BATCH)
+		count_queued(table);
 	return true;
 }
 
 void odb_table_sync(struct odb_table *table, uint64_t end, const struct odb_stats *stats)
 {
+	count_queued(table);
 	for (size_t i = 0; i < ODB_STAT_COUNT; i++)
 		__atomic_store_n(&table->header->stats.of[i], stats->of[i], __ATOMIC_RELAXED);
 	__atomic_store_n(&table->header->end, end, __ATOMIC_RELEASE);
@@ -224,4 +282,16 @@ void odb_table_sync(struct odb_table *table, uint64_t end, const struct odb_stat
 size_t odb_table_bytes_used(const struct odb_table *table)
 {
 	return (size_t)table->used * ODB_UNIT;
+}
+
+void odb_table_close(struct odb_table *table)
+{
+	if (!table)
+		return;
+	if (table->header) {
+		count_queued(table);
+		munmap(table->header, (size_t)table->size * ODB_UNIT);
+	}
+	free(table->index);
+	free(table);
 }

@@ -42,7 +42,8 @@ uint32_t odb_table_add_place(struct odb_table *table, const struct odb_context *
 uint32_t odb_table_add_node(struct odb_table *table, uint32_t caller, uint32_t image,
 			    uint64_t offset);
 
-/** Count a sample at @offset in the place's image, called from @caller, which may be 0. */
+/** Count a sample at @offset in the place's image, called from @caller, which may be 0.
+ *  Readers see it by the next sync at the latest. */
 bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t caller, uint64_t offset,
 			  uint64_t weight);
 

@@ -7,12 +7,22 @@
 #include "libdb/odb_table.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
+#include "libop/base/memory.h"
 #include "libop/base/text.h"
 
 struct place {
 	uint32_t context;
 	uint32_t image;
 };
+
+/* A count whose node is still to be looked up. Doing that in batches overlaps the cache misses. */
+struct queued_count {
+	struct odb_count count;
+	uint32_t caller;
+	struct odb_frame frame;
+};
+
+enum { BATCH = 64 };
 
 struct reader {
 	struct odb_samples *samples;
@@ -25,6 +35,8 @@ struct reader {
 	/* For the position of each record so far: its type, and as the value its number here. */
 	uint32_t *meanings;
 	OP_ARRAY(struct place) places;
+	struct queued_count queue[BATCH];
+	size_t queued;
 };
 
 static void reader_free(struct reader *reader)
@@ -52,53 +64,62 @@ static int remember(struct reader *reader, enum odb_live_type type, uint32_t num
 	return 0;
 }
 
-static int read_frame(struct reader *reader, const struct odb_live_node *record, uint32_t image,
-		      uint32_t *ret)
+static bool resolve_caller(const struct reader *reader, uint32_t *caller)
 {
-	uint32_t caller = record->caller;
-
-	if (!caller)
-		caller = ODB_NONE;
-	else if (!resolve(reader, ODB_LIVE_NODE, &caller))
-		return -EBADMSG;
-	return odb_samples_node(reader->samples, caller,
-				(struct odb_frame){ .offset = record->offset, .image = image },
-				ret);
+	if (*caller)
+		return resolve(reader, ODB_LIVE_NODE, caller);
+	*caller = ODB_NONE;
+	return true;
 }
 
 static int read_node(struct reader *reader, const struct odb_live_node *record)
 {
-	uint32_t image = odb_live_value(record->head);
+	struct odb_frame frame = { .offset = record->offset,
+				   .image = odb_live_value(record->head) };
+	uint32_t caller = record->caller;
 	uint32_t node;
 
-	if (!resolve(reader, ODB_LIVE_IMAGE, &image))
+	if (!resolve(reader, ODB_LIVE_IMAGE, &frame.image) || !resolve_caller(reader, &caller))
 		return -EBADMSG;
 
-	int err = read_frame(reader, record, image, &node);
+	int err = odb_samples_node(reader->samples, caller, frame, &node);
 
 	return err ? err : remember(reader, ODB_LIVE_NODE, node);
 }
 
+static int add_queued(struct reader *reader)
+{
+	for (size_t i = 0; i < reader->queued; i++) {
+		struct queued_count *next = &reader->queue[i];
+
+		if (odb_samples_node(reader->samples, next->caller, next->frame,
+				     &next->count.node) ||
+		    !op_array_push(&reader->counter->counts[ODB_STACKS], next->count))
+			return -ENOMEM;
+		reader->counter->stats.of[ODB_STORED] += next->count.samples;
+	}
+	reader->queued = 0;
+	return 0;
+}
+
 static int read_count(struct reader *reader, const struct odb_live_count *record)
 {
+	struct queued_count *next = &reader->queue[reader->queued];
 	uint32_t place = odb_live_value(record->key.head);
 
-	if (!resolve(reader, ODB_LIVE_PLACE, &place) || place >= reader->places.count)
+	next->caller = record->key.caller;
+	if (!resolve(reader, ODB_LIVE_PLACE, &place) || place >= reader->places.count ||
+	    !resolve_caller(reader, &next->caller))
 		return -EBADMSG;
-
-	struct odb_count count = { .context = reader->places.items[place].context };
-
-	count.samples = __atomic_load_n(&record->samples, __ATOMIC_ACQUIRE);
-	count.weight = __atomic_load_n(&record->weight, __ATOMIC_RELAXED);
-	if (!count.samples)
-		return 0;
-
-	int err = read_frame(reader, &record->key, reader->places.items[place].image, &count.node);
-
-	if (err)
-		return err;
-	reader->counter->stats.of[ODB_STORED] += count.samples;
-	return op_array_push(&reader->counter->counts[ODB_STACKS], count) ? 0 : -ENOMEM;
+	next->count.context = reader->places.items[place].context;
+	next->count.samples = __atomic_load_n(&record->samples, __ATOMIC_ACQUIRE);
+	next->count.weight = __atomic_load_n(&record->weight, __ATOMIC_RELAXED);
+	next->frame = (struct odb_frame){ .offset = record->key.offset,
+					  .image = reader->places.items[place].image };
+	odb_samples_expect(reader->samples, next->frame);
+	/* After a power loss, the second half of a record may be on a page that was not written. */
+	reader->queued += next->count.samples > 0;
+	return reader->queued == BATCH ? add_queued(reader) : 0;
 }
 
 static int read_image(struct reader *reader, const struct odb_live_image *record, size_t size)
@@ -233,19 +254,20 @@ int odb_table_read(int dir_fd, const char *name, struct odb_samples *samples,
 
 	reader.position = ODB_FIRST_RECORD;
 	reader.end = (uint32_t)MIN(used, reader.file_size / ODB_UNIT);
-	reader.meanings = calloc(reader.end + 1, sizeof(*reader.meanings));
-	if (!reader.meanings)
+	reader.meanings = op_table_alloc(reader.end + 1, sizeof(*reader.meanings));
+	if (!reader.meanings ||
+	    !op_array_reserve(&reader.counter->counts[ODB_STACKS], reader.end / 2))
 		return op_fail_memory(error);
 	while (!err && reader.position < reader.end)
 		err = read_record(&reader);
+	if (err == -ENOMEM || add_queued(&reader))
+		return op_fail_memory(error);
 
 	/* The header's own totals lag behind the counts. */
 	struct odb_stats *stats = &reader.counter->stats;
 
 	stats->of[ODB_RECEIVED] =
 		stats->of[ODB_STORED] + stats->of[ODB_FILTERED] + odb_stats_lost(stats);
-	if (err == -ENOMEM)
-		return op_fail_memory(error);
 	if (used > reader.end)
 		return op_fail(error, -EBADMSG, "it is cut short");
 	if (err || used < ODB_FIRST_RECORD)

@@ -1,5 +1,7 @@
 #include "libop/base/set.h"
 
+#include "libop/base/memory.h"
+
 void op_set_forget_index(struct op_set_index *index)
 {
 	free(index->slots);
@@ -23,7 +25,7 @@ static int grow(struct op_set_index *index, size_t count)
 		return -ENOMEM;
 	while (count >= grown.capacity / 2)
 		grown.capacity *= 2;
-	grown.slots = calloc(grown.capacity, sizeof(*grown.slots));
+	grown.slots = op_table_alloc(grown.capacity, sizeof(*grown.slots));
 	if (!grown.slots)
 		return -ENOMEM;
 	for (size_t i = 0; i < index->capacity; i++)

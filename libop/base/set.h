@@ -57,6 +57,12 @@ static inline uint32_t op_set_hash(const void *value, size_t size)
 	return (uint32_t)hash;
 }
 
+static inline void op_set_prefetch(const struct op_set_index *index, const void *value, size_t size)
+{
+	if (index->slots)
+		__builtin_prefetch(&index->slots[op_set_hash(value, size) & (index->capacity - 1)]);
+}
+
 /* Inlined so that the size is a constant. */
 __attribute__((always_inline)) static inline int op_set_find_or_add(struct op_set_index *index,
 								    void *items, size_t *count,

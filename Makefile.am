@@ -182,7 +182,7 @@ include tests/system/local.mk
 include tests/bench/local.mk
 
 # One after the other, since the system tests measure shares of the CPU.
-check-local: all $(check_PROGRAMS)
+check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
 	$(MAKE) $(AM_MAKEFLAGS) check-unit
 	$(MAKE) $(AM_MAKEFLAGS) check-system
 

@@ -35,7 +35,7 @@ static inline size_t opd_maps_search(const opd_maps *maps, uint64_t address)
 
 	/* Written so that it compiles without a branch on the data. */
 	for (size_t count = maps->count; count; count /= 2)
-		low += maps->items[low + count / 2].end <= address ? (count + 1) / 2 : 0;
+		low += (size_t)(maps->items[low + count / 2].end <= address) * ((count + 1) / 2);
 	return low;
 }
 

@@ -6,12 +6,16 @@
 #include "daemon/opd_maps.h"
 #include "libop/perf/record.h"
 
+enum { OPD_SFILE_GUESSES = 4 };
+
 struct opd_thread {
 	struct opd_proc *proc;
 	/* Equal for threads of one process, program and name, and never used for others. */
 	uint64_t context;
 	uint32_t tid;
 	bool has_exited;
+	/* For the sampler: the sfiles that it used last, which may be others' by now. */
+	struct opd_sfile *sfile_guesses[OPD_SFILE_GUESSES];
 	char comm[ODB_COMM_SIZE];
 	/* When it was last known to live; once it has exited, when that was. */
 	uint64_t seen_at;

@@ -10,7 +10,7 @@
 #include "libop/base/clock.h"
 
 enum {
-	DEFAULT_SFILES = 32768,
+	DEFAULT_SFILES = 65536,
 	/* Images are swept with each slice, and sooner when this many have come. */
 	IMAGES_PER_SWEEP = 4096,
 };

@@ -9,6 +9,8 @@
 /* Tasks that we know nothing about are told apart by pid, outside opd_thread.context's range. */
 #define UNKNOWN_TASK (UINT64_C(1) << 63)
 
+enum { PREFETCHED_MAPPINGS = 32 };
+
 static void forget_range(struct opd_range_memo *range)
 {
 	if (range->sfile)
@@ -16,10 +18,15 @@ static void forget_range(struct opd_range_memo *range)
 	*range = (struct opd_range_memo){ 0 };
 }
 
+static void forget_ranges(struct opd_cpu_memo *memo)
+{
+	for (size_t i = 0; i <= OPD_USER_RANGES; i++)
+		forget_range(&memo->ranges[i]);
+}
+
 static void forget_memo(struct opd_cpu_memo *memo)
 {
-	forget_range(&memo->ranges[0]);
-	forget_range(&memo->ranges[1]);
+	forget_ranges(memo);
 	memo->is_valid = false;
 }
 
@@ -36,29 +43,48 @@ void opd_sampler_forget_all(struct opd_sampler *sampler)
 		forget_memo(&sampler->memos[i]);
 }
 
-static struct opd_cpu_memo *memo_for(struct opd_sampler *sampler, const struct op_sample *sample)
-{
-	size_t number = sample->cpu % OPD_CPU_MEMOS;
-	struct opd_cpu_memo *memo = &sampler->memos[number];
-
-	if (memo->is_valid && memo->tid == sample->tid && memo->pid == sample->pid &&
-	    memo->cpu == sample->cpu)
-		return memo;
-	forget_memo(memo);
-	memo->pid = sample->pid;
-	memo->tid = sample->tid;
-	memo->cpu = sample->cpu;
-	memo->is_valid = true;
-	memo->thread = opd_procs_thread(sampler->procs, sample->pid, sample->tid);
-	sampler->memos_used = MAX(sampler->memos_used, number + 1);
-	return memo;
-}
-
 static struct opd_image *application_of(const struct opd_sampler *sampler,
 					const struct opd_thread *thread)
 {
 	return thread && thread->proc->application ? thread->proc->application
 						   : sampler->images->unknown;
+}
+
+static struct opd_sfile_key key_for(const struct opd_sampler *sampler,
+				    const struct opd_cpu_memo *memo, struct opd_image *image)
+{
+	return (struct opd_sfile_key){
+		.context = memo->thread ? memo->thread->context : UNKNOWN_TASK | memo->pid,
+		.image = image,
+		.tid = sampler->separate & OP_SEPARATE_THREAD ? memo->tid : ODB_NONE,
+		.cpu = sampler->separate & OP_SEPARATE_CPU ? memo->cpu : ODB_NONE,
+	};
+}
+
+static void switch_task(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
+			const struct op_sample *sample)
+{
+	struct opd_thread *thread = opd_procs_thread(sampler->procs, sample->pid, sample->tid);
+
+	forget_memo(memo);
+	memo->pid = sample->pid;
+	memo->tid = sample->tid;
+	memo->cpu = sample->cpu;
+	memo->is_valid = true;
+	memo->is_filtered = sampler->procs->is_following && (!thread || thread->proc->is_starting);
+	memo->thread = thread;
+	sampler->memos_used = MAX(sampler->memos_used, (size_t)(memo - sampler->memos) + 1);
+	/* Among thousands of tasks, what this one needs has left the cache since its last turn. */
+	for (size_t i = 0; thread && i < OPD_SFILE_GUESSES; i++)
+		__builtin_prefetch(thread->sfile_guesses[i]);
+	for (size_t i = 0; thread && i < MIN(thread->proc->maps.count, PREFETCHED_MAPPINGS); i += 2)
+		__builtin_prefetch(&thread->proc->maps.items[i]);
+}
+
+static bool is_memo_of(const struct opd_cpu_memo *memo, const struct op_sample *sample)
+{
+	return memo->tid == sample->tid && memo->cpu == sample->cpu && memo->is_valid &&
+	       memo->pid == sample->pid;
 }
 
 static const struct opd_mapping *mapping_at(const struct opd_sampler *sampler,
@@ -80,21 +106,33 @@ static bool is_ignored(const struct opd_sampler *sampler, const struct opd_threa
 	       !application_of(sampler, thread)->is_listed;
 }
 
+/* The kernel and the program have a guess each; the libraries share the other two. */
+static struct opd_sfile **guess_for(const struct opd_sampler *sampler, struct opd_thread *thread,
+				    const struct opd_image *image)
+{
+	if (image == sampler->kernel->core)
+		return &thread->sfile_guesses[0];
+	if (image == thread->proc->application)
+		return &thread->sfile_guesses[1];
+	return &thread->sfile_guesses[2 + op_hash_mix(0, (uintptr_t)image) % 2];
+}
+
 static struct opd_sfile *sfile_for(struct opd_sampler *sampler, const struct opd_cpu_memo *memo,
 				   struct opd_image *image)
 {
-	struct opd_sfile_key key = {
-		.context = memo->thread ? memo->thread->context : UNKNOWN_TASK | memo->pid,
-		.image = image,
-		.tid = sampler->separate & OP_SEPARATE_THREAD ? memo->tid : ODB_NONE,
-		.cpu = sampler->separate & OP_SEPARATE_CPU ? memo->cpu : ODB_NONE,
-	};
+	struct opd_sfile_key key = key_for(sampler, memo, image);
+	struct opd_sfile **guess = memo->thread ? guess_for(sampler, memo->thread, image) : NULL;
 	struct opd_sfile *sfile;
 	bool is_new;
 
+	if (guess && opd_sfiles_confirm(sampler->sfiles, *guess, &key))
+		return *guess;
 	/* Only a cache smaller than the memos can be all pinned. */
 	while (!(sfile = opd_sfiles_get(sampler->sfiles, &key, &is_new)))
-		opd_sampler_forget_all(sampler);
+		for (size_t i = 0; i < sampler->memos_used; i++)
+			forget_ranges(&sampler->memos[i]);
+	if (guess)
+		*guess = sfile;
 	if (is_new) {
 		sfile->is_ignored = is_ignored(sampler, memo->thread, image);
 		OPD_TRACE(sampler->log, OP_VERBOSE_SFILE, "sfile: new for %s in %s, pid %d%s",
@@ -104,33 +142,58 @@ static struct opd_sfile *sfile_for(struct opd_sampler *sampler, const struct opd
 	return sfile;
 }
 
-/* The range that holds the sample's address. An unknown address gets one that is not reused. */
+/* An unknown address gets a range that matches nothing. */
 static const struct opd_range_memo *
-range_for(struct opd_sampler *sampler, struct opd_cpu_memo *memo, const struct op_sample *sample)
+fill_range(struct opd_sampler *sampler, struct opd_cpu_memo *memo, unsigned mode, uint64_t address)
 {
-	unsigned mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	bool in_kernel = mode == PERF_RECORD_MISC_KERNEL;
 	/* A guest's or a hypervisor's addresses mean nothing in our maps. */
-	bool is_ours = in_kernel || mode == PERF_RECORD_MISC_USER;
-	struct opd_range_memo *range = &memo->ranges[in_kernel];
-
-	if (sample->ip - range->start < range->size && is_ours)
-		return range;
-	forget_range(range);
-
 	const struct opd_mapping *mapping =
-		is_ours ? mapping_at(sampler, memo->thread, in_kernel, sample->ip) : NULL;
-	struct opd_sfile *sfile =
-		sfile_for(sampler, memo, mapping ? mapping->image : sampler->images->unknown);
+		in_kernel || mode == PERF_RECORD_MISC_USER
+			? mapping_at(sampler, memo->thread, in_kernel, address)
+			: NULL;
+	struct opd_range_memo *range =
+		&memo->ranges[in_kernel ? OPD_USER_RANGES : memo->next_range];
 
-	sfile->pins++;
-	range->sfile = sfile;
+	if (!in_kernel)
+		memo->next_range = (uint8_t)((memo->next_range + 1) % OPD_USER_RANGES);
+	forget_range(range);
+	range->sfile =
+		sfile_for(sampler, memo, mapping ? mapping->image : sampler->images->unknown);
+	range->sfile->pins++;
 	if (mapping) {
 		range->start = mapping->start;
 		range->size = mapping->end - mapping->start;
 		range->bias = mapping->offset - mapping->start;
 	}
 	return range;
+}
+
+static bool covers(const struct opd_range_memo *range, uint64_t address)
+{
+	return address - range->start < range->size;
+}
+
+static unsigned mode_of(const struct op_sample *sample)
+{
+	return sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+}
+
+/* The memo's range that holds the sample's address, or NULL. */
+static inline const struct opd_range_memo *known_range(const struct opd_cpu_memo *memo,
+						       const struct op_sample *sample)
+{
+	unsigned mode = mode_of(sample);
+	size_t number = 0;
+
+	/* Which range it is cannot be predicted, so it is found without a branch. At most one of
+	 * the user ranges covers an address. */
+	for (size_t i = 1; i < OPD_USER_RANGES; i++)
+		number += i * covers(&memo->ranges[i], sample->ip);
+	number += (size_t)(mode == PERF_RECORD_MISC_KERNEL) * (OPD_USER_RANGES - number);
+	if (UNLIKELY(mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER))
+		return NULL;
+	return covers(&memo->ranges[number], sample->ip) ? &memo->ranges[number] : NULL;
 }
 
 /* Resolve the call chain into sampler->callers. Returns how many there are. */
@@ -228,8 +291,8 @@ struct located {
 };
 
 /* Returns false, having counted nothing, if there is no table or no room in it. */
-static inline bool store(struct opd_sampler *sampler, const struct op_sample *sample,
-			 const struct located *located)
+static bool store(struct opd_sampler *sampler, const struct op_sample *sample,
+		  const struct located *located)
 {
 	struct odb_table *table = sampler->slices->counters[sample->counter].table;
 	uint32_t *place = &located->sfile->places[sample->counter];
@@ -282,17 +345,20 @@ static void trace(struct opd_sampler *sampler, const struct op_sample *sample,
 }
 
 /* Returns what became of the sample. */
-static enum odb_stat process(struct opd_sampler *sampler, const struct op_sample *sample,
-			     struct located *located)
+static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
+			     const struct op_sample *sample, struct located *located)
 {
-	struct opd_cpu_memo *memo = memo_for(sampler, sample);
 	struct opd_counter *counter = &sampler->slices->counters[sample->counter];
 
-	if (sampler->procs->is_following && (!memo->thread || memo->thread->proc->is_starting))
+	if (!is_memo_of(memo, sample))
+		switch_task(sampler, memo, sample);
+	if (memo->is_filtered)
 		return ODB_FILTERED;
 
-	const struct opd_range_memo *range = range_for(sampler, memo, sample);
+	const struct opd_range_memo *range = known_range(memo, sample);
 
+	if (!range)
+		range = fill_range(sampler, memo, mode_of(sample), sample->ip);
 	*located = (struct located){ memo, range->sfile, sample->ip + range->bias, 0 };
 	if (range->sfile->is_ignored)
 		return ODB_FILTERED;
@@ -310,17 +376,41 @@ static enum odb_stat process(struct opd_sampler *sampler, const struct op_sample
 	return ODB_STORED;
 }
 
+__attribute__((noinline)) static enum odb_stat
+add_any(struct opd_sampler *sampler, struct opd_cpu_memo *memo, const struct op_sample *sample)
+{
+	struct located located = { 0 };
+	enum odb_stat outcome = process(sampler, memo, sample, &located);
+
+	if (UNLIKELY(sampler->log->verbose))
+		trace(sampler, sample, &located, outcome);
+	return outcome;
+}
+
+/* The usual case: a flat sample in a mapping that this CPU's task was just sampled in. */
+static bool add_familiar(const struct opd_cpu_memo *memo, struct odb_table *table,
+			 const struct op_sample *sample)
+{
+	const struct opd_range_memo *range =
+		is_memo_of(memo, sample) ? known_range(memo, sample) : NULL;
+	uint32_t place = range ? range->sfile->places[sample->counter] : 0;
+
+	return place &&
+	       odb_table_add_sample(table, place, 0, sample->ip + range->bias, sample->period);
+}
+
 void opd_sampler_add(void *context, const struct op_sample *sample)
 {
 	struct opd_sampler *sampler = context;
-	struct odb_stats *stats = &sampler->slices->counters[sample->counter].stats;
-	struct located located = { 0 };
-	enum odb_stat outcome = process(sampler, sample, &located);
+	struct opd_cpu_memo *memo = &sampler->memos[sample->cpu % OPD_CPU_MEMOS];
+	struct opd_counter *counter = &sampler->slices->counters[sample->counter];
+	enum odb_stat outcome = ODB_STORED;
 
-	stats->of[ODB_RECEIVED]++;
-	stats->of[outcome]++;
+	if (sample->callchain.count || sampler->log->verbose ||
+	    !add_familiar(memo, counter->table, sample))
+		outcome = add_any(sampler, memo, sample);
+	counter->stats.of[ODB_RECEIVED]++;
+	counter->stats.of[outcome]++;
 	if (UNLIKELY(sample->time < sampler->now))
-		stats->of[ODB_LATE_RECORDS]++;
-	if (UNLIKELY(sampler->log->verbose))
-		trace(sampler, sample, &located, outcome);
+		counter->stats.of[ODB_LATE_RECORDS]++;
 }

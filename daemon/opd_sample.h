@@ -7,7 +7,10 @@
 #include "daemon/opd_sfile.h"
 #include "daemon/opd_slices.h"
 
-enum { OPD_CPU_MEMOS = 256 };
+enum {
+	OPD_CPU_MEMOS = 256,
+	OPD_USER_RANGES = 3,
+};
 
 /** A mapping that was just sampled, and its sfile, pinned. */
 struct opd_range_memo {
@@ -25,10 +28,13 @@ struct opd_cpu_memo {
 	uint32_t tid;
 	uint32_t cpu;
 	bool is_valid;
+	/* Not a descendant of the followed process. */
+	bool is_filtered;
+	uint8_t next_range;
 	/* NULL if the task is unknown. */
-	const struct opd_thread *thread;
-	/* In user code and in the kernel. */
-	struct opd_range_memo ranges[2];
+	struct opd_thread *thread;
+	/* The user ranges are replaced in turn; the last one is the kernel's. */
+	struct opd_range_memo ranges[OPD_USER_RANGES + 1];
 };
 
 struct opd_frame {

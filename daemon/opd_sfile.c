@@ -30,7 +30,8 @@ int opd_sfiles_create(size_t capacity, size_t counter_count, struct opd_log *log
 
 	if (!sfiles)
 		return -ENOMEM;
-	while (buckets < capacity)
+	/* Every step along a chain is a cache miss. */
+	while (buckets < 2 * capacity)
 		buckets *= 2;
 	sfiles->entry_size =
 		roundup(offsetof(struct opd_sfile, places) + counter_count * sizeof(uint32_t),
@@ -79,6 +80,7 @@ static void drop(struct opd_sfiles *sfiles, struct opd_sfile *sfile, const char 
 		link = &(*link)->next_in_bucket;
 	*link = sfile->next_in_bucket;
 	TAILQ_REMOVE(&sfiles->by_age, sfile, by_age);
+	sfile->key.image = NULL;
 	sfile->next_in_bucket = sfiles->spare;
 	sfiles->spare = sfile;
 	sfiles->count--;
@@ -128,6 +130,16 @@ struct opd_sfile *opd_sfiles_get(struct opd_sfiles *sfiles, const struct opd_sfi
 	}
 	TAILQ_INSERT_TAIL(&sfiles->by_age, sfile, by_age);
 	return sfile;
+}
+
+bool opd_sfiles_confirm(struct opd_sfiles *sfiles, struct opd_sfile *guess,
+			const struct opd_sfile_key *key)
+{
+	if (!guess || memcmp(&guess->key, key, sizeof(*key)) != 0)
+		return false;
+	TAILQ_REMOVE(&sfiles->by_age, guess, by_age);
+	TAILQ_INSERT_TAIL(&sfiles->by_age, guess, by_age);
+	return true;
 }
 
 void opd_sfiles_forget_places(struct opd_sfiles *sfiles)

@@ -37,6 +37,11 @@ void opd_sfiles_destroy(struct opd_sfiles *sfiles);
 struct opd_sfile *opd_sfiles_get(struct opd_sfiles *sfiles, const struct opd_sfile_key *key,
 				 bool *is_new);
 
+/** Spare the lookup: whether @guess, which is NULL or any earlier result however old, is the sfile
+ *  of @key. If so, that counts as a use. */
+bool opd_sfiles_confirm(struct opd_sfiles *sfiles, struct opd_sfile *guess,
+			const struct opd_sfile_key *key);
+
 /** The live tables have been closed: each sfile takes a new place when it is next used. */
 void opd_sfiles_forget_places(struct opd_sfiles *sfiles);
 

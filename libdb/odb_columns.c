@@ -57,7 +57,7 @@ static void write_planes(struct op_buffer *out, const uint64_t *values, size_t c
 void odb_columns_write(struct op_buffer *out, struct odb_rows rows,
 		       const struct odb_column *columns)
 {
-	OP_AUTO(op_freep) uint64_t *values = op_table_alloc(rows.count + 1, sizeof(*values));
+	OP_AUTO(op_freep) uint64_t *values = op_scratch_alloc(rows.count + 1, sizeof(*values));
 
 	out->failed |= !values;
 	for (; values && columns->width; columns++) {

@@ -57,6 +57,23 @@ int odb_samples_node(struct odb_samples *samples, uint32_t caller, struct odb_fr
 	return 0;
 }
 
+void odb_samples_expect(const struct odb_samples *samples, const struct odb_frame *frames,
+			size_t count)
+{
+	const struct op_set_index *index = &samples->frames.index;
+
+	for (size_t i = 0; index->slots && i < count; i++)
+		__builtin_prefetch(op_set_home(index, &frames[i], sizeof(*frames)));
+	for (size_t i = 0; index->slots && i < count; i++) {
+		uint32_t number = op_set_home(index, &frames[i], sizeof(*frames))->number_plus_one;
+
+		number -= number > 0;
+		__builtin_prefetch(&samples->frames.items[number]);
+		if (number < samples->lone_nodes.count)
+			__builtin_prefetch(&samples->lone_nodes.items[number]);
+	}
+}
+
 /* One stable counting pass; both parts of the key are small, dense numbers. */
 static int sort_pass(const odb_counts *from, struct odb_count *to, size_t keys, bool by_context)
 {
@@ -79,7 +96,7 @@ int odb_counts_compact(const struct odb_samples *samples, odb_counts *counts)
 		return 0;
 
 	OP_AUTO(op_freep)
-	struct odb_count *scratch = op_table_alloc(counts->count, sizeof(*scratch));
+	struct odb_count *scratch = op_scratch_alloc(counts->count, sizeof(*scratch));
 	odb_counts by_node = { .items = scratch, .count = counts->count };
 
 	if (!scratch || sort_pass(counts, scratch, samples->nodes.count, false) ||

@@ -45,11 +45,9 @@ int odb_samples_context(struct odb_samples *samples, const struct odb_context *c
 int odb_samples_node(struct odb_samples *samples, uint32_t caller, struct odb_frame frame,
 		     uint32_t *ret);
 
-/** A hint that odb_samples_node() will soon be asked for @frame. */
-static inline void odb_samples_expect(const struct odb_samples *samples, struct odb_frame frame)
-{
-	op_set_prefetch(&samples->frames.index, &frame, sizeof(frame));
-}
+/** A hint that odb_samples_node() is about to be asked for these frames. */
+void odb_samples_expect(const struct odb_samples *samples, const struct odb_frame *frames,
+			size_t count);
 
 static inline const struct odb_frame *odb_samples_leaf(const struct odb_samples *samples,
 						       uint32_t node)

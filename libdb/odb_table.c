@@ -18,7 +18,7 @@ enum {
 	COUNT_UNITS = sizeof(struct odb_live_count) / ODB_UNIT,
 	/* A sample needs an index slot and then a record, and in a large table both miss the cache.
 	 * Samples are therefore counted in batches, whose misses overlap. */
-	BATCH = 64,
+	BATCH = 128,
 };
 
 struct queued_sample {
@@ -233,10 +233,14 @@ uint32_t odb_table_add_node(struct odb_table *table, uint32_t caller, uint32_t i
 	return *slot & POSITION_MASK;
 }
 
-static void count_queued(struct odb_table *table)
+__attribute__((noinline)) static void count_queued(struct odb_table *table)
 {
 	const struct queued_sample *end = table->queue + table->queued;
 
+	for (struct queued_sample *sample = table->queue; sample < end; sample++) {
+		sample->hash = hash_of(sample->key);
+		__builtin_prefetch(home_of(table, sample->hash));
+	}
 	for (const struct queued_sample *sample = table->queue; sample < end; sample++)
 		__builtin_prefetch(record_at(table, *home_of(table, sample->hash) & POSITION_MASK));
 	for (const struct queued_sample *sample = table->queue; sample < end; sample++) {
@@ -259,13 +263,14 @@ static void count_queued(struct odb_table *table)
 bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t caller, uint64_t offset,
 			  uint64_t weight)
 {
-	struct odb_live_node key = { odb_live_head(ODB_LIVE_COUNT, place), caller, offset };
-	uint64_t hash = hash_of(key);
+	struct queued_sample *sample = &table->queue[table->queued];
 
 	if (!has_room(table, 0))
 		return false;
-	__builtin_prefetch(home_of(table, hash));
-	table->queue[table->queued++] = (struct queued_sample){ key, hash, weight };
+	sample->key =
+		(struct odb_live_node){ odb_live_head(ODB_LIVE_COUNT, place), caller, offset };
+	sample->weight = weight;
+	table->queued++;
 	if (table->queued == BATCH)
 		count_queued(table);
 	return true;

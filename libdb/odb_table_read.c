@@ -19,10 +19,9 @@ struct place {
 struct queued_count {
 	struct odb_count count;
 	uint32_t caller;
-	struct odb_frame frame;
 };
 
-enum { BATCH = 64 };
+enum { BATCH = 128 };
 
 struct reader {
 	struct odb_samples *samples;
@@ -36,6 +35,7 @@ struct reader {
 	uint32_t *meanings;
 	OP_ARRAY(struct place) places;
 	struct queued_count queue[BATCH];
+	struct odb_frame queued_frames[BATCH];
 	size_t queued;
 };
 
@@ -89,10 +89,11 @@ static int read_node(struct reader *reader, const struct odb_live_node *record)
 
 static int add_queued(struct reader *reader)
 {
+	odb_samples_expect(reader->samples, reader->queued_frames, reader->queued);
 	for (size_t i = 0; i < reader->queued; i++) {
 		struct queued_count *next = &reader->queue[i];
 
-		if (odb_samples_node(reader->samples, next->caller, next->frame,
+		if (odb_samples_node(reader->samples, next->caller, reader->queued_frames[i],
 				     &next->count.node) ||
 		    !op_array_push(&reader->counter->counts[ODB_STACKS], next->count))
 			return -ENOMEM;
@@ -114,9 +115,9 @@ static int read_count(struct reader *reader, const struct odb_live_count *record
 	next->count.context = reader->places.items[place].context;
 	next->count.samples = __atomic_load_n(&record->samples, __ATOMIC_ACQUIRE);
 	next->count.weight = __atomic_load_n(&record->weight, __ATOMIC_RELAXED);
-	next->frame = (struct odb_frame){ .offset = record->key.offset,
-					  .image = reader->places.items[place].image };
-	odb_samples_expect(reader->samples, next->frame);
+	reader->queued_frames[reader->queued] =
+		(struct odb_frame){ .offset = record->key.offset,
+				    .image = reader->places.items[place].image };
 	/* After a power loss, the second half of a record may be on a page that was not written. */
 	reader->queued += next->count.samples > 0;
 	return reader->queued == BATCH ? add_queued(reader) : 0;

@@ -21,3 +21,8 @@ void *op_table_alloc(size_t count, size_t item_size)
 {
 	return op_prefer_huge_pages(calloc(count, item_size), count * item_size);
 }
+
+void *op_scratch_alloc(size_t count, size_t item_size)
+{
+	return op_prefer_huge_pages(reallocarray(NULL, count, item_size), count * item_size);
+}

@@ -7,5 +7,6 @@
 /** Ask for huge pages behind a block from malloc(), if it is large. Returns @block. */
 void *op_prefer_huge_pages(void *block, size_t size);
 
-/** calloc() for a table that may be large. */
+/* For a table that may be large: zeroed, or for the caller to fill. */
 void *op_table_alloc(size_t count, size_t item_size);
+void *op_scratch_alloc(size_t count, size_t item_size);

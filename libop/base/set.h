@@ -57,10 +57,11 @@ static inline uint32_t op_set_hash(const void *value, size_t size)
 	return (uint32_t)hash;
 }
 
-static inline void op_set_prefetch(const struct op_set_index *index, const void *value, size_t size)
+/** Where the search for @value starts. The index must have slots. */
+static inline const struct op_set_slot *op_set_home(const struct op_set_index *index,
+						    const void *value, size_t size)
 {
-	if (index->slots)
-		__builtin_prefetch(&index->slots[op_set_hash(value, size) & (index->capacity - 1)]);
+	return &index->slots[op_set_hash(value, size) & (index->capacity - 1)];
 }
 
 /* Inlined so that the size is a constant. */

@@ -7,5 +7,5 @@ tests_bench_replay_SOURCES = tests/bench/replay.c tests/bench/stream.c tests/ben
 tests_bench_replay_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
 tests_bench_replay_LDADD = daemon/librecorder.a $(STORE_LIBS) $(BASE_LIBS) -lm
 
-bench: all tests/bench/replay
+bench: $(bin_PROGRAMS) tests/bench/replay
 	$(PYTHON) -B $(srcdir)/tests/bench/run.py $(abs_top_builddir)

@@ -1,5 +1,6 @@
 /* Replays the made-up stream through the recorder into a session directory, and through a loop that
- * only decodes it. Prints what each cost as JSON. Usage: replay DIRECTORY SECONDS [scattered] */
+ * only decodes it. Prints what each cost as JSON. Usage: replay DIRECTORY SECONDS SITES MEAN_TURN
+ */
 #include <err.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -93,17 +94,21 @@ int main(int argc, char **argv)
 	struct rusage usage;
 	uint64_t samples = 0;
 	uint64_t length;
+	uint64_t sites;
+	uint64_t turn;
 	uint64_t clock = 0;
 
-	if (argc < 3 || !op_parse_duration(argv[2], &length))
-		errx(EXIT_FAILURE, "usage: replay DIRECTORY SECONDS [scattered]");
+	if (argc != 5 || !op_parse_duration(argv[2], &length) ||
+	    !op_parse_number(argv[3], UINT16_MAX, &sites) ||
+	    !op_parse_number(argv[4], UINT16_MAX, &turn) || !turn)
+		errx(EXIT_FAILURE, "usage: replay DIRECTORY SECONDS SITES MEAN_TURN");
 	for (uint32_t i = 0; i < STREAM_RINGS; i++)
 		rings[i] = stream_ring(i);
 	if (op_order_create(rings, STREAM_RINGS, &order))
 		errx(EXIT_FAILURE, "out of memory");
 
 	struct opd_recorder *recorder = create_recorder(argv[1], &log);
-	struct stream *stream = stream_create(argc > 3);
+	struct stream *stream = stream_create((uint32_t)sites, (uint32_t)turn);
 
 	for (uint64_t batch = 0; batch < length / STREAM_BATCH; batch++) {
 		uint64_t until;

@@ -14,17 +14,15 @@ enum {
 	PROGRAMS = 200,
 	LIBRARIES = 100,
 	MAPPINGS = 16,
-	SITES_PER_IMAGE = 2048,
 	IMAGE_SIZE = 2 << 20,
 	EXECS_PER_BATCH = 25,
-	LONGEST_TURN = 60,
 	ZIPF_STEPS = 1 << 16,
 };
 
 #define KERNEL_TEXT UINT64_C(0xffffffff81000000)
 
 struct stream {
-	bool scattered;
+	uint32_t mean_turn;
 	uint64_t draws;
 	uint64_t now;
 	uint32_t last_pid;
@@ -117,20 +115,20 @@ static void start_process(struct stream *stream, uint32_t process, uint32_t cpu,
 	}
 }
 
-struct stream *stream_create(bool scattered)
+struct stream *stream_create(uint32_t sites, uint32_t mean_turn)
 {
 	struct stream *stream = calloc(1, sizeof(*stream));
 
 	if (!stream)
 		errx(EXIT_FAILURE, "out of memory");
-	stream->scattered = scattered;
+	stream->mean_turn = mean_turn;
 	stream->now = OP_SECOND;
 	stream->last_pid = 1;
 	for (size_t i = 0; i < ZIPF_STEPS; i++) {
 		double share = (double)i / ZIPF_STEPS;
 
 		stream->zipf_process[i] = (uint16_t)(pow(PROCESSES + 1, share) - 1);
-		stream->zipf_site[i] = (uint16_t)(pow(SITES_PER_IMAGE + 1, share) - 1);
+		stream->zipf_site[i] = (uint16_t)(pow(sites + 1, share) - 1);
 	}
 	for (uint32_t process = 0; process < PROCESSES; process++)
 		start_process(stream, process, process % STREAM_CPUS, 1 + process * 32, 1);
@@ -142,15 +140,15 @@ static void add_sample(struct stream *stream, uint32_t cpu, uint64_t time)
 {
 	uint64_t random = draw(stream);
 	uint32_t percent = (uint32_t)(random >> 16) % 100;
-	uint32_t mapping = percent < 82 ? 0 : percent < 90 ? 1
+	uint32_t mapping = percent < 82	  ? 0
+			   : percent < 90 ? 1
 					  : 2 + (random >> 48) % (MAPPINGS - 2);
 	uint64_t offset = op_hash_mix(3, stream->zipf_site[random % ZIPF_STEPS]) % IMAGE_SIZE;
 	bool in_kernel = percent >= 92;
 
 	if (!stream->cpus[cpu].samples_left--) {
 		stream->cpus[cpu].process = stream->zipf_process[draw(stream) % ZIPF_STEPS];
-		stream->cpus[cpu].samples_left =
-			stream->scattered ? 0 : draw(stream) % LONGEST_TURN;
+		stream->cpus[cpu].samples_left = draw(stream) % (2 * stream->mean_turn - 1);
 	}
 
 	uint32_t pid = stream->pids[stream->cpus[cpu].process];

@@ -13,8 +13,8 @@ enum { STREAM_CPUS = 64, STREAM_RINGS = 2 * STREAM_CPUS };
 
 struct stream;
 
-/** A process keeps its CPU for 3 ms on average, or with @scattered for a single sample. */
-struct stream *stream_create(bool scattered);
+/** Samples fall on @sites addresses per image; a process keeps its CPU for @mean_turn of them. */
+struct stream *stream_create(uint32_t sites, uint32_t mean_turn);
 
 /** What ring number @ring holds. */
 struct op_stream stream_ring(uint32_t ring);

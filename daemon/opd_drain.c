@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
@@ -14,6 +15,7 @@ enum {
 	SMALLEST_QUEUE = 16 << 20,
 	/* An MMAP2 with the longest path. */
 	LARGEST_SIDE_RECORD = PATH_MAX + 128,
+	LARGEST_SAMPLE = OP_MAX_DEPTH * sizeof(uint64_t) + 128,
 };
 
 struct opd_drain {
@@ -40,10 +42,11 @@ static void drain_rings(struct opd_drain *drain, bool within_limit)
 	for (uint32_t i = 0; i < drain->rings->all.count; i++) {
 		struct opd_ring *ring = &drain->rings->all.items[i];
 		size_t limit = drain->queue_limit * (opd_ring_is_side(ring) ? 2 : 1);
+		size_t largest = opd_ring_is_side(ring) ? LARGEST_SIDE_RECORD : LARGEST_SAMPLE;
 		struct op_chunk *chunk = NULL;
 
 		if ((within_limit && drain->queued_bytes >= limit) ||
-		    op_ring_take(&ring->ring, LARGEST_SIDE_RECORD, &chunk))
+		    op_ring_take(&ring->ring, largest, &chunk))
 			is_complete = false;
 		if (!chunk)
 			continue;
@@ -61,6 +64,9 @@ static void *run(void *argument)
 	struct opd_drain *drain = argument;
 	struct epoll_event events[64];
 
+	/* Where we may: this thread does little, but under heavy load must not wait for its turn.
+	 */
+	setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MIN);
 	for (;;) {
 		int count = epoll_wait(drain->epoll_fd, events, OP_COUNT_OF(events), TICK_MS);
 

@@ -145,12 +145,15 @@ static int save_symbols(struct kernel_job *kernel)
 	if (has_all)
 		return 0;
 
+	char buffer[16 << 10];
 	OP_AUTO(op_fclosep) FILE *file = fopen("/proc/kallsyms", "re");
 	OP_AUTO(op_freep)
 	struct op_kallsyms_request *requests = calloc(kernel->count, sizeof(*requests));
 
 	if (!file || !requests)
 		return op_errno();
+	/* /proc suggests a buffer of a quarter of what it hands out at once. */
+	setvbuf(file, buffer, _IOFBF, sizeof(buffer));
 	for (size_t i = 0; i < kernel->count; i++) {
 		const struct odb_image *image = &kernel->wanted[i].stored;
 

@@ -256,6 +256,9 @@ static void take_record(void *context, const struct op_record *record)
 	case OP_RECORD_MALFORMED:
 		on_loss(recorder, record, ODB_LOST_MALFORMED, 1);
 		break;
+	case OP_RECORD_SKIPPED:
+		stats_for(recorder, record)->of[ODB_SKIPPED_BY_KERNEL] += record->lost;
+		break;
 	case PERF_RECORD_THROTTLE:
 		stats_for(recorder, record)->of[ODB_THROTTLES]++;
 		break;

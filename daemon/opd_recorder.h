@@ -54,7 +54,7 @@ void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time);
 void opd_recorder_settle(struct opd_recorder *recorder);
 
 /** Close the open slice and wait until all are sealed. The next advance opens a new one, and must
- *  come before any more records. */
+ *  come before any more samples. */
 int opd_recorder_seal(struct opd_recorder *recorder, struct op_error *error);
 
 struct opd_recorder_status {

@@ -175,7 +175,7 @@ static void feed(struct opd_recording *recording, uint64_t until)
 
 void opd_recording_work(struct opd_recording *recording)
 {
-	feed(recording, opd_source_collect(recording->source));
+	feed(recording, opd_source_collect(recording->source, &recording->sink));
 }
 
 static void catch_up(struct opd_recording *recording)

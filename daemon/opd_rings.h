@@ -46,5 +46,6 @@ void opd_rings_close(struct opd_rings *rings);
 /** Turn the side events, or the sampling ones, on or off. */
 void opd_rings_switch(const struct opd_rings *rings, bool side, bool on);
 
-/** How many records the ring has lost in all; 0 if the kernel is too old to tell. */
+/** The kernel's count of the records that it dropped, for want of room or for other reasons;
+ *  0 if the kernel is too old to tell. */
 uint64_t opd_ring_lost(const struct opd_ring *ring);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/opd_drain.h"
 #include "daemon/opd_scan.h"
@@ -11,6 +12,14 @@
 /* A record is stamped before it is written, and its CPU may be held up in between. */
 #define WRITE_DELAY (20 * OP_MILLISECOND)
 #define SCAN_INTERVAL OP_SECOND
+#define DROPS_INTERVAL (10 * OP_SECOND)
+
+/* What we have made of one ring's count of dropped records. */
+struct drops {
+	uint64_t counted;
+	uint64_t for_want_of_room;
+	bool was_full;
+};
 
 struct opd_source {
 	struct opd_target target;
@@ -23,6 +32,9 @@ struct opd_source {
 	uint64_t modules_scanned_at;
 	uint64_t processes_scanned_at;
 	bool has_gap;
+	/* By ring. */
+	struct drops *drops;
+	uint64_t drops_read_at;
 };
 
 static int create_order(struct opd_source *source)
@@ -55,7 +67,8 @@ int opd_source_open(const struct op_settings *settings, struct opd_target target
 
 	if (err)
 		return err;
-	if (create_order(source))
+	source->drops = calloc(source->rings.all.count, sizeof(*source->drops));
+	if (!source->drops || create_order(source))
 		return op_fail_memory(error);
 	*ret = OP_TAKE(source);
 	return 0;
@@ -71,6 +84,7 @@ void opd_source_close(struct opd_source *source)
 	opd_findings_free(&source->findings);
 	op_array_free(&source->modules.loaded);
 	op_closep(&source->proc_fd);
+	free(source->drops);
 	free(source);
 }
 
@@ -142,23 +156,53 @@ static void scan_again(struct opd_source *source)
 	}
 }
 
-static uint64_t collect(struct opd_source *source, bool up_to_now)
+/* A LOST record waits for the ring's next write, which on an idle CPU may never come, so we ask.
+ * The answer also covers samples that the kernel skipped with room to spare: on Linux 7.3 a few in
+ * ten thousand at 10 kHz. A drop is put down to the ring if that was full since we last asked. */
+static void read_drops(struct opd_source *source, size_t number, const struct op_sink *sink)
+{
+	const struct opd_ring *ring = &source->rings.all.items[number];
+	struct drops *drops = &source->drops[number];
+	uint64_t total = MAX(opd_ring_lost(ring), drops->counted);
+	struct op_record skipped = { .type = OP_RECORD_SKIPPED,
+				     .counter = ring->stream.counter,
+				     .lost = total - drops->counted };
+
+	if (drops->was_full) {
+		drops->for_want_of_room += total - drops->counted;
+		op_order_report_lost(source->order, number, drops->for_want_of_room, sink);
+	} else if (skipped.lost && !opd_ring_is_side(ring)) {
+		sink->record(sink->context, &skipped);
+	}
+	drops->counted = total;
+	drops->was_full = false;
+}
+
+static uint64_t collect(struct opd_source *source, bool up_to_now, const struct op_sink *sink)
 {
 	struct opd_batch batch = opd_drain_take(source->drain, up_to_now);
+	bool reads_all =
+		up_to_now || batch.complete_until >= source->drops_read_at + DROPS_INTERVAL;
 
 	for (struct op_chunk *chunk = batch.chunks, *next; chunk; chunk = next) {
 		next = chunk->next;
+		source->drops[chunk->stream].was_full |= chunk->was_full;
 		if (chunk->was_full && opd_ring_is_side(&source->rings.all.items[chunk->stream]))
 			note_gap(source, chunk);
 		op_order_add(source->order, chunk);
 	}
+	for (size_t i = 0; i < source->rings.all.count; i++)
+		if (reads_all || source->drops[i].was_full)
+			read_drops(source, i, sink);
+	if (reads_all)
+		source->drops_read_at = batch.complete_until;
 	scan_again(source);
 	return batch.complete_until > WRITE_DELAY ? batch.complete_until - WRITE_DELAY : 0;
 }
 
-uint64_t opd_source_collect(struct opd_source *source)
+uint64_t opd_source_collect(struct opd_source *source, const struct op_sink *sink)
 {
-	return collect(source, false);
+	return collect(source, false, sink);
 }
 
 uint64_t opd_source_collect_all(struct opd_source *source, const struct op_sink *sink)
@@ -167,10 +211,7 @@ uint64_t opd_source_collect_all(struct opd_source *source, const struct op_sink 
 
 	while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &written, NULL) == EINTR)
 		continue;
-	for (size_t i = 0; i < source->rings.all.count; i++)
-		op_order_report_lost(source->order, i, opd_ring_lost(&source->rings.all.items[i]),
-				     sink);
-	return collect(source, true);
+	return collect(source, true, sink);
 }
 
 void opd_source_release(struct opd_source *source, uint64_t until, const struct op_sink *sink)

@@ -20,10 +20,11 @@ void opd_source_stop(struct opd_source *source);
 /** Readable when there is something to collect. */
 int opd_source_fd(const struct opd_source *source);
 
-/** Take in what has been drained. Returns the time before which all records are in. */
-uint64_t opd_source_collect(struct opd_source *source);
+/** Take in what has been drained, and tell @sink of losses. Returns the time before which all
+ *  records are in. */
+uint64_t opd_source_collect(struct opd_source *source, const struct op_sink *sink);
 
-/** The same for all that has happened up to this call, with the losses passed to @sink. */
+/** The same for all that has happened up to this call. */
 uint64_t opd_source_collect_all(struct opd_source *source, const struct op_sink *sink);
 
 /** Deliver the collected records from before @until. */

@@ -114,6 +114,8 @@ enum {
 	OP_RECORD_KERNEL,
 	/* A module came or went, described in ksymbol. */
 	OP_RECORD_MODULE,
+	/* The kernel did not take this many samples (in lost), although the ring had room. */
+	OP_RECORD_SKIPPED,
 };
 
 struct op_mmap {

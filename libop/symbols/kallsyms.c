@@ -1,9 +1,12 @@
 #include "libop/symbols/kallsyms.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "libop/base/cleanup.h"
+
+#define END_OF_TEXT "_etext"
 
 enum { SMALLEST_PAGE = 4096 };
 
@@ -18,11 +21,21 @@ struct line {
 	const char *module;
 };
 
+/* With a hundred thousand lines, strtoull() would be a quarter of our work. */
+static uint64_t take_hex(char **text)
+{
+	uint64_t value = 0;
+
+	for (char digit; isxdigit((unsigned char)(digit = **text)); ++*text)
+		value = value << 4 | (uint64_t)((digit & 0xf) + 9 * (digit >> 6));
+	return value;
+}
+
 static bool parse_line(char *text, struct line *line)
 {
-	char *rest;
+	char *rest = text;
 
-	line->address = strtoull(text, &rest, 16);
+	line->address = take_hex(&rest);
 	if (rest == text || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
 		return false;
 	line->type = rest[1];
@@ -39,9 +52,9 @@ static bool parse_line(char *text, struct line *line)
 
 static enum rank rank_of(const struct line *line)
 {
-	/* The ends of the text sections are listed as text. */
-	if (!strchr("tTwW", line->type) || !strcmp(line->name, "_etext") ||
-	    !strcmp(line->name, "_einittext"))
+	/* The end of the text is listed as text, and so is the padding before each function. */
+	if (!strchr("tTwW", line->type) || !strcmp(line->name, END_OF_TEXT) ||
+	    !strncmp(line->name, "__pfx_", strlen("__pfx_")))
 		return RANK_BOUNDARY;
 	return line->type == 't' ? RANK_LOCAL : RANK_GLOBAL;
 }
@@ -92,11 +105,16 @@ int op_kallsyms_read(FILE *file, struct op_kallsyms_request *requests, size_t co
 {
 	OP_AUTO(op_freep) char *text = NULL;
 	size_t room = 0;
+	bool is_past_text = false;
 	struct line line;
 
 	while (getline(&text, &room, file) > 0) {
 		if (!parse_line(text, &line))
 			continue;
+		/* What follows is data, and code that ran only at boot. */
+		if (is_past_text && !line.module)
+			continue;
+		is_past_text |= !strcmp(line.name, END_OF_TEXT);
 		for (size_t i = 0; i < count; i++) {
 			if (!belongs_to(&requests[i], &line))
 				continue;
@@ -108,8 +126,10 @@ int op_kallsyms_read(FILE *file, struct op_kallsyms_request *requests, size_t co
 					  symbol.rank == RANK_BOUNDARY ? 0 : strlen(line.name)))
 				return -ENOMEM;
 		}
+		if (is_past_text && count == 1 && !requests->module)
+			break;
 	}
-	if (!feof(file))
+	if (ferror(file))
 		return op_errno();
 	for (size_t i = 0; i < count; i++)
 		finish(&requests[i]);

@@ -4,6 +4,7 @@
 
 /* Below these percentages of an event's samples, a fault does not change a report. */
 #define NOTABLE_LOSS 0.01
+#define NOTABLE_SKIPS 1.0
 #define NOTABLE_UNMAPPED 1.0
 #define NOTABLE_CUTS 5.0
 
@@ -18,6 +19,8 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 	const uint64_t *of = counter->stats.of;
 	const char *event = counter->event.name;
 	uint64_t wanted = of[ODB_RECEIVED] - of[ODB_FILTERED];
+	double skipped =
+		percent(of[ODB_SKIPPED_BY_KERNEL], of[ODB_RECEIVED] + of[ODB_SKIPPED_BY_KERNEL]);
 	double unmapped = percent(of[ODB_UNMAPPED_SAMPLES], of[ODB_STORED]);
 	double cut = percent(of[ODB_CUT_STACKS], of[ODB_STORED]);
 
@@ -27,6 +30,11 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 				of[loss], percent(of[loss], wanted), odb_loss_advice(loss));
 	if (of[ODB_THROTTLES])
 		op_warn(&warner, "%s: " ODB_THROTTLE_ADVICE, event);
+	if (skipped > NOTABLE_SKIPS)
+		op_warn(&warner,
+			"%s: the kernel skipped %.1f%% of the samples that were due; sample less "
+			"often",
+			event, skipped);
 	if (of[ODB_SIDE_RECORDS_LOST])
 		op_warn(&warner,
 			"%" PRIu64 " records of processes and mappings were lost, so some samples "

@@ -1,0 +1,22 @@
+/* Each NAME_test.c adds its tests to a case of that name. */
+#pragma once
+
+#include <check.h>
+
+void add_containers_tests(TCase *tests);
+void add_damage_tests(TCase *tests);
+void add_maps_tests(TCase *tests);
+void add_order_tests(TCase *tests);
+void add_parse_tests(TCase *tests);
+void add_proc_tests(TCase *tests);
+void add_profile_tests(TCase *tests);
+void add_record_tests(TCase *tests);
+void add_recorder_tests(TCase *tests);
+void add_ring_tests(TCase *tests);
+void add_sample_tests(TCase *tests);
+void add_scan_tests(TCase *tests);
+void add_session_tests(TCase *tests);
+void add_sfile_tests(TCase *tests);
+void add_store_tests(TCase *tests);
+void add_symbols_tests(TCase *tests);
+void add_text_tests(TCase *tests);

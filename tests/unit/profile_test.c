@@ -1,0 +1,266 @@
+/* From samples built by hand to arcs and to reports in OProfile's layout. */
+#include <errno.h>
+
+#include "libdb/odb_symbols.h"
+#include "tests/unit/subjects.h"
+#include "tests/unit/support.h"
+#include "utils/format/format.h"
+
+OP_DEFINE_CLEANUP(struct namer, namer_destroy)
+
+/* Modules, since their symbols need no ELF file. */
+enum { APP, LIB, CUT };
+
+static const struct odb_image images[] = {
+	[APP] = { "app", { 1 }, .start = 0x1000, .kind = ODB_IMAGE_MODULE },
+	[LIB] = { "lib\x1b", { 2 }, .start = 0x2000, .kind = ODB_IMAGE_MODULE },
+	[CUT] = { "[truncated]", .kind = ODB_IMAGE_CUT },
+};
+
+struct scene {
+	struct odb_samples samples;
+	struct spec spec;
+	struct profile profile;
+};
+
+static void scene_init(struct scene *scene)
+{
+	struct odb_counter counter = {
+		.event = { "ticks", 10, .flags = ODB_EVENT_IN_KERNEL | ODB_EVENT_IN_USER }
+	};
+	uint32_t number;
+
+	scene->samples.info = (struct odb_info){ .cpu_khz = 2500000, .cpu_model = "Model" };
+	require(op_array_push(&scene->samples.counters, counter));
+	for (size_t i = 0; i < OP_COUNT_OF(images); i++)
+		require_ok(odb_samples_image(&scene->samples, images[i], &number));
+}
+
+static void scene_free(struct scene *scene)
+{
+	odb_samples_free(&scene->samples);
+	profile_free(&scene->profile);
+	spec_free(&scene->spec);
+}
+
+/* @stack has a letter per frame, outermost first, whose code is the offset. Small letters are in
+ * APP, capitals in LIB, and '.' is the mark of a cut. */
+static void add(struct scene *scene, int kind, unsigned separate, uint32_t cpu, const char *stack,
+		uint64_t samples)
+{
+	struct odb_context context = { .application = APP,
+				       .tgid = 10,
+				       .tid = ODB_NONE,
+				       .cpu = separate & OP_SEPARATE_CPU ? cpu : ODB_NONE,
+				       .separate = separate,
+				       .comm = "a;b" };
+	struct odb_count count = { .node = ODB_NONE, .samples = samples, .weight = 10 * samples };
+
+	require_ok(odb_samples_context(&scene->samples, &context, &count.context));
+	for (; *stack; stack++) {
+		struct odb_frame frame = { (uint8_t)*stack, *stack == '.'  ? CUT
+							    : *stack < 'a' ? LIB
+									   : APP };
+
+		require_ok(odb_samples_node(&scene->samples, count.node, frame, &count.node));
+	}
+	require(op_array_push(&scene->samples.counters.items[0].counts[kind], count));
+}
+
+/* @word is the specification, or NULL. */
+static int make_profile(struct scene *scene, const char *word, bool with_callers,
+			struct op_error *error)
+{
+	require_ok(spec_parse((const char *[]){ word, NULL }, &scene->spec, error));
+	scene->profile.query = (struct profile_query){ &scene->spec, with_callers };
+	require_ok(profile_add(&scene->profile, &scene->samples));
+	return profile_finish(&scene->profile, error);
+}
+
+START_TEST(arcs_add_up_from_stacks_and_from_calls_without_stacks)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	struct rng rng = { _i };
+	uint64_t model[4][4] = { 0 };
+	profile_arcs arcs = { 0 };
+	struct op_error error;
+
+	scene_init(&scene);
+	for (int i = 0; i < 20; i++) {
+		/* The first seed has only calls, the second only stacks. */
+		int kind = (_i < 2 ? _i : rng_below(&rng, 2)) ? ODB_STACKS : ODB_ARCS;
+		size_t depth = kind == ODB_ARCS ? 2 : 1 + rng_below(&rng, 6);
+		uint64_t samples = 1 + rng_below(&rng, 9);
+		char stack[8] = ".";
+
+		for (size_t at = 1; at <= depth; at++)
+			stack[at] = (char)('a' + rng_below(&rng, 4));
+		for (size_t at = 1; at < depth; at++)
+			model[stack[at] - 'a'][stack[at + 1] - 'a'] += samples;
+		add(&scene, kind, 0, 0, stack + (kind == ODB_ARCS || i % 4), samples);
+	}
+	require_ok(make_profile(&scene, NULL, true, &error));
+	require_ok(profile_find_arcs(&scene.profile, 0, &arcs));
+	OP_FOR_EACH (arc, &arcs) {
+		uint64_t caller = scene.profile.sum.frames.items[arc->caller].offset - 'a';
+		uint64_t callee = scene.profile.sum.frames.items[arc->callee].offset - 'a';
+
+		require(caller < 4 && callee < 4);
+		ck_assert_uint_eq(arc->samples, model[caller][callee]);
+		ck_assert_uint_eq(arc->weight, 10 * arc->samples);
+		model[caller][callee] = 0;
+	}
+	ck_assert_mem_eq(model, (uint64_t[16]){ 0 }, sizeof(model));
+	op_array_free(&arcs);
+}
+END_TEST
+
+/* Each function covers two letters. */
+static void save_symbols(struct profile *profile)
+{
+	static const struct {
+		uint32_t image;
+		uint64_t offset;
+		const char *name;
+	} functions[] = { { APP, 'a', "main" }, { LIB, 'A', "work" } };
+	int fd = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	require(op_array_push(&profile->image_dirs, fd));
+	for (size_t i = 0; i < OP_COUNT_OF(functions); i++) {
+		OP_AUTO(op_symtab_free) struct op_symtab table = { 0 };
+
+		require_ok(op_symtab_add(&table, (struct op_symbol){ functions[i].offset, 2 },
+					 functions[i].name, strlen(functions[i].name)));
+		op_symtab_finish(&table);
+		require_ok(odb_symbols_save(fd, images[functions[i].image].id, &table));
+	}
+}
+
+#define DEPENDENT (OP_SEPARATE_LIB | OP_SEPARATE_KERNEL)
+#define PREAMBLE                                                                                   \
+	"CPU: Model, speed 2500 MHz (estimated)\n"                                                 \
+	"Counted ticks events (occurrences) with a unit mask of 0x00 (No unit mask) count 10\n"
+
+static const struct {
+	unsigned separate;
+	const char *word;
+	struct format_options options;
+	const char *expected;
+} reports[] = {
+	{ .expected = PREAMBLE "         ticks:10|\n"
+			       "  samples|      %|\n"
+			       "------------------\n"
+			       "   150000 75.0000 lib\\x1b\n"
+			       "    50000 25.0000 app\n" },
+	{ DEPENDENT, .expected = PREAMBLE "         ticks:10|\n"
+					  "  samples|      %|\n"
+					  "------------------\n"
+					  "   200000 100.000 app\n"
+					  "\t         ticks:10|\n"
+					  "\t  samples|      %|\n"
+					  "\t------------------\n"
+					  "\t   150000 75.0000 lib\\x1b\n"
+					  "\t    50000 25.0000 app\n" },
+	{ .options = { { REPORT_SYMBOLS } },
+	  .expected = PREAMBLE "samples  %        app name                 symbol name\n"
+			       "150000   75.0000  lib\\x1b                  work\n"
+			       "49999    24.9995  app                      main\n"
+			       "1        5.0e-04  app                      app+0x7a\n" },
+	{ DEPENDENT | OP_SEPARATE_CPU, .options = { { REPORT_SYMBOLS, .threshold = 1 } },
+	  .expected = PREAMBLE
+	  "Samples on CPU 0\n"
+	  "Samples on CPU 2\n"
+	  "samples  %        samples  %        image name               symbol name\n"
+	  "49999    99.9980  0              0  app                      main\n"
+	  "0              0  150000   100.000  lib\\x1b                  work\n" },
+	{ OP_SEPARATE_CPU,
+	  "cpu:2",
+	  { { REPORT_DETAILS }, .shows_addresses = true },
+	  PREAMBLE "vma      samples  %        symbol name\n"
+		   "00002041 150000   100.000  work\n"
+		   "  00002041 10000     6.6667\n"
+		   "  00002042 140000   93.3333\n" },
+	{ OP_SEPARATE_CPU,
+	  "image:/app",
+	  { { .merges_cpus = true }, .has_long_filenames = true, .has_no_header = true },
+	  "    50000 100.000 /app\n" },
+};
+
+static void add_workload(struct scene *scene, unsigned separate)
+{
+	scene_init(scene);
+	add(scene, ODB_STACKS, separate, 0, "a", 49999);
+	add(scene, ODB_STACKS, separate, 0, ".z", 1);
+	add(scene, ODB_STACKS, separate, 2, "aA", 10000);
+	add(scene, ODB_STACKS, separate, 2, "bB", 140000);
+}
+
+static char *print(struct scene *scene, format_fn *format, const struct format_options *options)
+{
+	OP_AUTO(namer_destroyp) struct namer *namer = NULL;
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+
+	save_symbols(&scene->profile);
+	require_ok(namer_create(&scene->profile, true, &namer));
+	require_ok(format(out, &scene->profile, namer, options));
+	require_ok(fclose(out));
+	return text;
+}
+
+START_TEST(text_has_oprofiles_layout)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	struct op_error error;
+
+	add_workload(&scene, reports[_i].separate);
+	require_ok(make_profile(&scene, reports[_i].word, false, &error));
+
+	OP_AUTO(op_freep) char *text = print(&scene, format_text, &reports[_i].options);
+
+	ck_assert_str_eq(text, reports[_i].expected);
+}
+END_TEST
+
+START_TEST(folded_has_one_line_for_stacks_of_equal_names)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	struct op_error error;
+
+	add_workload(&scene, OP_SEPARATE_CPU);
+	require_ok(make_profile(&scene, NULL, true, &error));
+
+	OP_AUTO(op_freep) char *text = print(&scene, format_folded, &(struct format_options){ 0 });
+
+	assert_contains(text, "a:b;main_[k] 49999\n");
+	assert_contains(text, "a:b;main_[k];work_[k] 150000\n");
+	assert_contains(text, "a:b;[truncated];app+0x7a_[k] 1\n");
+}
+END_TEST
+
+static const char *const not_recorded[][2] = {
+	{ "cpu:0", "--separate=cpu" },
+	{ "tid:10", "--separate=thread" },
+	{ "event:cycles", "--event was set to ticks" },
+	{ "tgid:11", "no samples match" },
+};
+
+START_TEST(asking_for_what_was_not_recorded_names_the_setting)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	struct op_error error;
+
+	add_workload(&scene, 0);
+	ck_assert_int_eq(make_profile(&scene, not_recorded[_i][0], false, &error), -ENODATA);
+	assert_contains(error.message, not_recorded[_i][1]);
+}
+END_TEST
+
+void add_profile_tests(TCase *tests)
+{
+	add_seeded_test(tests, arcs_add_up_from_stacks_and_from_calls_without_stacks, 6);
+	add_table_test(tests, text_has_oprofiles_layout, reports);
+	tcase_add_test(tests, folded_has_one_line_for_stacks_of_equal_names);
+	add_table_test(tests, asking_for_what_was_not_recorded_names_the_setting, not_recorded);
+}

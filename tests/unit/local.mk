@@ -1,0 +1,49 @@
+PHONY_TARGETS += check-unit
+
+if HAVE_CHECK
+check_PROGRAMS += tests/unit/run
+
+tests_unit_run_SOURCES = \
+	tests/unit/containers_test.c \
+	tests/unit/damage_test.c \
+	tests/unit/main.c \
+	tests/unit/maps_test.c \
+	tests/unit/order_test.c \
+	tests/unit/parse_test.c \
+	tests/unit/proc_test.c \
+	tests/unit/profile_test.c \
+	tests/unit/raw.c \
+	tests/unit/raw.h \
+	tests/unit/record_test.c \
+	tests/unit/recorder_test.c \
+	tests/unit/rig.c \
+	tests/unit/rig.h \
+	tests/unit/ring_test.c \
+	tests/unit/sample_test.c \
+	tests/unit/scan_test.c \
+	tests/unit/session_test.c \
+	tests/unit/sfile_test.c \
+	tests/unit/store_test.c \
+	tests/unit/subjects.h \
+	tests/unit/support.c \
+	tests/unit/support.h \
+	tests/unit/symbols_test.c \
+	tests/unit/tally.c \
+	tests/unit/tally.h \
+	tests/unit/text_test.c \
+	tests/unit/wrappers.c \
+	tests/unit/writer.c \
+	tests/unit/writer.h
+tests_unit_run_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR) $(CHECK_CFLAGS)
+# These calls go to wrappers.c.
+tests_unit_run_LDFLAGS = $(AM_LDFLAGS) \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup,--wrap=fsync
+tests_unit_run_LDADD = utils/libreport.a daemon/librecorder.a $(STORE_LIBS) $(BASE_LIBS) \
+	$(JSON_LIBS) $(SYMBOL_LIBS) $(CHECK_LIBS)
+
+check-unit: tests/unit/run$(EXEEXT)
+	tests/unit/run$(EXEEXT)
+else
+check-unit:
+	@echo "The unit tests are skipped: configure did not find libcheck 0.15 or later."
+endif

@@ -38,7 +38,7 @@ static void want_symbols(const struct opd_kernel *kernel, struct opd_image *imag
 	XXH128_hash_t hash = XXH3_128bits_withSeed(stored->name, strlen(stored->name), seed);
 
 	stored->id = (struct op_id){ hash.low64, hash.high64 };
-	image->keeping = OPD_UNKEPT;
+	image->keeping = kernel->is_replay ? OPD_KEPT : OPD_UNKEPT;
 }
 
 void opd_kernel_update(struct opd_kernel *kernel, const struct op_record *record)

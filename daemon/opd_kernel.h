@@ -14,6 +14,8 @@ struct opd_kernel {
 	struct opd_image *core;
 	opd_maps maps;
 	uint8_t boot_id[16];
+	/* The kernel that runs now is another, and its symbols must not be taken for these. */
+	bool is_replay;
 };
 
 /** Set up the zeroed @kernel, which the caller frees whatever the result. */

@@ -79,6 +79,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 	recorder->log = slices->log = options->log;
 	recorder->slice_length = options->slice;
 	recorder->files = (struct opd_files){ &recorder->images, options->store->hash_seed, NULL };
+	recorder->kernel.is_replay = options->is_replay;
 	slices->store = options->store;
 	slices->machine = options->machine;
 	slices->fixed_table_size = options->table_size;

@@ -59,9 +59,9 @@ int op_ring_take(struct op_ring *ring, size_t largest_record, struct op_chunk **
 	/* Release: we have finished reading before the kernel may write there again. */
 	__atomic_store_n(&ring->control->data_tail, head, __ATOMIC_SEQ_CST);
 
-	/* The ring may have filled while we copied. */
+	/* The ring may have filled while we copied. The kernel always leaves a byte free. */
 	head = __atomic_load_n(&ring->control->data_head, __ATOMIC_SEQ_CST);
-	chunk->was_full = head - tail + largest_record > ring->size;
+	chunk->was_full = head - tail + largest_record >= ring->size;
 	*ret = chunk;
 	return 0;
 }

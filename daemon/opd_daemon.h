@@ -26,6 +26,5 @@ void opd_daemon_close(struct opd_daemon *daemon);
 /** Seal the open slice, and open the session and the log afresh by their names. */
 void opd_daemon_reopen(struct opd_daemon *daemon);
 
-/** Carry out a control request, and fill the empty @reply. */
-void opd_daemon_answer(struct opd_daemon *daemon, struct op_cursor request,
-		       struct op_buffer *reply);
+/** Carry out the control request in @words, and fill the empty @reply. */
+void opd_daemon_answer(struct opd_daemon *daemon, struct op_cursor words, struct op_buffer *reply);

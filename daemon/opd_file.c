@@ -77,7 +77,8 @@ static bool find_waiting(struct op_worker *finder, const struct mapped_file *fil
 
 	if (!find)
 		return false;
-	*find = (struct find_job){ .job = { run_find, finish_find }, .file = *file };
+	*find = (struct find_job){ .job = { .run = run_find, .finish = finish_find },
+				   .file = *file };
 	op_worker_submit(finder, &find->job);
 	if (!op_worker_wait(finder, 0, LONGEST_WAIT)) {
 		find->is_abandoned = true;

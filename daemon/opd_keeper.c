@@ -117,7 +117,7 @@ static bool submit_file(struct opd_keeper *keeper, struct opd_image *image)
 	if (!file)
 		return false;
 	*file = (struct file_job){
-		.job = { run_file_job, finish_file_job },
+		.job = { .run = run_file_job, .finish = finish_file_job },
 		.log = keeper->log,
 		.image = image,
 		.version = image->version,
@@ -207,7 +207,7 @@ static void submit_kernel(struct opd_keeper *keeper)
 	if (!kernel)
 		return;
 	*kernel = (struct kernel_job){
-		.job = { run_kernel_job, finish_kernel_job },
+		.job = { .run = run_kernel_job, .finish = finish_kernel_job },
 		.log = keeper->log,
 		.images_fd = keeper->images_fd,
 	};

@@ -154,7 +154,7 @@ int opd_slices_open(struct opd_slices *slices, uint64_t time, struct op_error *e
 	if (!slice)
 		return op_fail_memory(error);
 	*slice = (struct opd_slice){
-		.seal = { run_seal, finish_seal },
+		.seal = { .run = run_seal, .finish = finish_seal },
 		.log = slices->log,
 		.dir_fd = odb_store_open_current(slices->store, error),
 		.path = strdup(slices->store->current_path),

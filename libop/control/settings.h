@@ -54,7 +54,7 @@ int op_settings_apply(struct op_settings *settings, struct op_cursor words, stru
 void op_settings_write(const struct op_settings *settings, struct op_buffer *words);
 
 /** Fill a popt table. operf has its own --callgraph and its own uses for some letters. */
-void op_settings_options(struct poptOption table[OP_SETTINGS_OPTIONS], bool for_operf);
+void op_settings_options(struct poptOption options[OP_SETTINGS_OPTIONS], bool for_operf);
 
 /** If @option is from that table, append its word and return true. */
 bool op_settings_take(int option, const char *argument, struct op_buffer *words);

@@ -22,9 +22,13 @@ int profile_find_arcs(const struct profile *profile, uint32_t counter, profile_a
 {
 	const struct odb_samples *sum = &profile->sum;
 	const struct odb_node *nodes = sum->nodes.items;
+
+	if (!nodes)
+		return 0;
+
 	/* What went through the call into each node. */
 	OP_AUTO(op_freep)
-	struct profile_arc *by_node = calloc(sum->nodes.count + 1, sizeof(*by_node));
+	struct profile_arc *by_node = calloc(sum->nodes.count, sizeof(*by_node));
 	size_t count = 0;
 
 	if (!by_node)
@@ -50,11 +54,9 @@ int profile_find_arcs(const struct profile *profile, uint32_t counter, profile_a
 	}
 	qsort(by_node, count, sizeof(*by_node), by_frames);
 	for (size_t i = 0; i < count; i++) {
-		struct profile_arc *last = arcs->count ? &arcs->items[arcs->count - 1] : NULL;
-
-		if (last && !by_frames(last, &by_node[i])) {
-			last->samples += by_node[i].samples;
-			last->weight += by_node[i].weight;
+		if (i + 1 < count && !by_frames(&by_node[i], &by_node[i + 1])) {
+			by_node[i + 1].samples += by_node[i].samples;
+			by_node[i + 1].weight += by_node[i].weight;
 		} else if (!op_array_push(arcs, by_node[i])) {
 			return -ENOMEM;
 		}

@@ -27,8 +27,8 @@ void namer_destroy(struct namer *namer);
 /** As profile_image_name(). */
 const char *namer_image(const struct namer *namer, uint32_t image);
 
-/** NULL if memory is short. */
-const struct frame_name *namer_frame(struct namer *namer, uint32_t frame);
+/** The name of the frame with this number; NULL if memory is short. */
+const struct frame_name *namer_frame(struct namer *namer, uint32_t number);
 
 /** Tell of the images whose samples stayed unnamed in numbers that matter, and why. */
 void namer_explain(const struct namer *namer, struct op_warner warner);

@@ -210,7 +210,7 @@ static void apply_threshold(struct report *report, double threshold)
 
 static int compare_names(const char *a, const char *b)
 {
-	return a == b ? 0 : strcmp(a, b);
+	return a && b && a != b ? strcmp(a, b) : 0;
 }
 
 /* Nested rows come together by parent, and the top-level ones last. */

@@ -1,0 +1,60 @@
+# What the scripts beside this file share. Sourced, with ROOT set to the checkout.
+# shellcheck shell=bash
+
+say() {
+	printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+as_root() {
+	if [ "$(id -u)" = 0 ]; then
+		"$@"
+	elif command -v sudo >/dev/null; then
+		sudo "$@"
+	else
+		say "'$1' needs root, and there is no sudo"
+		return 1
+	fi
+}
+
+# Run a command, and show its output only if it fails.
+quietly() {
+	local output
+	output=$("$@" 2>&1) || {
+		printf '%s\n' "$output" >&2
+		return 1
+	}
+}
+
+# install_packages GROUP...: install what is missing from these groups of packages.txt.
+install_packages() {
+	local package missing=()
+
+	# Elsewhere than on Debian, configure names what it lacks.
+	command -v dpkg-query >/dev/null || return 0
+	while read -r package; do
+		[ "$(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | sort -u)" = \
+			installed ] || missing+=("$package")
+	done < <(awk -v groups=" $* " '
+		/^\[/ { wanted = index(groups, " " substr($1, 2, length($1) - 2) " "); next }
+		wanted && NF && !/^#/' "$ROOT/packages.txt")
+	[ ${#missing[@]} != 0 ] || return 0
+	say "installing ${missing[*]}"
+	quietly as_root apt-get update
+	quietly as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+# build NAME [CONFIGURE_ARGUMENT...]: build the commands into build/NAME/bin.
+build() {
+	local dir=$ROOT/build/$1
+	shift
+
+	say "building in ${dir#"$ROOT"/}"
+	[ -x "$ROOT/configure" ] || quietly autoreconf -i "$ROOT"
+	mkdir -p "$dir"
+	# Again after packages have come, since configure looks for those of the tests too.
+	if [ ! -f "$dir/Makefile" ] || [ /var/lib/dpkg/status -nt "$dir/config.log" ]; then
+		(cd "$dir" && quietly ../../configure "$@")
+	fi
+	quietly make -C "$dir" -j"$(nproc)"
+}

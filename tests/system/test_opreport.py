@@ -1,0 +1,185 @@
+"""opreport: its views and specifications, and that it never gives a wrong name."""
+
+import os
+import re
+import shutil
+
+from harness import Test, matching
+
+
+class Views(Test):
+    def record_split(self, *options):
+        self.program = self.build("split.c", "-no-pie")
+        self.operf(*options, self.program, 200)
+
+    def table(self, *options):
+        """The fields of each row, without the rows nested under it."""
+        lines = self.opreport("--no-header", *options).out.splitlines()
+        return [line.split() for line in lines if not line.startswith("\t")]
+
+    def test_summary(self):
+        self.record_split()
+        lines = self.opreport().out.splitlines()
+        self.assertRegex(lines[0], "^CPU: ")
+        self.assertRegex(lines[1], "^Counted cpu-clock events .* count 250000$")
+        self.assertEqual(lines[2:5], [" cpu-clock:250000|", "  samples|      %|", "-" * 18])
+        self.assertRegex(lines[5], r"^ +\d+ +(100\.000|99\.\d{4}) split$")
+        self.assertEqual(self.table("--long-filenames")[0][-1], str(self.program))
+
+    def test_symbols(self):
+        self.record_split()
+        self.assertRegex(self.opreport("-l").out, r"\nsamples  %        .*symbol name\n")
+        rows, total = self.table("-l"), self.total()
+        self.assertEqual([row[-1] for row in rows[:3]], ["six", "three", "one"])
+        for row in rows:
+            self.assertAlmostEqual(float(row[1]), 100 * int(row[0]) / total, places=3)
+
+    def test_details_lie_within_their_symbol(self):
+        self.record_split()
+        symbol = re.search(r"^(\w+) (\w+) T six$", self.execute("nm", "-S", self.program).out, re.M)
+        start, size = int(symbol[1], 16), int(symbol[2], 16)
+        block = re.match(r"(\w+) (\d+) .* six\n((?:  .*\n)+)", self.opreport("-d", "-n").out)
+        self.assertEqual(int(block[1], 16), start)
+        details = [line.split() for line in block[3].splitlines()]
+        self.assertEqual(sum(int(detail[1]) for detail in details), int(block[2]))
+        for detail in details:
+            self.assertIn(int(detail[0], 16), range(start, start + size))
+
+    def test_threshold(self):
+        self.record_split()
+        self.assertEqual([(row[0], row[1], row[-1]) for row in self.table("-l", "--threshold=19")],
+                         [(row[0], row[1], row[-1]) for row in self.table("-l")[:2]])
+        self.assertEqual(sorted(self.folded("--threshold=19")), ["split;six", "split;three"])
+
+    def test_formats_agree(self):
+        self.record_split("--callgraph")
+        total = self.report()["stored"]
+        self.assertEqual(self.total(), total)
+        self.assertEqual(self.folded().total(), total)
+        for view in ([], ["-l"], ["-d"]):
+            self.assertEqual(sum(row["samples"] for row in self.report(*view)["rows"]), total)
+        for view in ([], ["--merge=lib"], ["-l"]):
+            self.assertEqual(sum(int(row[0]) for row in self.table(*view)), total)
+
+    def test_output_file(self):
+        self.record_split()
+        self.assertEqual(self.opreport("-l", "--output-file=report").out, "")
+        self.assertEqual((self.dir / "report").read_text(), self.opreport("-l").out)
+        self.assert_refused("opreport", "--output-file=/dev/full", saying="No space left")
+
+    def test_threads(self):
+        self.operf("--separate-thread", self.build("threads.c"), 100, "a", "b")
+        rows = {row["symbol"]: row for row in self.report("-l")["rows"]}
+        left, right = rows["left"], rows["right"]
+        for row in (left, right):
+            self.assertIn(f"tid:{row['tid']}|", self.opreport().out)
+        self.assert_shares(self.folded(f"tid:{left['tid']}"), {"^a;left$": 100, "right": 0})
+        self.assertEqual(self.total(f"tgid:{left['tgid']}"), self.total())
+        merged = self.report("--merge=tid")["rows"]
+        self.assertEqual({(row["tgid"], row.get("tid")) for row in merged}, {(left["tgid"], None)})
+        self.assertNotIn("tid:", self.opreport("--merge=tgid").out)
+        self.assertEqual(sum(int(row[0]) for row in self.table("--merge=all")), self.total())
+
+    def test_cpus(self):
+        cpus = sorted(os.sched_getaffinity(0))
+        if len(cpus) < 2:
+            self.skipTest("needs two CPUs")
+        self.named("here")
+        self.named("there")
+        self.operf("--separate-cpu", "sh", "-c",
+                   f"taskset -c {cpus[0]} ./here 200; taskset -c {cpus[-1]} ./there 200")
+        self.assert_shares(self.folded(f"cpu:{cpus[0]}"), {";here$": 100, ";there$": 0})
+        self.assert_shares(self.folded(f"cpu:{cpus[-1]}"), {";here$": 0, ";there$": 100})
+        self.assertIn(f"cpu:{cpus[-1]}|", self.opreport().out)
+        self.assertNotIn("cpu:", self.opreport("--merge=cpu").out)
+
+    def test_images(self):
+        for name in ("aaa", "bbb"):
+            self.named(name, "-shared", "-fPIC", name=f"lib{name}.so")
+        self.operf(self.build("reload.c"), 200)
+        for words, expected in ((["image:reload"], "aaa bbb"), (["image:*/libaaa.so"], ""),
+                                (["lib-image:*/libaaa.so"], "aaa"), (["libbbb.so"], "bbb"),
+                                (["image-exclude:*aaa.so"], "bbb"), (["-x"], "")):
+            stacks = self.folded(*words)
+            found = [name for name in ("aaa", "bbb") if matching(stacks, f";{name}$")]
+            self.assertEqual(found, expected.split(), words)
+        for merge, application in (("cpu", "reload"), ("lib", "libaaa.so")):
+            row, = self.report(f"--merge={merge}", "libaaa.so")["rows"]
+            self.assertEqual(row["application"], str(self.dir / application))
+
+    def test_asking_for_what_was_not_recorded(self):
+        self.record_split()
+        for word, saying in (("cpu:0", "--separate=cpu"), ("tid:1", "--separate=thread"),
+                             ("event:page-faults", "--event was set to cpu-clock"),
+                             ("session:other", "no session 'other'"),
+                             ("image:other", "no samples match.*whole path")):
+            self.assert_refused("opreport", word, saying=saying)
+
+
+class Names(Test):
+    """The two versions have their function at the same offset, so a mix-up would show."""
+
+    def setUp(self):
+        super().setUp()
+        self.old, self.new = self.named("old_code"), self.named("new_code")
+        self.program = self.named("old_code", name="program")
+
+    def assert_nameless(self, *words, because):
+        self.assert_shares(self.folded(*words), {r";program\+0x[0-9a-f]+$": 100, "_code": 0})
+        self.assertRegex(self.opreport("-l", *words).err, f"no name in {self.program}: .*{because}")
+
+    def check_changed_after_the_run(self, change, because):
+        self.operf(self.program, 200)
+        change()
+        self.assert_nameless(because=because)
+        shutil.copy(self.old, self.program)
+        self.assert_shares(self.folded(), {";old_code$": 100})
+
+    def test_rebuilt(self):
+        self.check_changed_after_the_run(lambda: self.new.replace(self.program), "has changed")
+
+    def test_overwritten_with_the_same_size_and_time(self):
+        def overwrite():
+            before = self.program.stat()
+            self.program.write_bytes(self.old.read_bytes().replace(b"old_code", b"new_code"))
+            os.utime(self.program, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+        self.check_changed_after_the_run(overwrite, "has changed")
+
+    def test_deleted(self):
+        self.check_changed_after_the_run(self.program.unlink, "No such file")
+
+    def check_two_versions(self, replace, settle):
+        self.start("--frequency=4000")
+        first = f"tgid:{self.execute(self.program, 200).pid}"
+        settle()
+        self.execute(replace, self.new, self.program)
+        second = f"tgid:{self.execute(self.program, 200).pid}"
+        self.opcontrol("--stop")
+        self.assert_nameless(first, because="changed")
+        self.assert_shares(self.folded(second), {";new_code$": 100})
+        shutil.copy(self.old, self.program)
+        self.assert_nameless(second, because="changed")
+        return self.folded(first)
+
+    def test_two_versions_from_one_path(self):
+        for replace in ("cp", "mv"):
+            stacks = self.check_two_versions(replace, lambda: self.opcontrol("--dump"))
+            self.assert_shares(stacks, {";old_code$": 100})
+
+    def test_replaced_before_the_daemon_has_read_it(self):
+        for replace in ("cp", "mv"):
+            self.assert_shares(self.check_two_versions(replace, lambda: None), {"new_code": 0})
+
+    def test_replaced_while_it_runs(self):
+        process = self.hold(self.program, 200)
+        self.new.replace(self.program)
+        self.start("--frequency=4000")
+        self.finish(process)
+        self.opcontrol("--stop")
+        self.assert_nameless(f"tgid:{process.pid}", because="changed")
+
+    def test_stripped_function_is_not_given_to_its_neighbour(self):
+        self.operf(self.build("split.c", "-rdynamic", "-s"), 300)
+        self.assert_shares(self.folded(), {";six$": 60, r";split\+0x[0-9a-f]+$": 30, ";one$": 10})
+        self.assertRegex(self.opreport("-l").err, "no name in .*/split: .*stripped")

@@ -129,6 +129,10 @@ class Unprivileged(Test):
         self.assert_shares(self.folded(), {"^a;left$": 50, "^b;right$": 50})
         self.assertNotIn("short-lived", done.err)
 
+    def test_call_chains(self):
+        self.operf("--callgraph", self.build("stacks.c"), 200)
+        self.assert_shares(self.folded(), {";main;heavy;leaf$": 60, ";main;light;leaf$": 20})
+
     def test_own_running_process(self):
         self.need_to_sample("task")
         target = self.hold(self.build("threads.c"), 200, "a", "b")

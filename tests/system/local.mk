@@ -4,6 +4,7 @@ check-system: $(bin_PROGRAMS)
 	$(PYTHON) -B $(srcdir)/tests/system/run.py $(abs_top_builddir)/bin $(TESTS_NAMED)
 
 EXTRA_DIST += \
+	tests/formats \
 	tests/programs/anonymous.c \
 	tests/programs/faults.c \
 	tests/programs/mangled.cc \
@@ -21,5 +22,6 @@ EXTRA_DIST += \
 	tests/system/test_attribution.py \
 	tests/system/test_bad_input.py \
 	tests/system/test_daemon.py \
+	tests/system/test_formats.py \
 	tests/system/test_operf.py \
 	tests/system/test_opreport.py

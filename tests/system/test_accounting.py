@@ -26,11 +26,7 @@ class Accounting(Test):
         self.execute(storm, 1500)
         after = os.times()
         status = self.stop_and_compare()
-        lost = status["lost"]
-        # On an overloaded machine Linux 7.3 counts up to 0.04% of the samples as lost although
-        # the ring has room, for perf record too.
-        self.assertLess(lost.pop("ring_full"), status["received"] / 500)
-        self.assertEqual(sum(lost.values()), 0, lost)
+        self.assertEqual(sum(status["lost"].values()), 0, status["lost"])
         self.assertEqual(status["notes"]["side_records_lost"], 0)
         if status["notes"]["throttles"]:
             self.skipTest("the kernel throttled the sampling")

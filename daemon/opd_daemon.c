@@ -75,7 +75,7 @@ int opd_daemon_open(struct opd_daemon *daemon, const char *session_dir, bool pau
 	err = opd_log_open(&daemon->log, daemon->store->samples_fd);
 	if (err)
 		return op_fail_system(error, err,
-				      "cannot write %s/" ODB_SAMPLES_DIR "/" OPD_LOG_NAME,
+				      "cannot write %s/" ODB_SAMPLES_DIR "/" ODB_LOG_FILE,
 				      session_dir);
 	opd_log_note(&daemon->log, "oprofiled " PACKAGE_VERSION " started, pid %d", getpid());
 	for (struct op_cursor words = op_words_of(&messages); words.left;)

@@ -20,7 +20,7 @@ enum level { NOTE, WARNING, TRACE };
 
 int opd_log_open(struct opd_log *log, int dir_fd)
 {
-	int fd = openat(dir_fd, OPD_LOG_NAME,
+	int fd = openat(dir_fd, ODB_LOG_FILE,
 			O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, OP_FILE_MODE);
 
 	if (fd < 0)
@@ -50,7 +50,7 @@ void opd_log_flush(struct opd_log *log)
 		return;
 	fflush(log->file);
 	if (ftell(log->file) >= LARGEST_LOG &&
-	    !renameat(log->dir_fd, OPD_LOG_NAME, log->dir_fd, OPD_LOG_NAME ".old"))
+	    !renameat(log->dir_fd, ODB_LOG_FILE, log->dir_fd, ODB_LOG_FILE ".old"))
 		opd_log_open(log, log->dir_fd);
 }
 

@@ -6,10 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "libop/base/error.h"
+#include "libdb/odb_store.h"
 #include "libop/control/settings.h"
-
-#define OPD_LOG_NAME "oprofiled.log"
 
 /** Set the first three fields and zero the rest. */
 struct opd_log {
@@ -26,7 +24,7 @@ struct opd_log {
 	uint64_t suppressed;
 };
 
-/** Start, or start again, appending to OPD_LOG_NAME in @dir_fd, which must stay open.
+/** Start, or start again, appending to ODB_LOG_FILE in @dir_fd, which must stay open.
  *  At 8 MiB the file becomes NAME.old and a new one begins. */
 int opd_log_open(struct opd_log *log, int dir_fd);
 

@@ -328,6 +328,9 @@ int odb_store_save(struct odb_store *store, const char *name, struct op_error *e
 			       "bad session name '%.300s': it has 1 to %d bytes, no '/' and no "
 			       "leading '.'",
 			       name, NAME_MAX);
+	if (!strncmp(name, ODB_LOG_FILE, strlen(ODB_LOG_FILE)))
+		return op_fail(error, -EINVAL, "bad session name '%s': it is kept for the log",
+			       name);
 
 	int found = has_samples(store, error);
 

@@ -8,6 +8,8 @@
 
 #define ODB_SAMPLES_DIR "samples"
 #define ODB_IMAGES_DIR "images"
+/* In samples/, beside the sessions. Older logs have a suffix. */
+#define ODB_LOG_FILE "oprofiled.log"
 #define ODB_CURRENT "current"
 #define ODB_PREVIOUS "previous"
 

@@ -1,6 +1,9 @@
 #include "libop/control/options.h"
 
+#include <fcntl.h>
+
 #include "libop/base/array.h"
+#include "libop/base/cleanup.h"
 #include "libop/base/text.h"
 
 struct op_options_memory {
@@ -30,6 +33,18 @@ static bool answer(const struct op_command *command, poptContext popt, int optio
 	return true;
 }
 
+/* If one of them were closed, a sample file could get its number and our messages. These stand-ins
+ * fail like a closed descriptor when written to, and no command that we start inherits them. */
+static void occupy_standard_descriptors(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	op_closep(&fd);
+}
+
 int op_options_parse(const struct op_command *command, int argc, char **argv, FILE *help,
 		     struct op_options *options, struct op_error *error)
 {
@@ -38,6 +53,7 @@ int op_options_parse(const struct op_command *command, int argc, char **argv, FI
 		command->operands == OP_OPERANDS_ARE_COMMAND ? POPT_CONTEXT_POSIXMEHARDER : 0;
 	int option;
 
+	occupy_standard_descriptors();
 	if (!memory)
 		return op_fail_memory(error);
 	memory->table[0] = (struct poptOption)OP_GROUP(command->options, NULL);

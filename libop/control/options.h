@@ -57,7 +57,8 @@ struct op_options {
 	struct op_options_memory *memory;
 };
 
-/** Parse into the zeroed @options, which the caller frees whatever the result. */
+/** The first thing that a program does. Parses into the zeroed @options, which the caller frees
+ *  whatever the result. */
 int op_options_parse(const struct op_command *command, int argc, char **argv, FILE *help,
 		     struct op_options *options, struct op_error *error);
 

@@ -155,6 +155,8 @@ int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uin
 	}
 	if (depth) {
 		attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+		/* Asking for the kernel's part takes the right to sample the kernel. */
+		attr.exclude_callchain_kernel = attr.exclude_kernel;
 		attr.sample_max_stack = (uint16_t)MIN((long)depth, max_depth);
 	}
 	*ret = attr;

@@ -38,7 +38,7 @@ END_TEST
 
 static size_t count_in_log(const char *part)
 {
-	OP_AUTO(op_buffer_free) struct op_buffer log = read_bytes(OPD_LOG_NAME);
+	OP_AUTO(op_buffer_free) struct op_buffer log = read_bytes(ODB_LOG_FILE);
 	size_t count = 0;
 
 	for (const char *next = op_buffer_text(&log); (next = strstr(next, part)); next++)

@@ -70,6 +70,7 @@ int client_init(struct client *client, const char *session_dir, struct op_error 
 
 	if (err < 0)
 		return err;
+	client->has_remembered_settings = fd < 0 && words.size;
 	/* Step over the reply's first word. */
 	if (fd >= 0)
 		op_cursor_string(&settings);

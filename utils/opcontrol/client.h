@@ -11,6 +11,7 @@ struct client {
 	pid_t daemon;
 	/* The running daemon's, or else those that the next one will start with. */
 	struct op_settings settings;
+	bool has_remembered_settings;
 };
 
 /** Find out whether a daemon runs, and fill in the settings. */

@@ -34,6 +34,9 @@ static int set_up(struct call *call, bool launches, bool paused, struct op_error
 		err = client_launch(client, paused, error);
 		if (!err)
 			puts("Daemon started.");
+		if (err == -ECHILD && client->has_remembered_settings)
+			op_text_say(stderr, PROGRAM,
+				    "settings from earlier calls apply too; --status shows them");
 	}
 	return err || !call->changes.size ? err : client_remember_settings(client, error);
 }
@@ -42,6 +45,9 @@ static int do_setup(struct call *call, struct op_error *error)
 {
 	if (!call->changes.size)
 		return op_fail(error, -EINVAL, "give an action or a setting; see opcontrol --help");
+	if (!call->client.daemon && op_word_value(op_words_of(&call->changes), "verbose"))
+		return op_fail(error, -EINVAL,
+			       "--verbose needs a running daemon, or goes with --start");
 	return set_up(call, false, false, error);
 }
 

@@ -92,8 +92,11 @@ static bool is_same_event(const struct odb_event *a, const struct odb_event *b)
 
 static bool is_event_chosen(const struct spec *spec, const struct odb_event *event)
 {
-	return (!spec_has(spec, SPEC_EVENT) || spec_names(spec, SPEC_EVENT, event->name)) &&
-	       spec_allows(spec, SPEC_COUNT, event->period) &&
+	bool is_named = !spec_has(spec, SPEC_EVENT);
+
+	OP_FOR_EACH (name, &spec->values[SPEC_EVENT])
+		is_named |= !strcasecmp(name->text, event->name);
+	return is_named && spec_allows(spec, SPEC_COUNT, event->period) &&
 	       spec_allows(spec, SPEC_UNIT_MASK, event->unit_mask);
 }
 

@@ -48,7 +48,8 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 	if (shows_stacks && cut > NOTABLE_CUTS)
 		op_warn(&warner,
 			"%s: %.1f%% of the recorded stacks are [truncated]: build with "
-			"-fno-omit-frame-pointer, or allow more than %u frames",
+			"-fno-omit-frame-pointer, or allow more than %u frames (--callgraph and "
+			"the sysctl kernel.perf_event_max_stack)",
 			event, cut, counter->event.depth);
 }
 

@@ -170,10 +170,17 @@ bin_operf_LDADD = daemon/librecorder.a $(STORE_LIBS) $(BASE_LIBS)
 bin_opreport_SOURCES = utils/opreport.c
 bin_opreport_LDADD = utils/libreport.a $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS) $(SYMBOL_LIBS)
 
-# Each folder under tests/ adds to these.
+dist_man_MANS = docs/man/opcontrol.1 docs/man/operf.1 docs/man/opreport.1 docs/man/oprofiled.8
+dist_doc_DATA = README.md docs/architecture.md docs/format.md docs/performance.md
+EXTRA_DIST = packages.txt scripts
+
+# make distcheck runs this on the installed commands, away from the build.
+installcheck-local:
+	cd / && $(PYTHON) -B $(abs_srcdir)/tests/system/run.py $(DESTDIR)$(bindir) test_formats test_attribution.Daemon
+
+# Each folder under tests/ adds to these and to EXTRA_DIST.
 check_PROGRAMS =
 EXTRA_PROGRAMS =
-EXTRA_DIST = packages.txt
 CLEANFILES =
 PHONY_TARGETS =
 

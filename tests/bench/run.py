@@ -24,7 +24,7 @@ STREAMS = [
     ("spread like the workload", 2048, 30),
     ("the same, a new process every sample", 2048, 1),
 ]
-SHORT_REPLAY_S = 20
+REPLAY_LENGTHS_S = (10, 100)
 
 
 def own_cpu(command: list[str], folder: pathlib.Path) -> float:
@@ -107,15 +107,16 @@ def replay(build: pathlib.Path, folder: pathlib.Path, *arguments: int) -> dict[s
 
 def measure_replay(build: pathlib.Path, folder: pathlib.Path, name: str, *shape: int) -> None:
     print(f"Replay of 64 CPUs and 5,000 processes, {name} (median of {ROUNDS})")
-    short = medians([replay(build, folder, SHORT_REPLAY_S, *shape) for _ in range(ROUNDS)])
-    long = replay(build, folder, 10 * SHORT_REPLAY_S, *shape)
+    rounds = [[replay(build, folder, length, *shape) for length in REPLAY_LENGTHS_S]
+              for _ in range(ROUNDS)]
+    short, long = (medians(list(side)) for side in zip(*rounds))
     print("  per sample: decoding alone {decoding:.1f} ns, recording {recording:.1f} ns, "
-          "sealing {sealing:.1f} ns; peak {peak_mb:.0f} MB".format(**short))
-    show("recording to decoding alone", short["path_ratio"], 10)
-    show("recording and sealing to decoding alone", short["whole_ratio"], 10)
-    show("that ratio at ten times the length, to the above",
+          "sealing {sealing:.1f} ns; peak {peak_mb:.0f} MB".format(**long))
+    show("recording to decoding alone", long["path_ratio"], 10)
+    show("recording and sealing to decoding alone", long["whole_ratio"], 10)
+    show("that ratio, to the same at a tenth of the length",
          long["whole_ratio"] / short["whole_ratio"])
-    show("peak memory at ten times the length, to the above", long["peak_mb"] / short["peak_mb"])
+    show("peak memory, to that at a tenth of the length", long["peak_mb"] / short["peak_mb"])
 
 
 def main() -> None:

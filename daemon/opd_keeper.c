@@ -41,6 +41,7 @@ struct kernel_job {
 	struct {
 		struct opd_image *image;
 		struct odb_image stored;
+		struct op_buffer file;
 	} wanted[];
 };
 
@@ -133,7 +134,12 @@ static bool is_saved(int images_fd, struct op_id id)
 	OP_AUTO(op_symtab_free) struct op_symtab table = { 0 };
 	struct op_error ignored;
 
-	return !odb_symbols_load(images_fd, id, &table, &ignored);
+	return !odb_symbols_load(images_fd, id, &(odb_offsets){ 0 }, &table, &ignored);
+}
+
+static int add_symbols(void *file, const struct op_symtab *batch)
+{
+	return odb_symbols_add(file, batch);
 }
 
 static int save_symbols(struct kernel_job *kernel)
@@ -160,15 +166,17 @@ static int save_symbols(struct kernel_job *kernel)
 		requests[i].module = image->kind == ODB_IMAGE_MODULE ? image->name : NULL;
 		requests[i].start = image->start;
 		requests[i].size = image->size;
+		requests[i].take = add_symbols;
+		requests[i].context = &kernel->wanted[i].file;
 	}
 
 	int err = op_kallsyms_read(file, requests, kernel->count);
 
 	for (size_t i = 0; i < kernel->count; i++) {
-		if (!err && requests[i].table.symbols.count)
+		if (!err && kernel->wanted[i].file.size)
 			err = odb_symbols_save(kernel->images_fd, kernel->wanted[i].stored.id,
-					       &requests[i].table);
-		op_symtab_free(&requests[i].table);
+					       &kernel->wanted[i].file);
+		op_buffer_free(&kernel->wanted[i].file);
 	}
 	return err;
 }
@@ -202,7 +210,7 @@ static void submit_kernel(struct opd_keeper *keeper)
 {
 	image_list *images = &keeper->kernel_images;
 	struct kernel_job *kernel =
-		malloc(sizeof(*kernel) + images->count * sizeof(*kernel->wanted));
+		calloc(1, sizeof(*kernel) + images->count * sizeof(*kernel->wanted));
 
 	if (!kernel)
 		return;

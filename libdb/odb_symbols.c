@@ -26,54 +26,64 @@ struct odb_symbols_name odb_symbols_name(struct op_id id)
 	return name;
 }
 
-int odb_symbols_save(int images_fd, struct op_id id, const struct op_symtab *table)
+int odb_symbols_add(struct op_buffer *file, const struct op_symtab *batch)
 {
-	OP_AUTO(op_buffer_free) struct op_buffer file = { 0 };
 	OP_AUTO(op_buffer_free) struct op_buffer content = { 0 };
-	struct odb_section section = { SECTION_SYMBOLS, 0, (uint32_t)table->symbols.count };
+	struct odb_section section = { SECTION_SYMBOLS, 0, (uint32_t)batch->symbols.count };
 
-	odb_columns_write(&content, ODB_ROWS(&table->symbols), columns);
-	OP_FOR_EACH (symbol, &table->symbols)
-		op_buffer_add_string(&content, op_symtab_name(table, symbol));
-	odb_file_begin(&file, MAGIC);
-	odb_file_add(&file, section, &content);
-
-	int err = odb_file_end(&file);
-
-	return err ? err : op_publish(images_fd, odb_symbols_name(id).text, file.data, file.size);
+	odb_columns_write(&content, ODB_ROWS(&batch->symbols), columns);
+	OP_FOR_EACH (symbol, &batch->symbols)
+		op_buffer_add_string(&content, op_symtab_name(batch, symbol));
+	if (!file->size)
+		odb_file_begin(file, MAGIC);
+	odb_file_add(file, section, &content);
+	return file->failed ? -ENOMEM : 0;
 }
+
+int odb_symbols_save(int images_fd, struct op_id id, struct op_buffer *file)
+{
+	int err = odb_file_end(file);
+
+	return err ? err : op_publish(images_fd, odb_symbols_name(id).text, file->data, file->size);
+}
+
+struct loader {
+	const odb_offsets *wanted;
+	struct op_symtab *table;
+};
 
 static int decode_symbols(void *context, struct odb_section section, struct op_cursor *content)
 {
-	struct op_symtab *table = context;
+	const struct loader *loader = context;
+	const odb_offsets *wanted = loader->wanted;
+	OP_AUTO(op_freep) struct op_symbol *symbols = calloc(section.rows + 1, sizeof(*symbols));
+	size_t next = 0;
 
-	if (table->symbols.count)
-		return -EBADMSG;
-	if (!op_array_reserve(&table->symbols, section.rows))
+	if (!symbols)
 		return -ENOMEM;
-	table->symbols.count = section.rows;
-	odb_columns_read(content, ODB_ROWS(&table->symbols), columns);
+	odb_columns_read(content, (struct odb_rows){ symbols, section.rows, sizeof(*symbols) },
+			 columns);
+	for (const struct op_symbol *symbol = symbols; symbol < symbols + section.rows; symbol++) {
+		const char *name = op_cursor_string(content);
 
-	size_t names_size = content->left;
-
-	table->names.size = 0;
-	op_buffer_add(&table->names, content->next, names_size);
-	OP_FOR_EACH (symbol, &table->symbols) {
-		symbol->name = (uint32_t)(names_size - content->left);
-		op_cursor_string(content);
+		while (next < wanted->count && wanted->items[next] < symbol->offset)
+			next++;
+		if (next < wanted->count && wanted->items[next] - symbol->offset < symbol->size &&
+		    op_symtab_add(loader->table, *symbol, name, strlen(name)))
+			return -ENOMEM;
 	}
-	return table->names.failed ? -ENOMEM : 0;
+	return 0;
 }
 
-int odb_symbols_load(int images_fd, struct op_id id, struct op_symtab *table,
-		     struct op_error *error)
+int odb_symbols_load(int images_fd, struct op_id id, const odb_offsets *wanted,
+		     struct op_symtab *table, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer file = { 0 };
 	int err = odb_file_load(images_fd, odb_symbols_name(id).text, &file, error);
 
 	if (!err)
 		err = odb_file_read(op_cursor_over(file.data, file.size), MAGIC, SECTION_SYMBOLS,
-				    decode_symbols, table, error);
+				    decode_symbols, &(struct loader){ wanted, table }, error);
 	if (!err)
 		op_symtab_finish(table);
 	return err;

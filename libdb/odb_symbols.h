@@ -10,10 +10,17 @@ struct odb_symbols_name {
 
 struct odb_symbols_name odb_symbols_name(struct op_id id);
 
-/** Save a finished @table. */
-int odb_symbols_save(int images_fd, struct op_id id, const struct op_symtab *table);
+/** Append the symbols of a finished table to @file, which starts out empty. Returns 0 or -ENOMEM.
+ */
+int odb_symbols_add(struct op_buffer *file, const struct op_symtab *batch);
 
-/** Fill and finish the empty @table, which the caller frees whatever the result.
- *  Errors are those of odb_file_load() and odb_file_read(). */
-int odb_symbols_load(int images_fd, struct op_id id, struct op_symtab *table,
-		     struct op_error *error);
+/** Save a @file to which something was added. */
+int odb_symbols_save(int images_fd, struct op_id id, struct op_buffer *file);
+
+/** In ascending order. */
+typedef OP_ARRAY(uint64_t) odb_offsets;
+
+/** Fill and finish the empty @table with the symbols that cover any of the @wanted offsets. The
+ *  caller frees it whatever the result. Errors are those of odb_file_load() and odb_file_read(). */
+int odb_symbols_load(int images_fd, struct op_id id, const odb_offsets *wanted,
+		     struct op_symtab *table, struct op_error *error);

@@ -8,7 +8,10 @@
 
 #define END_OF_TEXT "_etext"
 
-enum { SMALLEST_PAGE = 4096 };
+enum {
+	SMALLEST_PAGE = 4096,
+	BATCH = 4096,
+};
 
 /* Symbols that are no functions are kept at first, with this rank, to end the one before them. */
 enum rank { RANK_BOUNDARY, RANK_LOCAL, RANK_GLOBAL };
@@ -71,10 +74,11 @@ static bool belongs_to(const struct op_kallsyms_request *request, const struct l
 }
 
 /* The list has no sizes: a function runs up to the next symbol of any kind. */
-static uint64_t end_of(const struct op_kallsyms_request *request, size_t number)
+static uint64_t end_of(const struct op_kallsyms_request *request, const struct op_symtab *table,
+		       size_t number)
 {
-	const struct op_symbol *symbol = &request->table.symbols.items[number];
-	bool is_last = number + 1 == request->table.symbols.count;
+	const struct op_symbol *symbol = &table->symbols.items[number];
+	bool is_last = number + 1 == table->symbols.count;
 	uint64_t end = is_last ? request->size : symbol[1].offset;
 
 	/* A module's data may lie far from its code, with other code between the two. */
@@ -83,15 +87,15 @@ static uint64_t end_of(const struct op_kallsyms_request *request, size_t number)
 	return end;
 }
 
-static void finish(struct op_kallsyms_request *request)
+/* Size the functions, hand them over, and empty @table. */
+static int deliver(const struct op_kallsyms_request *request, struct op_symtab *table)
 {
-	struct op_symtab *table = &request->table;
 	size_t kept = 0;
 
 	op_symtab_finish(table);
 	for (size_t i = 0; i < table->symbols.count; i++) {
 		struct op_symbol symbol = table->symbols.items[i];
-		uint64_t end = end_of(request, i);
+		uint64_t end = end_of(request, table, i);
 
 		if (symbol.rank == RANK_BOUNDARY || end <= symbol.offset)
 			continue;
@@ -99,41 +103,74 @@ static void finish(struct op_kallsyms_request *request)
 		table->symbols.items[kept++] = symbol;
 	}
 	table->symbols.count = kept;
+
+	int err = kept ? request->take(request->context, table) : 0;
+
+	table->symbols.count = 0;
+	table->names.size = 0;
+	return err;
 }
 
-int op_kallsyms_read(FILE *file, struct op_kallsyms_request *requests, size_t count)
+static int add_line(const struct op_kallsyms_request *request, struct op_symtab *table,
+		    const struct line *line)
+{
+	struct op_symbol symbol = { .offset = line->address - request->start,
+				    .rank = rank_of(line) };
+	size_t count = table->symbols.count;
+
+	/* Only the kernel's own symbols are listed in order. */
+	if (!request->module && count >= BATCH &&
+	    symbol.offset > table->symbols.items[count - 1].offset) {
+		struct op_symbol end = { .offset = symbol.offset, .rank = RANK_BOUNDARY };
+		int err = op_symtab_add(table, end, "", 0);
+
+		if (!err)
+			err = deliver(request, table);
+		if (err)
+			return err;
+	}
+	return op_symtab_add(table, symbol, line->name,
+			     symbol.rank == RANK_BOUNDARY ? 0 : strlen(line->name));
+}
+
+static int read_lines(FILE *file, const struct op_kallsyms_request *requests,
+		      struct op_symtab *tables, size_t count)
 {
 	OP_AUTO(op_freep) char *text = NULL;
-	size_t room = 0;
 	bool is_past_text = false;
+	size_t room = 0;
 	struct line line;
+	int err = 0;
 
-	while (getline(&text, &room, file) > 0) {
-		if (!parse_line(text, &line))
-			continue;
-		/* What follows is data, and code that ran only at boot. */
-		if (is_past_text && !line.module)
+	while (!err && getline(&text, &room, file) > 0) {
+		/* After the text come data, and code that ran only at boot. */
+		if (!parse_line(text, &line) || (is_past_text && !line.module))
 			continue;
 		is_past_text |= !strcmp(line.name, END_OF_TEXT);
-		for (size_t i = 0; i < count; i++) {
-			if (!belongs_to(&requests[i], &line))
-				continue;
-
-			struct op_symbol symbol = { .offset = line.address - requests[i].start,
-						    .rank = rank_of(&line) };
-
-			if (op_symtab_add(&requests[i].table, symbol, line.name,
-					  symbol.rank == RANK_BOUNDARY ? 0 : strlen(line.name)))
-				return -ENOMEM;
-		}
+		for (size_t i = 0; i < count && !err; i++)
+			if (belongs_to(&requests[i], &line))
+				err = add_line(&requests[i], &tables[i], &line);
 		if (is_past_text && count == 1 && !requests->module)
 			break;
 	}
-	if (ferror(file))
-		return op_errno();
-	for (size_t i = 0; i < count; i++)
-		finish(&requests[i]);
-	return 0;
+	return !err && ferror(file) ? op_errno() : err;
+}
+
+int op_kallsyms_read(FILE *file, const struct op_kallsyms_request *requests, size_t count)
+{
+	OP_AUTO(op_freep) struct op_symtab *tables = calloc(count, sizeof(*tables));
+
+	if (!tables)
+		return -ENOMEM;
+
+	int err = read_lines(file, requests, tables, count);
+
+	for (size_t i = 0; i < count; i++) {
+		if (!err)
+			err = deliver(&requests[i], &tables[i]);
+		op_symtab_free(&tables[i]);
+	}
+	return err;
 }
 
 uint64_t op_kallsyms_text_start(FILE *file)

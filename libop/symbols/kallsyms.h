@@ -13,12 +13,14 @@ struct op_kallsyms_request {
 	uint64_t start;
 	/* A module's; no symbol reaches beyond it. */
 	uint64_t size;
-	/* Empty before; finished afterwards. The caller frees it whatever the result. */
-	struct op_symtab table;
+	/* Borrows the next functions as a finished table, and returns 0 or -errno. The kernel's own
+	 * come in batches that fit the CPU's cache, in order. */
+	int (*take)(void *context, const struct op_symtab *batch);
+	void *context;
 };
 
 /** Serve all @requests in one pass over @file, since the kernel is slow to produce it. */
-int op_kallsyms_read(FILE *file, struct op_kallsyms_request *requests, size_t count);
+int op_kallsyms_read(FILE *file, const struct op_kallsyms_request *requests, size_t count);
 
 /** The address at which the kernel's text starts; 0 if addresses are hidden from us. */
 uint64_t op_kallsyms_text_start(FILE *file);

@@ -128,11 +128,13 @@ static void save_symbols(struct profile *profile)
 	require(op_array_push(&profile->image_dirs, fd));
 	for (size_t i = 0; i < OP_COUNT_OF(functions); i++) {
 		OP_AUTO(op_symtab_free) struct op_symtab table = { 0 };
+		OP_AUTO(op_buffer_free) struct op_buffer file = { 0 };
 
 		require_ok(op_symtab_add(&table, (struct op_symbol){ functions[i].offset, 2 },
 					 functions[i].name, strlen(functions[i].name)));
 		op_symtab_finish(&table);
-		require_ok(odb_symbols_save(fd, images[functions[i].image].id, &table));
+		require_ok(odb_symbols_add(&file, &table));
+		require_ok(odb_symbols_save(fd, images[functions[i].image].id, &file));
 	}
 }
 

@@ -95,18 +95,34 @@ static int load_file(const struct odb_image *image, struct op_binary *binary,
 	return err ? op_fail_system(error, err, "its symbols cannot be read") : 0;
 }
 
-static int load_kernel(const struct profile *profile, const struct odb_image *image,
-		       struct op_symtab *table, struct op_error *error)
+static void offsets_free(odb_offsets *offsets)
 {
+	op_array_free(offsets);
+}
+
+static int ascending(const void *a, const void *b)
+{
+	return OP_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static int load_kernel(const struct profile *profile, uint32_t number, struct op_symtab *table,
+		       struct op_error *error)
+{
+	const struct odb_image *image = &profile->sum.images.items[number];
+	OP_AUTO(offsets_free) odb_offsets wanted = { 0 };
 	int err = -ENOENT;
 
 	if (!op_id_is_set(image->id))
 		return op_fail(error, -EACCES,
 			       "kernel addresses were hidden from the recorder; that takes "
 			       "CAP_SYSLOG and the sysctl kernel.kptr_restrict below 2");
+	OP_FOR_EACH (frame, &profile->sum.frames)
+		if (frame->image == number && !op_array_push(&wanted, frame->offset))
+			return -ENOMEM;
+	op_array_sort(&wanted, ascending);
 	OP_FOR_EACH (fd, &profile->image_dirs)
 		if (err == -ENOENT)
-			err = odb_symbols_load(*fd, image->id, table, error);
+			err = odb_symbols_load(*fd, image->id, &wanted, table, error);
 	if (err == -ENOENT)
 		return op_fail(error, err,
 			       "the symbols of that boot are not in the session's images/");
@@ -125,7 +141,7 @@ static int load_symbols(struct namer *namer, uint32_t number)
 	if (image->kind == ODB_IMAGE_FILE)
 		err = load_file(image, &names->binary, &error);
 	else if (image->kind == ODB_IMAGE_KERNEL || image->kind == ODB_IMAGE_MODULE)
-		err = load_kernel(namer->profile, image, &names->binary.functions, &error);
+		err = load_kernel(namer->profile, number, &names->binary.functions, &error);
 	if (err == -ENOMEM)
 		return err;
 	if (err) {

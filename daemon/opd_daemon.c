@@ -170,9 +170,9 @@ static int do_stop(struct request *request)
 
 static int do_dump(struct request *request)
 {
-	if (request->daemon->recording)
-		opd_recording_dump(request->daemon->recording);
-	return 0;
+	struct opd_recording *recording = request->daemon->recording;
+
+	return recording ? opd_recording_dump(recording, &request->error) : 0;
 }
 
 static int do_save(struct request *request)

@@ -111,10 +111,14 @@ static bool find_unchanged(struct opd_files *files, const struct mapped_file *fi
 	/* With the process gone, its path was the only way. */
 	if (fd != -EAGAIN && kill((pid_t)file->sighting.pid, 0) < 0 && errno == ESRCH)
 		return false;
-	if (!find_waiting(files->finder, file, found))
+	if (!find_waiting(files->finder, file, found) || found->is_doubtful)
 		return false;
-	/* Unlinking or renaming a file counts as a change, but its content stays. */
-	return when(found->is_mapped ? found->stamp.modified : found->stamp.changed) <= file->time;
+	/* Unlinking is a change that leaves the content alone. No other can be told from a write,
+	 * since anyone can set the time of modification back. */
+	if (found->is_unlinked)
+		return when(found->stamp.modified) <= file->time &&
+		       when(found->stamp.born) <= file->time;
+	return when(found->stamp.changed) <= file->time;
 }
 
 static struct opd_image *known_version(const struct opd_files *files,
@@ -123,8 +127,9 @@ static struct opd_image *known_version(const struct opd_files *files,
 	struct opd_image *image = op_map_get(&files->images->by_key, file->key);
 
 	for (; image; image = image->older)
-		if (!image->version.is_unknown && image->version.since <= file->time &&
-		    file->time <= image->version.checked_at && is_version_of(image, file))
+		if (!image->version.is_unknown && !image->version.has_lookalikes &&
+		    image->version.since <= file->time && file->time <= image->version.checked_at &&
+		    is_version_of(image, file))
 			break;
 	return image;
 }
@@ -139,6 +144,7 @@ static struct opd_image *checked_version(struct opd_files *files, const struct m
 	version.is_unknown = !files->finder || !find_unchanged(files, file, &found);
 	if (!version.is_unknown) {
 		version.stamp = found.stamp;
+		version.has_lookalikes = found.has_lookalikes;
 		version.since = when(found.stamp.changed);
 	}
 

@@ -31,9 +31,27 @@ uint64_t opd_findings_next_time(const struct opd_findings *findings)
 		       : UINT64_MAX;
 }
 
+static void preview_mappings(const struct opd_findings *findings, uint64_t time,
+			     const struct op_sink *sink)
+{
+	for (size_t i = findings->delivered; i < findings->records.count; i++) {
+		struct op_record record = findings->records.items[i];
+
+		if (record.type != PERF_RECORD_MMAP2)
+			continue;
+		record.type = OP_RECORD_STILL_MAPPED;
+		record.time = time;
+		sink->record(sink->context, &record);
+	}
+}
+
 void opd_findings_deliver_next(struct opd_findings *findings, const struct op_sink *sink)
 {
-	sink->record(sink->context, &findings->records.items[findings->delivered++]);
+	const struct op_record *next = &findings->records.items[findings->delivered++];
+
+	sink->record(sink->context, next);
+	if (next->type == OP_RECORD_GAP && next->gap.has_scan)
+		preview_mappings(findings, next->time, sink);
 	if (findings->delivered == findings->records.count)
 		opd_findings_free(findings);
 }

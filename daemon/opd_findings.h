@@ -20,4 +20,5 @@ int opd_findings_add(struct opd_findings *findings, struct op_record record);
 /** The next record's time, or UINT64_MAX. */
 uint64_t opd_findings_next_time(const struct opd_findings *findings);
 
+/** A GAP that has its scan is followed by a STILL_MAPPED for each mapping that waits. */
 void opd_findings_deliver_next(struct opd_findings *findings, const struct op_sink *sink);

@@ -24,6 +24,8 @@ struct opd_version {
 	uint64_t checked_at;
 	/* Stands for mappings whose content could not be established. */
 	bool is_unknown;
+	/* A sighting alone cannot be told to be of this file. */
+	bool has_lookalikes;
 };
 
 struct opd_image {

@@ -11,8 +11,16 @@
 
 typedef OP_ARRAY(struct opd_image *) image_list;
 
+enum {
+	/* Larger files have a worker of their own, so that they hold up only each other. */
+	LARGE_FILE = 128 << 20,
+	/* Beyond this, a file has to wait for its next slice. */
+	MOST_JOBS = 4096,
+};
+
 struct opd_keeper {
 	struct op_worker *worker;
+	struct op_worker *large_file_worker;
 	int images_fd;
 	struct opd_log *log;
 	/* Collected, because one pass over the kernel's symbols serves them all. */
@@ -50,8 +58,10 @@ int opd_keeper_create(int images_fd, struct opd_log *log, struct opd_keeper **re
 	struct opd_keeper *keeper = calloc(1, sizeof(*keeper));
 	int err = keeper ? op_worker_create("op-keeper", &keeper->worker) : -ENOMEM;
 
+	if (!err)
+		err = op_worker_create("op-keeper-large", &keeper->large_file_worker);
 	if (err) {
-		free(keeper);
+		opd_keeper_destroy(keeper);
 		return err;
 	}
 	keeper->images_fd = images_fd;
@@ -65,6 +75,7 @@ void opd_keeper_destroy(struct opd_keeper *keeper)
 	if (!keeper)
 		return;
 	op_worker_destroy(keeper->worker);
+	op_worker_destroy(keeper->large_file_worker);
 	op_array_free(&keeper->kernel_images);
 	free(keeper);
 }
@@ -77,14 +88,14 @@ static void conclude(struct opd_image *image, int result)
 
 static int hash_file(struct file_job *file)
 {
-	const struct opd_stamp *expected = &file->version.stamp;
 	struct opd_found found;
 	OP_AUTO(op_closep) int path_fd = opd_locate(file->path, &file->version.sighting, &found);
 
 	if (path_fd < 0)
 		return path_fd;
-	if (found.stamp.size != expected->size || found.stamp.modified != expected->modified ||
-	    (found.stamp.changed != expected->changed && !found.is_mapped))
+	if (found.is_unlinked)
+		found.stamp.changed = file->version.stamp.changed;
+	if (memcmp(&found.stamp, &file->version.stamp, sizeof(found.stamp)) != 0)
 		return -ESTALE;
 
 	OP_AUTO(op_closep) int fd = opd_open_located(path_fd);
@@ -113,7 +124,10 @@ static void finish_file_job(struct op_job *job)
 static bool submit_file(struct opd_keeper *keeper, struct opd_image *image)
 {
 	size_t path_size = strlen(image->stored.name) + 1;
-	struct file_job *file = malloc(sizeof(*file) + path_size);
+	struct op_worker *worker =
+		image->version.stamp.size > LARGE_FILE ? keeper->large_file_worker : keeper->worker;
+	struct file_job *file =
+		op_worker_collect(worker) < MOST_JOBS ? malloc(sizeof(*file) + path_size) : NULL;
 
 	if (!file)
 		return false;
@@ -125,7 +139,7 @@ static bool submit_file(struct opd_keeper *keeper, struct opd_image *image)
 		.hash_seed = image->stored.hash_seed,
 	};
 	memcpy(file->path, image->stored.name, path_size);
-	op_worker_submit(keeper->worker, &file->job);
+	op_worker_submit(worker, &file->job);
 	return true;
 }
 
@@ -240,12 +254,17 @@ void opd_keeper_request(struct opd_keeper *keeper, struct opd_image *image)
 		opd_image_hold(image)->keeping = OPD_BEING_KEPT;
 }
 
-void opd_keeper_poll(struct opd_keeper *keeper, uint64_t timeout)
+static bool is_idle(struct op_worker *worker, uint64_t timeout)
+{
+	return timeout ? op_worker_wait(worker, 0, timeout) : !op_worker_collect(worker);
+}
+
+bool opd_keeper_poll(struct opd_keeper *keeper, uint64_t timeout)
 {
 	if (keeper->kernel_images.count)
 		submit_kernel(keeper);
-	if (timeout)
-		op_worker_wait(keeper->worker, 0, timeout);
-	else
-		op_worker_collect(keeper->worker);
+
+	bool has_small_ones = is_idle(keeper->worker, timeout / 2);
+
+	return is_idle(keeper->large_file_worker, timeout / 2) && has_small_ones;
 }

@@ -30,11 +30,12 @@ void opd_kernel_free(struct opd_kernel *kernel)
 }
 
 /* Symbols hold for one boot, and a module's for one load: its id says which. */
-static void want_symbols(const struct opd_kernel *kernel, struct opd_image *image)
+static void want_symbols(const struct opd_kernel *kernel, struct opd_image *image, uint64_t load)
 {
 	struct odb_image *stored = &image->stored;
-	uint64_t seed = XXH3_64bits_withSeed(kernel->boot_id, sizeof(kernel->boot_id),
-					     op_hash_mix(stored->start, stored->size));
+	uint64_t seed =
+		XXH3_64bits_withSeed(kernel->boot_id, sizeof(kernel->boot_id),
+				     op_hash_mix(op_hash_mix(stored->start, stored->size), load));
 	XXH128_hash_t hash = XXH3_128bits_withSeed(stored->name, strlen(stored->name), seed);
 
 	stored->id = (struct op_id){ hash.low64, hash.high64 };
@@ -55,7 +56,7 @@ void opd_kernel_update(struct opd_kernel *kernel, const struct op_record *record
 		return;
 	if (record->type == OP_RECORD_KERNEL) {
 		kernel->core->stored.start = stored.start;
-		want_symbols(kernel, kernel->core);
+		want_symbols(kernel, kernel->core, 0);
 		map_core(kernel, 0, UINT64_MAX);
 		return;
 	}
@@ -69,7 +70,7 @@ void opd_kernel_update(struct opd_kernel *kernel, const struct op_record *record
 		return;
 	}
 	if (stored.kind == ODB_IMAGE_MODULE)
-		want_symbols(kernel, image);
+		want_symbols(kernel, image, record->id);
 	opd_maps_insert(&kernel->maps,
 			(struct opd_mapping){ stored.start, stored.start + stored.size, 0, image });
 }

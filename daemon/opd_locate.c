@@ -19,13 +19,11 @@ static uint64_t nanoseconds(struct statx_timestamp time)
 	return time.tv_sec < 0 ? 0 : (uint64_t)time.tv_sec * OP_SECOND + time.tv_nsec;
 }
 
-/* These file systems show one device in mappings and another in stat(). */
-static bool has_two_devices(int fd)
+static unsigned long file_system_of(int fd)
 {
 	struct statfs system;
 
-	return !fstatfs(fd, &system) &&
-	       (system.f_type == BTRFS_SUPER_MAGIC || system.f_type == OVERLAYFS_SUPER_MAGIC);
+	return fstatfs(fd, &system) ? 0 : (unsigned long)system.f_type;
 }
 
 /* Returns @opened if it is the sighted file; otherwise closes it and returns -errno. */
@@ -35,20 +33,32 @@ static int check(int opened, const struct opd_sighting *sighting, bool may_wait,
 	OP_AUTO(op_closep) int fd = opened;
 	struct statx status;
 
-	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status))
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+			    STATX_BASIC_STATS | STATX_BTIME, &status))
 		return op_errno();
 	if (!S_ISREG(status.stx_mode) || status.stx_ino != sighting->inode)
 		return -ESTALE;
-	if (makedev(status.stx_dev_major, status.stx_dev_minor) != sighting->device) {
+	*found = (struct opd_found){
+		.stamp = {
+			.device = makedev(status.stx_dev_major, status.stx_dev_minor),
+			.size = status.stx_size,
+			.born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0,
+			.modified = nanoseconds(status.stx_mtime),
+			.changed = nanoseconds(status.stx_ctime),
+		},
+		.is_unlinked = !status.stx_nlink,
+	};
+	if (found->stamp.device != sighting->device) {
 		if (!may_wait)
 			return -EAGAIN;
-		if (!has_two_devices(fd))
+
+		/* These two show one device in mappings and another in stat(). */
+		unsigned long type = file_system_of(fd);
+
+		if (type != BTRFS_SUPER_MAGIC && type != OVERLAYFS_SUPER_MAGIC)
 			return -ESTALE;
+		found->has_lookalikes = type == BTRFS_SUPER_MAGIC;
 	}
-	*found = (struct opd_found){
-		.stamp = { status.stx_size, nanoseconds(status.stx_mtime),
-			   nanoseconds(status.stx_ctime) },
-	};
 	return op_take_fd(&fd);
 }
 
@@ -61,13 +71,15 @@ int opd_locate(const char *path, const struct opd_sighting *sighting, struct opd
 
 	int fd = check(open(route, O_PATH | O_CLOEXEC), sighting, true, found);
 
-	if (fd >= 0) {
-		found->is_mapped = true;
+	if (fd >= 0)
 		return fd;
-	}
 	snprintf(route, sizeof(route), "/proc/%u/root%s", sighting->pid, path);
 	fd = check(open(route, O_PATH | O_CLOEXEC), sighting, true, found);
-	return fd >= 0 ? fd : check(open(path, O_PATH | O_CLOEXEC), sighting, true, found);
+	if (fd >= 0)
+		return fd;
+	fd = check(open(path, O_PATH | O_CLOEXEC), sighting, true, found);
+	found->is_doubtful = fd >= 0 && found->has_lookalikes;
+	return fd;
 }
 
 int opd_locate_cached(const char *path, const struct opd_sighting *sighting,

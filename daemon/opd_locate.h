@@ -17,15 +17,23 @@ struct opd_sighting {
 
 /** What tells a file's versions apart. The times are wall-clock times. */
 struct opd_stamp {
+	/* As stat() has it, which on btrfs tells the snapshots apart. */
+	uint64_t device;
 	uint64_t size;
+	/* 0 if the file system does not say. */
+	uint64_t born;
 	uint64_t modified;
 	uint64_t changed;
 };
 
 struct opd_found {
 	struct opd_stamp stamp;
-	/* The process still maps the file. */
-	bool is_mapped;
+	/* The process still maps it, but it has no name any more. */
+	bool is_unlinked;
+	/* Files in other snapshots have the sighting's device and inode too... */
+	bool has_lookalikes;
+	/* ...and since it was not reached through the process, this may be one of them. */
+	bool is_doubtful;
 };
 
 /** Returns an O_PATH descriptor of a regular file, or -errno. May wait for a file system. */

@@ -11,20 +11,23 @@ void opd_maps_clear(opd_maps *maps)
 	op_array_free(maps);
 }
 
-/* Only anonymous regions come and go in such numbers. If they are not the cause, drop all. */
-static void shed(opd_maps *maps)
+void opd_maps_shed(opd_maps *maps)
 {
-	size_t kept = 0;
+	opd_maps files = { 0 };
+	size_t count = 0;
 
-	OP_FOR_EACH (mapping, maps) {
-		if (mapping->image->stored.kind == ODB_IMAGE_ANON)
-			opd_image_release(mapping->image);
-		else
-			maps->items[kept++] = *mapping;
+	OP_FOR_EACH (mapping, maps)
+		count += mapping->image->stored.kind != ODB_IMAGE_ANON;
+	if (count <= maps->count / 2 && op_array_reserve(&files, count)) {
+		OP_FOR_EACH (mapping, maps) {
+			if (mapping->image->stored.kind != ODB_IMAGE_ANON) {
+				files.items[files.count++] = *mapping;
+				opd_image_hold(mapping->image);
+			}
+		}
 	}
-	maps->count = kept;
-	if (kept > OPD_MOST_MAPPINGS / 2)
-		opd_maps_clear(maps);
+	opd_maps_clear(maps);
+	*maps = files;
 }
 
 void opd_maps_insert(opd_maps *maps, struct opd_mapping mapping)
@@ -32,7 +35,7 @@ void opd_maps_insert(opd_maps *maps, struct opd_mapping mapping)
 	if (mapping.start >= mapping.end)
 		return;
 	if (maps->count >= OPD_MOST_MAPPINGS)
-		shed(maps);
+		opd_maps_shed(maps);
 	if (!op_array_reserve(maps, 2)) {
 		opd_maps_clear(maps);
 		return;

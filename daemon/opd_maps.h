@@ -6,7 +6,7 @@
 
 #include "libop/base/array.h"
 
-/** The kernel does not report unmapping, so at this many the anonymous regions are dropped. */
+/** The kernel does not report unmapping, so at this many some are shed. */
 enum { OPD_MOST_MAPPINGS = 1 << 17 };
 
 struct opd_mapping {
@@ -20,6 +20,9 @@ struct opd_mapping {
 typedef OP_ARRAY(struct opd_mapping) opd_maps;
 
 void opd_maps_clear(opd_maps *maps);
+
+/** Drop the anonymous regions, which come and go in numbers; if they are not the most, drop all. */
+void opd_maps_shed(opd_maps *maps);
 
 /** Add @mapping, which wins where it overlaps others. Without an image it only removes them.
  *  If memory is short, everything is forgotten: an address is then unknown, never misplaced. */

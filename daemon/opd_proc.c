@@ -1,7 +1,10 @@
 #include "daemon/opd_proc.h"
 
 #include <string.h>
+#include <sys/param.h>
+#include <sys/sysmacros.h>
 
+#include "daemon/opd_anon.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 
@@ -10,6 +13,9 @@
 #define EXIT_GRACE (5 * OP_SECOND)
 #define SHORTEST_EXIT_GRACE (100 * OP_MILLISECOND)
 enum { MOST_EXITED_THREADS = 2048 };
+
+/* Unmapping is not reported and every fork copies, so one user could otherwise fill memory. */
+enum { MAPPING_BUDGET = 1 << 19 };
 
 /* /proc gives start times in ticks, and the FORK record is written a little later. */
 #define START_TIME_SLACK (50 * OP_MILLISECOND)
@@ -49,13 +55,20 @@ static void free_thread(struct opd_procs *procs, struct opd_thread *thread)
 	free(thread);
 }
 
+static void forget_mappings(struct opd_proc *proc)
+{
+	opd_maps_clear(&proc->maps);
+	opd_maps_clear(&proc->doubted);
+	proc->is_confirmed = false;
+}
+
 static void free_process(struct opd_procs *procs, struct opd_proc *proc)
 {
 	for (struct opd_thread *thread = LIST_FIRST(&proc->threads), *next; thread; thread = next) {
 		next = LIST_NEXT(thread, sibling);
 		free_thread(procs, thread);
 	}
-	opd_maps_clear(&proc->maps);
+	forget_mappings(proc);
 	opd_image_release(proc->application);
 	free(proc);
 }
@@ -102,7 +115,6 @@ static struct opd_proc *add_process(struct opd_procs *procs, uint32_t pid, uint6
 	}
 	proc->tgid = pid;
 	proc->start_time = start_time;
-	proc->awaits_application = true;
 	return proc;
 }
 
@@ -137,7 +149,7 @@ static void set_application(struct opd_procs *procs, struct opd_proc *proc, stru
 	opd_image_hold(image);
 	opd_image_release(proc->application);
 	proc->application = image;
-	proc->awaits_application = !image;
+	proc->awaits_application = false;
 	proc->is_starting = false;
 	LIST_FOREACH (thread, &proc->threads, sibling)
 		thread->context = ++procs->last_context;
@@ -164,6 +176,7 @@ static void on_fork(struct opd_procs *procs, const struct op_record *record)
 		return;
 	if (is_process && found) {
 		opd_maps_inherit(&proc->maps, &creator.proc->maps);
+		procs->mappings_added += proc->maps.count;
 		set_application(procs, proc, creator.proc->application);
 	}
 
@@ -193,7 +206,7 @@ static void on_exec(struct opd_procs *procs, struct opd_proc *proc, uint64_t tim
 	LIST_FOREACH (thread, &proc->threads, sibling)
 		if (!thread->has_exited)
 			set_exited(procs, thread, true, time);
-	opd_maps_clear(&proc->maps);
+	forget_mappings(proc);
 	proc->awaits_application = true;
 }
 
@@ -252,17 +265,58 @@ static void on_process(struct opd_procs *procs, const struct op_record *record)
 	}
 	if (!proc)
 		return;
-	opd_maps_clear(&proc->maps);
+	forget_mappings(proc);
 	set_application(procs, proc, record->process.is_kernel_thread ? procs->kernel : NULL);
+	proc->awaits_application = !proc->application;
 }
 
-/* Any process may have replaced its code unseen. Until the scan, no address is known. */
+/* Any process may have replaced its code unseen, so what it had counts only where the scan agrees.
+ * Otherwise one process that floods the ring would blind us to all. */
 static void on_gap(struct opd_procs *procs)
 {
 	size_t position = 0;
 
-	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));)
-		opd_maps_clear(&proc->maps);
+	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
+		if (proc->is_confirmed || !proc->maps.count)
+			continue;
+		opd_maps_clear(&proc->doubted);
+		proc->doubted = proc->maps;
+		proc->maps = (opd_maps){ 0 };
+	}
+}
+
+static bool is_same_code(const struct opd_mapping *old, const struct op_mmap *found)
+{
+	const struct opd_sighting *file = &old->image->version.sighting;
+
+	if (old->image->stored.kind != ODB_IMAGE_FILE)
+		return opd_anon_matches(found->path);
+	return file->inode == found->inode && file->device == makedev(found->major, found->minor) &&
+	       old->offset - old->start == found->offset - found->start;
+}
+
+static void on_still_mapped(struct opd_procs *procs, const struct op_record *record)
+{
+	struct opd_proc *proc = opd_procs_process(procs, record->pid);
+	const struct op_mmap *found = &record->mmap;
+
+	if (!proc)
+		return;
+	for (size_t i = opd_maps_search(&proc->doubted, found->start); i < proc->doubted.count;
+	     i++) {
+		struct opd_mapping old = proc->doubted.items[i];
+		uint64_t start = MAX(old.start, found->start);
+		uint64_t end = MIN(old.end, found->start + found->size);
+
+		if (start >= end)
+			break;
+		if (is_same_code(&old, found))
+			opd_maps_insert(&proc->maps,
+					(struct opd_mapping){ start, end,
+							      old.offset + (start - old.start),
+							      old.image });
+	}
+	proc->is_confirmed = true;
 }
 
 /* Threads that the scan did not find have gone, and their EXIT was lost. */
@@ -282,6 +336,8 @@ void opd_procs_update(struct opd_procs *procs, const struct op_record *record)
 
 	if (record->type == OP_RECORD_GAP)
 		on_gap(procs);
+	else if (record->type == OP_RECORD_STILL_MAPPED)
+		on_still_mapped(procs, record);
 	else if (record->type == OP_RECORD_SCAN_DONE)
 		on_scan_done(procs, record);
 	else if (record->type == PERF_RECORD_FORK && names_task)
@@ -297,9 +353,36 @@ void opd_procs_update(struct opd_procs *procs, const struct op_record *record)
 void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping)
 {
 	opd_maps_insert(&proc->maps, mapping);
+	procs->mappings_added++;
+	proc->is_confirmed = false;
 	if (proc->awaits_application && mapping.image &&
 	    mapping.image->stored.kind == ODB_IMAGE_FILE)
 		set_application(procs, proc, mapping.image);
+}
+
+bool opd_procs_trim(struct opd_procs *procs)
+{
+	size_t position = 0;
+	size_t total = 0;
+	size_t most = 0;
+
+	if (procs->mappings_added < MAPPING_BUDGET / 8)
+		return false;
+	procs->mappings_added = 0;
+	for (const struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
+		total += proc->maps.count + proc->doubted.count;
+		most = MAX(most, proc->maps.count + proc->doubted.count);
+	}
+	if (total <= MAPPING_BUDGET)
+		return false;
+	position = 0;
+	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
+		if (proc->maps.count + proc->doubted.count > most / 2) {
+			opd_maps_clear(&proc->doubted);
+			opd_maps_shed(&proc->maps);
+		}
+	}
+	return true;
 }
 
 void opd_procs_reap(struct opd_procs *procs, uint64_t now)

@@ -31,10 +31,14 @@ struct opd_proc {
 	bool awaits_application;
 	/* The followed command, on its way into its program. */
 	bool is_starting;
+	/* Its mappings are the same before a gap and in the scan that will follow. */
+	bool is_confirmed;
 	uint64_t start_time;
 	/* NULL if unknown. */
 	struct opd_image *application;
 	LIST_HEAD(, opd_thread) threads;
+	/* What it had mapped when a gap began. */
+	opd_maps doubted;
 };
 
 struct opd_procs {
@@ -43,6 +47,8 @@ struct opd_procs {
 	TAILQ_HEAD(, opd_thread) exited;
 	size_t exited_count;
 	uint64_t last_context;
+	/* Since all mappings were last counted. */
+	size_t mappings_added;
 	/* The application of kernel threads. */
 	struct opd_image *kernel;
 	/* Only one process and its descendants are known. */
@@ -59,11 +65,15 @@ void opd_procs_init(struct opd_procs *procs, struct opd_image *kernel, uint32_t 
 		    uint64_t now);
 void opd_procs_free(struct opd_procs *procs);
 
-/** Apply a FORK, EXIT, COMM, PROCESS, GAP or SCAN_DONE record. */
+/** Apply a FORK, EXIT, COMM, PROCESS, GAP, STILL_MAPPED or SCAN_DONE record. */
 void opd_procs_update(struct opd_procs *procs, const struct op_record *record);
 
 /** Add a mapping to @proc. */
 void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping);
+
+/** Keep the mappings of all processes within a budget, at the cost of those that have the most.
+ *  Returns whether any were dropped. */
+bool opd_procs_trim(struct opd_procs *procs);
 
 /** Forget the threads that exited long enough before @now for their last samples to be through. */
 void opd_procs_reap(struct opd_procs *procs, uint64_t now);

@@ -194,7 +194,8 @@ static void on_kernel_code(struct opd_recorder *recorder, const struct op_record
 
 static void on_gap(struct opd_recorder *recorder, const struct op_record *record)
 {
-	opd_log_note(recorder->log, "the ring for mappings was full; reading /proc again");
+	if (record->gap.has_scan)
+		opd_log_note(recorder->log, "records of mappings were lost; read /proc again");
 	opd_sampler_forget_all(&recorder->sampler);
 	opd_procs_update(&recorder->procs, record);
 	opd_kernel_forget_functions(&recorder->kernel);
@@ -234,6 +235,7 @@ static void take_record(void *context, const struct op_record *record)
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_COMM:
 	case OP_RECORD_PROCESS:
+	case OP_RECORD_STILL_MAPPED:
 		on_task(recorder, record);
 		break;
 	case PERF_RECORD_EXIT:
@@ -265,6 +267,11 @@ static void take_record(void *context, const struct op_record *record)
 		break;
 	default:
 		break;
+	}
+	if (opd_procs_trim(&recorder->procs)) {
+		opd_log_warn(recorder->log,
+			     "too many mappings; dropped those of the processes with the most");
+		opd_sampler_forget_all(&recorder->sampler);
 	}
 }
 
@@ -305,15 +312,20 @@ void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 		sweep_images(recorder, now);
 }
 
-void opd_recorder_settle(struct opd_recorder *recorder)
+bool opd_recorder_identify(struct opd_recorder *recorder, uint64_t timeout)
 {
-	opd_slices_settle(&recorder->slices);
+	return opd_slices_identify(&recorder->slices, timeout);
+}
+
+int opd_recorder_check(const struct opd_recorder *recorder, struct op_error *error)
+{
+	return opd_slices_check(&recorder->slices, error);
 }
 
 int opd_recorder_seal(struct opd_recorder *recorder, struct op_error *error)
 {
 	close_slice(recorder, recorder->sampler.now);
-	if (!opd_slices_settle(&recorder->slices))
+	if (!opd_slices_seal(&recorder->slices))
 		return op_fail(error, -ETIMEDOUT, "the disk under %s does not answer",
 			       recorder->slices.store->path);
 	return 0;

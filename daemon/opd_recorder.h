@@ -50,8 +50,11 @@ uint64_t opd_recorder_deadline(const struct opd_recorder *recorder);
 /** Every record from before @time has been delivered: show them to readers, and tidy up. */
 void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time);
 
-/** Return when readers can name what they see. */
-void opd_recorder_settle(struct opd_recorder *recorder);
+/** Wait up to @timeout until readers can name what they see. Returns whether they can. */
+bool opd_recorder_identify(struct opd_recorder *recorder, uint64_t timeout);
+
+/** Fails if samples go nowhere that a reader could find them. */
+int opd_recorder_check(const struct opd_recorder *recorder, struct op_error *error);
 
 /** Close the open slice and wait until all are sealed. The next advance opens a new one, and must
  *  come before any more samples. */

@@ -3,12 +3,14 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "daemon/opd_keeper.h"
 #include "daemon/opd_machine.h"
 #include "daemon/opd_source.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 
+#define DUMP_STEP (200 * OP_MILLISECOND)
 #define LOSS_LOG_INTERVAL (10 * OP_SECOND)
 #define STATISTICS_INTERVAL (600 * OP_SECOND)
 
@@ -147,10 +149,9 @@ static void log_losses(struct opd_recording *recording)
 			     stats.of[loss] - before[loss], odb_loss_advice(loss));
 		recording->losses_logged_at = recording->now;
 	}
-	if (stats.of[ODB_THROTTLES] != before[ODB_THROTTLES]) {
+	/* Once; the statistics have the count. */
+	if (stats.of[ODB_THROTTLES] && !before[ODB_THROTTLES])
 		opd_log_warn(recording->log, ODB_THROTTLE_ADVICE);
-		recording->losses_logged_at = recording->now;
-	}
 	recording->logged = stats;
 }
 
@@ -180,13 +181,18 @@ void opd_recording_work(struct opd_recording *recording)
 
 static void catch_up(struct opd_recording *recording)
 {
+	uint64_t deadline = op_now() + OPD_KEEPER_PATIENCE;
+
 	feed(recording, opd_source_collect_all(recording->source, &recording->sink));
+	/* Samples keep coming while the keeper reads a large or slow file. */
+	while (!opd_recorder_identify(recording->recorder, DUMP_STEP) && op_now() < deadline)
+		opd_recording_work(recording);
 }
 
-void opd_recording_dump(struct opd_recording *recording)
+int opd_recording_dump(struct opd_recording *recording, struct op_error *error)
 {
 	catch_up(recording);
-	opd_recorder_settle(recording->recorder);
+	return opd_recorder_check(recording->recorder, error);
 }
 
 int opd_recording_seal(struct opd_recording *recording, struct op_error *error)

@@ -23,7 +23,7 @@ int opd_recording_fd(const struct opd_recording *recording);
 void opd_recording_work(struct opd_recording *recording);
 
 /** Return when every sample taken before the call can be read and named. */
-void opd_recording_dump(struct opd_recording *recording);
+int opd_recording_dump(struct opd_recording *recording, struct op_error *error);
 
 /** Seal every sample taken before the call. The session is then free to be moved or cleared,
  *  until the next call of any other function here. */

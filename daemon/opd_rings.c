@@ -49,8 +49,10 @@ static int list_threads(struct plan *plan, struct op_error *error)
 
 static int make_plan(struct plan *plan, const struct op_settings *settings, struct op_error *error)
 {
-	int err = opd_online_cpus(&plan->cpus, error);
+	int err = opd_check_clock(error);
 
+	if (!err)
+		err = opd_online_cpus(&plan->cpus, error);
 	if (err)
 		return err;
 	if (plan->target.per_task)

@@ -11,6 +11,8 @@ int opd_scan_processes(struct opd_findings *findings, int proc_fd, uint32_t pid)
 struct opd_module {
 	uint64_t address;
 	uint32_t size;
+	/* Differs for each load, as a rebuilt module often comes back at the same address. */
+	uint64_t load;
 	char name[64];
 };
 

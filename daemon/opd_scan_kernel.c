@@ -1,5 +1,6 @@
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "daemon/opd_scan.h"
 #include "libop/base/cleanup.h"
@@ -44,6 +45,15 @@ static bool parse_module(char *line, struct opd_module *module)
 	return module->address && !strcmp(fields[STATE], "Live");
 }
 
+static uint64_t load_of(int proc_fd, const struct opd_module *module)
+{
+	char path[sizeof(module->name) + 16];
+	struct stat status;
+
+	snprintf(path, sizeof(path), "../sys/module/%s", module->name);
+	return fstatat(proc_fd, path, &status, 0) ? 0 : status.st_ino;
+}
+
 static int by_address(const void *a, const void *b)
 {
 	return OP_COMPARE(((const struct opd_module *)a)->address,
@@ -60,6 +70,8 @@ static int read_modules(int proc_fd, struct opd_modules *modules)
 	while (file && getline(&line, &room, file) > 0)
 		if (parse_module(line, &module) && !op_array_push(&modules->loaded, module))
 			return -ENOMEM;
+	OP_FOR_EACH (loaded, &modules->loaded)
+		loaded->load = load_of(proc_fd, loaded);
 	op_array_sort(&modules->loaded, by_address);
 	/* The size includes data, which since Linux 6.4 does not follow the code. */
 	for (size_t i = 1; i < modules->loaded.count; i++) {
@@ -77,7 +89,8 @@ static bool has_module(const struct opd_modules *modules, const struct opd_modul
 						modules->loaded.count, sizeof(*module), by_address)
 				      : NULL;
 
-	return found && found->size == module->size && !strcmp(found->name, module->name);
+	return found && found->size == module->size && found->load == module->load &&
+	       !strcmp(found->name, module->name);
 }
 
 /* Announce the modules of @these that @others lacks. */
@@ -90,6 +103,7 @@ static int announce(struct opd_findings *findings, const struct opd_modules *the
 
 		struct op_record record = {
 			.type = OP_RECORD_MODULE,
+			.id = module->load,
 			.ksymbol = { module->address, module->size, 0, flags,
 				     op_pool_intern(&findings->strings, module->name) },
 		};

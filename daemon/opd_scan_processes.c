@@ -6,6 +6,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/base/map.h"
 #include "libop/base/parse.h"
 
 enum {
@@ -15,11 +16,13 @@ enum {
 	TASK_KERNEL_THREAD = 0x200000,
 
 	LARGEST_MAPS = 256 << 20,
+	MOST_PASSES = 4,
 };
 
 struct scan {
 	struct opd_findings *findings;
 	struct op_buffer text;
+	struct op_map seen;
 	/* Turns time since boot into our clock. */
 	uint64_t boot_offset;
 	/* The process at hand. */
@@ -207,9 +210,30 @@ static int scan_process(struct scan *scan, int proc_fd, uint32_t pid)
 	return scan_threads(scan, process);
 }
 
+/* Returns how many processes were new, or -errno. */
+static int scan_unseen(struct scan *scan, int proc_fd)
+{
+	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(proc_fd, ".");
+	uint64_t pid;
+	int count = 0;
+
+	if (!dir)
+		return op_errno();
+	for (const struct dirent *entry; (entry = readdir(dir));) {
+		if (!op_parse_number(entry->d_name, INT_MAX, &pid) || op_map_get(&scan->seen, pid))
+			continue;
+		if (op_map_put(&scan->seen, pid, scan) ||
+		    scan_process(scan, proc_fd, (uint32_t)pid))
+			return -ENOMEM;
+		count++;
+	}
+	return count;
+}
+
 static void scan_free(struct scan *scan)
 {
 	op_buffer_free(&scan->text);
+	op_map_free(&scan->seen);
 }
 
 int opd_scan_processes(struct opd_findings *findings, int proc_fd, uint32_t pid)
@@ -217,19 +241,14 @@ int opd_scan_processes(struct opd_findings *findings, int proc_fd, uint32_t pid)
 	OP_AUTO(scan_free)
 	struct scan scan = { .findings = findings, .boot_offset = op_clock_offset(CLOCK_BOOTTIME) };
 	struct op_record done = { .type = OP_RECORD_SCAN_DONE, .scan.started = op_now() };
+	int found = 1;
 
 	if (pid)
 		return scan_process(&scan, proc_fd, pid);
-
-	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(proc_fd, ".");
-	uint64_t number;
-
-	if (!dir)
-		return op_errno();
-	for (const struct dirent *entry; (entry = readdir(dir));)
-		if (op_parse_number(entry->d_name, INT_MAX, &number) &&
-		    scan_process(&scan, proc_fd, (uint32_t)number))
-			return -ENOMEM;
+	/* A child forked before its parent was read inherits nothing, and its pid may be one that
+	 * the listing has passed. */
+	for (int pass = 0; pass < MOST_PASSES && found > 0; pass++)
+		found = scan_unseen(&scan, proc_fd);
 	done.time = op_now();
-	return opd_findings_add(findings, done);
+	return found < 0 ? found : opd_findings_add(findings, done);
 }

@@ -8,14 +8,14 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 
-/* After this long a slice is sealed with the images that the keeper has not reached unresolved. */
-#define KEEPER_PATIENCE (10 * OP_SECOND)
+/* What the keeper gets when a slice has to be sealed now. Samples queue up meanwhile. */
+#define LAST_CHANCE OP_SECOND
 #define SEALER_PATIENCE (30 * OP_SECOND)
 
 enum {
 	SMALLEST_TABLE = 1 << 20,
 	LARGEST_TABLE = 16 << 20,
-	/* At each of the two stages. More makes the recorder wait, and the queue fill. */
+	/* At each stage. More makes the recorder wait, and the queue fill. */
 	MOST_SLICES_WAITING = 8,
 };
 
@@ -28,7 +28,7 @@ struct awaited {
 
 struct opd_slice {
 	struct op_job seal;
-	struct opd_log *log;
+	struct opd_slices *owner;
 	int dir_fd;
 	char *path;
 	uint64_t sequence;
@@ -85,6 +85,9 @@ void opd_slices_free(struct opd_slices *slices)
 	op_worker_destroy(slices->sealer);
 	opd_keeper_destroy(slices->keeper);
 	destroy_slice(slices->open);
+	OP_FOR_EACH (slice, &slices->failed)
+		destroy_slice(*slice);
+	op_array_free(&slices->failed);
 	while (slices->closed_count)
 		destroy_slice(take_closed(slices));
 }
@@ -105,18 +108,22 @@ static void run_seal(struct op_job *job)
 static void finish_seal(struct op_job *job)
 {
 	struct opd_slice *slice = (struct opd_slice *)job;
+	struct opd_slices *slices = slice->owner;
 
 	if (slice->warning.message[0])
-		opd_log_warn(slice->log, "%s", slice->warning.message);
+		opd_log_warn(slices->log, "%s", slice->warning.message);
 	if (slice->result)
-		opd_log_warn(slice->log,
+		opd_log_warn(slices->log,
 			     "cannot seal slice %" PRIu64
 			     " in %s: %s; its samples can still be read",
 			     slice->sequence, slice->path, strerror(-slice->result));
 	else
-		OPD_TRACE(slice->log, OP_VERBOSE_MISC, "misc: sealed slice %" PRIu64,
+		OPD_TRACE(slices->log, OP_VERBOSE_MISC, "misc: sealed slice %" PRIu64,
 			  slice->sequence);
-	destroy_slice(slice);
+	slices->may_retry = !slice->result;
+	if (!slice->result || slices->failed.count == MOST_SLICES_WAITING ||
+	    !op_array_push(&slices->failed, slice))
+		destroy_slice(slice);
 }
 
 static int create_tables(struct opd_slices *slices, struct opd_slice *slice)
@@ -155,7 +162,7 @@ int opd_slices_open(struct opd_slices *slices, uint64_t time, struct op_error *e
 		return op_fail_memory(error);
 	*slice = (struct opd_slice){
 		.seal = { .run = run_seal, .finish = finish_seal },
-		.log = slices->log,
+		.owner = slices,
 		.dir_fd = odb_store_open_current(slices->store, error),
 		.path = strdup(slices->store->current_path),
 		.sequence = odb_store_take_sequence(slices->store),
@@ -209,19 +216,27 @@ static void write_ids(struct opd_slice *slice)
 	slice->awaited.count = left;
 }
 
-static void move_along(struct opd_slices *slices, uint64_t keeper_timeout)
+bool opd_slices_identify(struct opd_slices *slices, uint64_t timeout)
 {
 	struct opd_slice *slice;
 
 	request_keeping(slices);
-	opd_keeper_poll(slices->keeper, keeper_timeout);
+
+	bool is_done = opd_keeper_poll(slices->keeper, timeout);
+
 	if (slices->open)
 		write_ids(slices->open);
 	STAILQ_FOREACH (slice, &slices->closed, link)
 		write_ids(slice);
-	while ((slice = STAILQ_FIRST(&slices->closed))) {
-		if (slice->awaited.count && !keeper_timeout &&
-		    op_now() < slice->closed_at + KEEPER_PATIENCE)
+	return is_done;
+}
+
+static void move_along(struct opd_slices *slices, bool seals_all)
+{
+	opd_slices_identify(slices, seals_all && slices->closed_count ? LAST_CHANCE : 0);
+	for (struct opd_slice *slice; (slice = STAILQ_FIRST(&slices->closed));) {
+		if (slice->awaited.count && !seals_all &&
+		    op_now() < slice->closed_at + OPD_KEEPER_PATIENCE)
 			break;
 		take_closed(slices);
 		let_go_of_tables(slice);
@@ -229,6 +244,9 @@ static void move_along(struct opd_slices *slices, uint64_t keeper_timeout)
 		op_worker_submit(slices->sealer, &slice->seal);
 	}
 	op_worker_collect(slices->sealer);
+	while ((slices->may_retry || seals_all) && slices->failed.count)
+		op_worker_submit(slices->sealer,
+				 &slices->failed.items[--slices->failed.count]->seal);
 }
 
 static void sync_tables(struct opd_slices *slices, uint64_t time)
@@ -265,19 +283,33 @@ void opd_slices_close(struct opd_slices *slices, uint64_t time)
 	slices->open->closed_at = op_now();
 	STAILQ_INSERT_TAIL(&slices->closed, slices->open, link);
 	slices->open = NULL;
-	move_along(slices, ++slices->closed_count > MOST_SLICES_WAITING ? OP_SECOND : 0);
+	move_along(slices, ++slices->closed_count > MOST_SLICES_WAITING);
 }
 
 void opd_slices_poll(struct opd_slices *slices, uint64_t time)
 {
 	sync_tables(slices, time);
-	move_along(slices, 0);
+	move_along(slices, false);
 }
 
-bool opd_slices_settle(struct opd_slices *slices)
+bool opd_slices_seal(struct opd_slices *slices)
 {
-	move_along(slices, KEEPER_PATIENCE);
+	move_along(slices, true);
 	return op_worker_wait(slices->sealer, 0, SEALER_PATIENCE);
+}
+
+int opd_slices_check(const struct opd_slices *slices, struct op_error *error)
+{
+	const struct opd_slice *slice = slices->open;
+	const char *path = slices->store->current_path;
+
+	if (!slice)
+		return op_fail(error, -EIO,
+			       "samples are being lost: no sample file can be made in %s", path);
+	if (faccessat(slice->dir_fd, odb_live_name(slice->sequence, 0).text, F_OK, 0) < 0)
+		return op_fail(error, -ENOENT,
+			       "samples are being lost: their file in %s was removed", path);
+	return 0;
 }
 
 struct odb_stats opd_slices_stats(const struct opd_slices *slices)

@@ -35,6 +35,9 @@ struct opd_slices {
 	uint64_t start;
 	STAILQ_HEAD(, opd_slice) closed;
 	size_t closed_count;
+	/* Could not be sealed. They get another try once the disk has taken a later one. */
+	OP_ARRAY(struct opd_slice *) failed;
+	bool may_retry;
 	struct opd_keeper *keeper;
 	struct op_worker *sealer;
 };
@@ -55,9 +58,15 @@ void opd_slices_close(struct opd_slices *slices, uint64_t time);
 /** Show readers that the open slice reaches @time, and move the closed ones along. */
 void opd_slices_poll(struct opd_slices *slices, uint64_t time);
 
-/** Wait, within limits, until every image is identified and every closed slice is sealed.
- *  Returns false if sealing is still under way. */
-bool opd_slices_settle(struct opd_slices *slices);
+/** Write the ids that the keeper has found, or finds within @timeout. Returns whether that is all.
+ */
+bool opd_slices_identify(struct opd_slices *slices, uint64_t timeout);
+
+/** Seal every closed slice now. Returns false if the disk takes too long. */
+bool opd_slices_seal(struct opd_slices *slices);
+
+/** Fails if samples go nowhere that a reader could find them. */
+int opd_slices_check(const struct opd_slices *slices, struct op_error *error);
 
 /** The totals of all counters since the start. */
 struct odb_stats opd_slices_stats(const struct opd_slices *slices);

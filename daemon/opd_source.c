@@ -31,7 +31,9 @@ struct opd_source {
 	struct opd_modules modules;
 	uint64_t modules_scanned_at;
 	uint64_t processes_scanned_at;
-	bool has_gap;
+	bool needs_scan;
+	/* The first gap that waits for its scan, or UINT64_MAX. Nothing later is released. */
+	uint64_t gap_time;
 	/* By ring. */
 	struct drops *drops;
 	uint64_t drops_read_at;
@@ -59,6 +61,7 @@ int opd_source_open(const struct op_settings *settings, struct opd_target target
 	if (!source)
 		return op_fail_memory(error);
 	source->target = target;
+	source->gap_time = UINT64_MAX;
 	source->proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (source->proc_fd < 0)
 		return op_fail_system(error, op_errno(), "cannot open /proc");
@@ -129,25 +132,39 @@ int opd_source_fd(const struct opd_source *source)
 	return opd_drain_fd(source->drain);
 }
 
+static void note_gap(struct opd_source *source, uint64_t time)
+{
+	opd_findings_add(&source->findings,
+			 (struct op_record){ .type = OP_RECORD_GAP, .time = time });
+	source->gap_time = MIN(source->gap_time, time);
+	source->needs_scan = true;
+}
+
 /* The kernel's LOST record comes only after the loss is over. The gap begins where the ring
  * filled: after the chunk's last record, whose time is its last word. */
-static void note_gap(struct opd_source *source, const struct op_chunk *chunk)
+static uint64_t end_time_of(const struct op_chunk *side_chunk)
 {
-	struct op_record gap = { .type = OP_RECORD_GAP };
+	uint64_t time;
 
-	memcpy(&gap.time, chunk->data + chunk->size - sizeof(gap.time), sizeof(gap.time));
-	gap.time++;
-	opd_findings_add(&source->findings, gap);
-	source->has_gap = true;
+	memcpy(&time, side_chunk->data + side_chunk->size - sizeof(time), sizeof(time));
+	return time + 1;
 }
 
 /* A scan that fails for lack of memory is tried again later. */
-static void scan_again(struct opd_source *source)
+static void scan_again(struct opd_source *source, bool at_once)
 {
 	uint64_t now = op_now();
 
-	if (source->has_gap && now - source->processes_scanned_at >= SCAN_INTERVAL) {
-		source->has_gap = opd_scan_processes(&source->findings, source->proc_fd, 0);
+	if (source->needs_scan &&
+	    (at_once || now - source->processes_scanned_at >= SCAN_INTERVAL)) {
+		struct op_record gap = { .type = OP_RECORD_GAP,
+					 .time = source->gap_time,
+					 .gap.has_scan = true };
+
+		if (gap.time != UINT64_MAX)
+			opd_findings_add(&source->findings, gap);
+		source->gap_time = UINT64_MAX;
+		source->needs_scan = opd_scan_processes(&source->findings, source->proc_fd, 0);
 		source->processes_scanned_at = op_now();
 	}
 	if (now - source->modules_scanned_at >= SCAN_INTERVAL) {
@@ -168,10 +185,12 @@ static void read_drops(struct opd_source *source, size_t number, const struct op
 				     .counter = ring->stream.counter,
 				     .lost = total - drops->counted };
 
-	if (drops->was_full) {
+	if (skipped.lost && !drops->was_full && opd_ring_is_side(ring))
+		note_gap(source, op_now());
+	if (drops->was_full || opd_ring_is_side(ring)) {
 		drops->for_want_of_room += total - drops->counted;
 		op_order_report_lost(source->order, number, drops->for_want_of_room, sink);
-	} else if (skipped.lost && !opd_ring_is_side(ring)) {
+	} else if (skipped.lost) {
 		sink->record(sink->context, &skipped);
 	}
 	drops->counted = total;
@@ -188,7 +207,7 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 		next = chunk->next;
 		source->drops[chunk->stream].was_full |= chunk->was_full;
 		if (chunk->was_full && opd_ring_is_side(&source->rings.all.items[chunk->stream]))
-			note_gap(source, chunk);
+			note_gap(source, end_time_of(chunk));
 		op_order_add(source->order, chunk);
 	}
 	for (size_t i = 0; i < source->rings.all.count; i++)
@@ -196,8 +215,8 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 			read_drops(source, i, sink);
 	if (reads_all)
 		source->drops_read_at = batch.complete_until;
-	scan_again(source);
-	return batch.complete_until > WRITE_DELAY ? batch.complete_until - WRITE_DELAY : 0;
+	scan_again(source, up_to_now);
+	return MIN(MAX(batch.complete_until, WRITE_DELAY) - WRITE_DELAY, source->gap_time);
 }
 
 uint64_t opd_source_collect(struct opd_source *source, const struct op_sink *sink)

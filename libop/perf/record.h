@@ -105,6 +105,8 @@ enum {
 	OP_RECORD_MALFORMED = 0x10000,
 	/* Records about tasks and mappings may be missing from here until the next scan. */
 	OP_RECORD_GAP,
+	/* Straight after a GAP: that scan will find this mapping, given as in MMAP2. */
+	OP_RECORD_STILL_MAPPED,
 	/* A process found running. A COMM per thread and an MMAP2 per mapping follow, that of its
 	 * program first. */
 	OP_RECORD_PROCESS,
@@ -112,7 +114,7 @@ enum {
 	OP_RECORD_SCAN_DONE,
 	/* The kernel's text starts at ksymbol.address, which is 0 if addresses are hidden. */
 	OP_RECORD_KERNEL,
-	/* A module came or went, described in ksymbol. */
+	/* A module came or went, described in ksymbol. The id tells its loads apart. */
 	OP_RECORD_MODULE,
 	/* The kernel did not take this many samples (in lost), although the ring had room. */
 	OP_RECORD_SKIPPED,
@@ -198,6 +200,10 @@ struct op_record {
 		struct {
 			uint64_t started;
 		} scan;
+		struct {
+			/* The scan that ends it has been made. */
+			bool has_scan;
+		} gap;
 	};
 };
 

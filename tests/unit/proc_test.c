@@ -216,6 +216,53 @@ START_TEST(replaced_anonymous_regions_are_dropped)
 }
 END_TEST
 
+START_TEST(mappings_that_the_scan_confirms_keep_their_names_through_gaps)
+{
+	OP_AUTO(rig_destroyp) struct rig *rig = RIG();
+	struct op_record program = { PERF_RECORD_MMAP2, .pid = 10, .tid = 10,
+				     .mmap = { PROGRAM, PAGE, .inode = 1, .path = "/bin/sh" } };
+	struct op_record library = { PERF_RECORD_MMAP2, .pid = 10, .tid = 10,
+				     .mmap = { LIBRARY, PAGE, .inode = 2, .path = "/lib/a" } };
+
+	rig_exec(rig, 10, "/bin/sh");
+	rig_send(rig, program);
+	rig_send(rig, library);
+	rig_send(rig, (struct op_record){ OP_RECORD_GAP, .gap = { true } });
+
+	/* The scan will find another file where the library was. */
+	program.type = library.type = OP_RECORD_STILL_MAPPED;
+	library.mmap.inode = 3;
+	rig_send(rig, program);
+	rig_send(rig, library);
+	rig_sample(rig, 10, 10, PROGRAM + 1);
+	rig_sample(rig, 10, 10, LIBRARY + 1);
+	rig_send(rig, (struct op_record){ .type = OP_RECORD_GAP });
+	rig_sample(rig, 10, 10, PROGRAM + 2);
+	rig_expect(rig, "10 sh /bin/sh /bin/sh+1", "10 sh /bin/sh [unknown]+2001",
+		   "10 sh /bin/sh /bin/sh+2");
+}
+END_TEST
+
+START_TEST(forking_with_many_mappings_costs_only_those_processes_their_regions)
+{
+	enum { REGIONS = 50000, CHILDREN = 40, FIRST = 0x100000 };
+	OP_AUTO(rig_destroyp) struct rig *rig = with_shell(RIG());
+
+	rig->log.terminal = NULL;
+	rig_mmap(rig, 10, FIRST, PAGE, 0, "//anon");
+	rig_exec(rig, 20, "/bin/hog");
+	for (uint64_t i = 0; i < REGIONS; i++)
+		rig_mmap(rig, 20, FIRST + i * PAGE, PAGE, 0, "//anon");
+	for (uint32_t child = 100; child < 100 + CHILDREN; child++)
+		rig_fork(rig, 20, 20, child, child);
+	rig_sample(rig, 10, 10, FIRST + 1);
+	rig_sample(rig, 100, 100, FIRST + 1);
+	rig_sample(rig, 100, 100, PROGRAM + 1);
+	rig_expect(rig, "10 sh /bin/sh anon+1", "100 hog /bin/hog [unknown]+100001",
+		   "100 hog /bin/hog /bin/hog+1");
+}
+END_TEST
+
 START_TEST(nothing_is_named_between_a_gap_and_the_next_scan)
 {
 	OP_AUTO(rig_destroyp) struct rig *rig = with_shell(RIG());
@@ -305,6 +352,8 @@ void add_proc_tests(TCase *tests)
 	add_table_test(tests, kernel_code_owns_its_addresses_only_while_loaded,
 		       kernel_code_records);
 	tcase_add_test(tests, replaced_anonymous_regions_are_dropped);
+	tcase_add_test(tests, mappings_that_the_scan_confirms_keep_their_names_through_gaps);
+	tcase_add_test(tests, forking_with_many_mappings_costs_only_those_processes_their_regions);
 	tcase_add_test(tests, nothing_is_named_between_a_gap_and_the_next_scan);
 	tcase_add_test(tests, scan_tells_a_known_process_from_a_new_one_with_its_pid);
 	tcase_add_test(tests, following_keeps_a_command_from_its_exec_on_with_its_descendants);

@@ -27,7 +27,7 @@ struct rig *rig_create(struct opd_recorder_options options)
 void rig_destroy(struct rig *rig)
 {
 	/* A job that is still under way would be abandoned, and show up as a leak. */
-	opd_recorder_settle(rig->recorder);
+	opd_recorder_identify(rig->recorder, 10 * OP_SECOND);
 	opd_recorder_destroy(rig->recorder);
 	odb_store_close(rig->store);
 	free(rig);

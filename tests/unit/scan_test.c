@@ -1,4 +1,6 @@
 /* The scans of /proc, run on a directory made up for each test. */
+#include <sys/stat.h>
+
 #include "daemon/opd_scan.h"
 #include "tests/unit/subjects.h"
 #include "tests/unit/support.h"
@@ -122,6 +124,28 @@ START_TEST(zombies_and_processes_that_vanish_are_passed_over)
 }
 END_TEST
 
+START_TEST(module_loaded_again_at_the_same_address_is_another_module)
+{
+	struct opd_findings findings = { 0 };
+	struct opd_modules modules = { 0 };
+	const char *const directories[] = { "proc", "sys", "sys/module", "sys/module/xfs", "next" };
+
+	for (size_t i = 0; i < OP_COUNT_OF(directories); i++)
+		require_ok(mkdir(directories[i], 0700));
+	write_text("proc/modules", "xfs 8192 1 - Live 0x5000\n");
+
+	OP_AUTO(op_closep) int proc_fd = open("proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	require_ok(opd_scan_modules(&findings, proc_fd, &modules));
+	require_ok(rename("next", "sys/module/xfs"));
+	require_ok(opd_scan_modules(&findings, proc_fd, &modules));
+	require(findings.records.count == 3);
+	require(findings.records.items[0].id != findings.records.items[2].id);
+	assert_findings(&findings, "+xfs 5000+2000|-xfs 5000+2000|+xfs 5000+2000|");
+	op_array_free(&modules.loaded);
+}
+END_TEST
+
 START_TEST(modules_are_announced_as_they_come_and_go)
 {
 	static const struct {
@@ -166,6 +190,7 @@ void add_scan_tests(TCase *tests)
 	add_table_test(tests, names_are_those_that_the_kernels_records_would_give, names);
 	tcase_add_test(tests, process_whose_leader_has_left_is_read_through_a_living_thread);
 	tcase_add_test(tests, zombies_and_processes_that_vanish_are_passed_over);
+	tcase_add_test(tests, module_loaded_again_at_the_same_address_is_another_module);
 	tcase_add_test(tests, modules_are_announced_as_they_come_and_go);
 	tcase_add_test(tests, kernel_starts_at_stext_or_is_hidden);
 }

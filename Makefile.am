@@ -176,7 +176,8 @@ EXTRA_DIST = packages.txt scripts
 
 # make distcheck runs this on the installed commands, away from the build.
 installcheck-local:
-	cd / && $(PYTHON) -B $(abs_srcdir)/tests/system/run.py $(DESTDIR)$(bindir) test_formats test_attribution.Daemon
+	cd / && $(PYTHON) -B '$(abs_srcdir)/tests/system/run.py' '$(DESTDIR)$(bindir)' \
+		test_formats test_attribution.Daemon
 
 # Each folder under tests/ adds to these and to EXTRA_DIST.
 check_PROGRAMS =

@@ -174,11 +174,13 @@ int odb_store_read_settings(const char *path, struct op_buffer *words, struct op
 
 	if (!err || err == -ENOENT)
 		return 0;
-	op_error_prefix(error,
-			"to go back to the default settings, remove %s/" ODB_SAMPLES_DIR
-			"/" SETTINGS_FILE,
-			path);
-	return err;
+
+	struct op_error cause = *error;
+
+	return op_fail(error, err,
+		       "%s/" ODB_SAMPLES_DIR "/" SETTINGS_FILE
+		       ": %s; without it, the default settings apply",
+		       path, cause.message);
 }
 
 int odb_store_write_settings(const char *path, const struct op_buffer *words,

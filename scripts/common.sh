@@ -51,6 +51,10 @@ build() {
 
 	say "building in ${dir#"$ROOT"/}"
 	[ -x "$ROOT/configure" ] || quietly autoreconf -i "$ROOT"
+	if [ -f "$ROOT/config.status" ]; then
+		say "cleaning up the build in the checkout itself, which rules out any other"
+		quietly make -C "$ROOT" distclean
+	fi
 	mkdir -p "$dir"
 	# Again after packages have come, since configure looks for those of the tests too.
 	if [ ! -f "$dir/Makefile" ] || [ /var/lib/dpkg/status -nt "$dir/config.log" ]; then

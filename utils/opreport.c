@@ -13,6 +13,7 @@
 static const struct format {
 	const char *name;
 	format_fn *write;
+	/* It shows the stacks of the first event. */
 	bool needs_callers;
 } formats[] = {
 	{ "text", format_text, false },
@@ -206,6 +207,11 @@ static int run(const struct arguments *arguments, const char *const *words, stru
 				   arguments->session_dir ? arguments->session_dir
 							  : default_session_dir(),
 				   warner, error);
+	if (!err && arguments->format->needs_callers && !profile.events.items[0].samples)
+		err = op_fail(
+			error, -ENODATA,
+			"the first event, %s, has no samples here; choose another with event:NAME",
+			profile.sum.counters.items[0].event.name);
 	if (!err && namer_create(&profile, !arguments->keeps_mangling, &namer))
 		err = op_fail_memory(error);
 	if (!err)

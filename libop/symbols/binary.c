@@ -89,6 +89,10 @@ static uint64_t size_of(const struct reader *reader, size_t number)
 	if (!gelf_getsym(reader->raw_symbols, (int)number + 1, &raw) ||
 	    raw.st_value != bfd_asymbol_value(reader->symbols[number]))
 		return 0;
+	/* The C runtime's stubs have no size, and code whose names were stripped may follow them.
+	 */
+	if (!raw.st_size && raw.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC))
+		return 1;
 	return raw.st_size;
 }
 
@@ -134,7 +138,8 @@ static const struct op_code_section *section_at(const struct op_binary *binary, 
 	return NULL;
 }
 
-/* Assembly often has no sizes. Where no symbol was stripped, such code runs up to the next one. */
+/* Assembly often has no sizes. In a file that is not stripped, such code runs up to the next one.
+ */
 static void extend_sizeless(struct op_binary *binary)
 {
 	struct op_symbol *symbols = binary->functions.symbols.items;

@@ -8,4 +8,4 @@ tests_bench_replay_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
 tests_bench_replay_LDADD = daemon/librecorder.a $(STORE_LIBS) $(BASE_LIBS) -lm
 
 bench: $(bin_PROGRAMS) tests/bench/replay
-	$(PYTHON) -B $(srcdir)/tests/bench/run.py $(abs_top_builddir)
+	$(PYTHON) -B $(srcdir)/tests/bench/run.py .

@@ -1,14 +1,16 @@
 # The system tests. TESTS_NAMED='storm Privacy' runs only those whose names contain such a word.
 PHONY_TARGETS += check-system
 check-system: $(bin_PROGRAMS)
-	$(PYTHON) -B $(srcdir)/tests/system/run.py $(abs_top_builddir)/bin $(TESTS_NAMED)
+	$(PYTHON) -B $(srcdir)/tests/system/run.py bin $(TESTS_NAMED)
 
 EXTRA_DIST += \
 	tests/formats \
 	tests/programs/anonymous.c \
 	tests/programs/faults.c \
+	tests/programs/flood.c \
 	tests/programs/mangled.cc \
 	tests/programs/named.c \
+	tests/programs/plugin.c \
 	tests/programs/probe.c \
 	tests/programs/reload.c \
 	tests/programs/split.c \

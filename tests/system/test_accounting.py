@@ -8,6 +8,10 @@ from pathlib import Path
 from harness import Test, matching, stat_of
 
 
+def cpu_ticks(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[11])
+
+
 class Accounting(Test):
     def stop_and_compare(self):
         """Stop sampling, check that the daemon and the files agree, and return the counts."""
@@ -55,6 +59,19 @@ class Accounting(Test):
         self.assertIn("records of processes and mappings were lost", warnings)
         self.assert_shares(self.folded(f"tgid:{unseen.pid}"), {"^split;(six|three|one)$": 100})
 
+    def test_flood_of_mappings_does_not_cost_others_their_names(self):
+        flood, victim = self.build("flood.c"), self.hold(self.build("split.c"), 60_000)
+        daemon = self.start("--frequency=1000", "--callgraph=0")
+        self.opcontrol("--dump")
+        os.kill(daemon, signal.SIGSTOP)
+        self.execute(flood, 20000)
+        victim.stdin.close()
+        self.wait_until(lambda: cpu_ticks(victim.pid) >= 20, "the other program has run")
+        os.kill(victim.pid, signal.SIGSTOP)
+        os.kill(daemon, signal.SIGCONT)
+        self.assertGreater(self.stop_and_compare()["notes"]["side_records_lost"], 0)
+        self.assert_shares(self.folded(f"tgid:{victim.pid}"), {"^split;(six|three|one)$": 100})
+
     def small_disk(self):
         """A tmpfs in a private mount namespace, which goes when the test's processes do."""
         self.need_root()
@@ -85,5 +102,6 @@ class Accounting(Test):
 
         self.assertEqual(self.stop_and_compare()["pid"], daemon)
         self.assertRegex(self.opreport().err, "were lost: .*check the disk")
+        self.assertEqual(self.files("*.live"), [], "what the full disk kept unsealed is retried")
         for pid in (early, late):
             self.assert_rate(matching(self.folded(f"tgid:{pid}"), ";work$"), 200, 1000)

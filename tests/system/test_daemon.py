@@ -1,12 +1,27 @@
 """The daemon's life, its settings, and who may reach it."""
 
+import json
 import os
+import shutil
 import signal
 
 from harness import EVERY_FAULT, Test, matching, reap
 
 
 class Life(Test):
+    def test_dump_fails_when_the_samples_have_nowhere_to_go(self):
+        self.start("--slice=1d")
+        shutil.rmtree(self.session / "samples/current")
+        self.assert_refused("opcontrol", "--dump", saying="being lost")
+
+    def test_shifted_clock_is_refused(self):
+        self.need_to_sample("system")
+        shifted = ("unshare", "--time", "--fork", "--monotonic=1000")
+        if self.execute(*shifted, "true", status=None).returncode:
+            self.skipTest("cannot make a time namespace")
+        done = self.execute(*shifted, *self.command_line("oprofiled"), status=1)
+        self.assertIn("time namespace", done.err)
+
     def test_actions(self):
         self.assertEqual(self.status()["state"], "stopped")
         daemon = self.start_counting(action="--start-daemon")
@@ -172,6 +187,17 @@ class Life(Test):
 
 
 class Settings(Test):
+    def test_status_after_an_action_is_still_json(self):
+        self.need_to_sample("system")
+        done = self.opcontrol("--start", "--status", "--format=json")
+        self.assertEqual(json.loads(done.out)["state"], "running")
+
+    def test_damaged_settings_stop_only_what_needs_them(self):
+        self.opcontrol("--frequency=50")
+        (self.session / "samples/.settings").write_text("junk")
+        self.assertIn(".settings: it is cut short", self.opcontrol("--status").err)
+        self.assert_refused("opcontrol", "--start", saying=".settings: it is cut short")
+
     def test_defaults(self):
         self.start()
         settings = self.status()["settings"]

@@ -1,5 +1,6 @@
 """opreport: its views and specifications, and that it never gives a wrong name."""
 
+import json
 import os
 import re
 import shutil
@@ -116,6 +117,22 @@ class Views(Test):
             self.assert_refused("opreport", word, saying=saying)
 
 
+class Choices(Test):
+    def test_session_named_twice_counts_once(self):
+        self.operf(self.named("work"), 100)
+        shutil.copytree(self.session / "samples/current", self.session / "samples/copy")
+        self.assertEqual(self.total("session:current,current/,copy"), self.total())
+
+    def test_empty_reports_say_why(self):
+        work = self.named("work")
+        self.operf("-e", "major-faults:1000000,cpu-clock", work, 100)
+        self.assert_refused("opreport", "--format=folded", saying="major-faults.*event:NAME")
+        self.assert_refused("opreport", "count:5", saying="cpu-clock:250000")
+        self.assert_refused("opreport", "session-exclude:current", saying="leaves no session")
+        self.operf("--image=/no/such/file", work, 100)
+        self.assert_refused("opreport", saying="--image")
+
+
 class Names(Test):
     """The two versions have their function at the same offset, so a mix-up would show."""
 
@@ -183,3 +200,55 @@ class Names(Test):
         self.operf(self.build("split.c", "-rdynamic", "-s"), 300)
         self.assert_shares(self.folded(), {";six$": 60, r";split\+0x[0-9a-f]+$": 30, ";one$": 10})
         self.assertRegex(self.opreport("-l").err, "no name in .*/split: .*stripped")
+
+    def test_stripped_function_is_not_given_to_a_stub_without_a_size(self):
+        self.execute("strip", "--discard-all", self.build("split.c", "-c", name="split.o"))
+        self.execute("cc", "split.o", "-o", "split")
+        self.operf("./split", 300)
+        self.assert_shares(self.folded(), {";six$": 60, r";split\+0x[0-9a-f]+$": 30})
+
+    def test_library_replaced_by_one_that_looks_older(self):
+        plugin = self.build("plugin.c")
+        new = self.named("new_code", "-shared", "-fPIC", name="new.so")
+        os.utime(new, (1, 1))
+        self.start("--frequency=4000")
+        for options in (["-p"], ["-p", "--remove-destination"]):
+            self.named("old_code", "-shared", "-fPIC", name="plugin.so")
+            process = self.hold(plugin, "cp", *options, new, "plugin.so")
+            self.opcontrol("--dump")
+            stacks = self.folded(f"tgid:{process.pid}", "lib-image:*/plugin.so")
+            self.assertGreater(stacks.total(), 50)
+            self.assertEqual(matching(stacks, "new_code"), 0)
+            self.finish(process)
+
+    def test_btrfs_snapshot_does_not_get_the_names_of_its_origin(self):
+        self.need_root()
+        if not shutil.which("mkfs.btrfs"):
+            self.skipTest("needs btrfs-progs")
+        (self.dir / "disk").mkdir()
+        self.execute("truncate", "--size=128M", "image")
+        self.execute("mkfs.btrfs", "image")
+        mount = "mount -o loop image disk"
+        if self.execute("unshare", "--mount", "sh", "-c", mount, status=None).returncode:
+            self.skipTest("cannot mount btrfs in a private namespace")
+        self.need_to_sample("system")
+        self.execute("unshare", "--mount", "sh", "-ec", f"""{mount}
+            btrfs subvolume create disk/origin; cp {self.old} disk/origin/program
+            btrfs subvolume snapshot disk/origin disk/copy; cp {self.new} disk/copy/program
+            "$0"/operf -d session sh -c 'disk/origin/program 1000; unshare --mount sh -ec \\
+                "mount --bind disk/copy disk/origin; exec disk/origin/program 50"'
+            "$0"/opreport --session-dir=session --format=json -l >report""", self.commands)
+        rows = json.loads((self.dir / "report").read_text())["rows"]
+        named = sum(row["samples"] for row in rows if row["symbol"] == "old_code")
+        nameless = sum(row["samples"] for row in rows if row["symbol"].endswith("/program"))
+        self.assert_rate(named, 1000, 4000)
+        self.assert_rate(nameless, 50, 4000)
+
+    def test_huge_programs_do_not_hold_up_the_names_of_others(self):
+        self.start("--frequency=4000", "--slice=100ms")
+        huge = self.named("old_code", name="huge")
+        os.truncate(huge, 4 << 30)
+        self.execute(huge, 50)
+        pid = self.execute(self.program, 200).pid
+        self.opcontrol("--stop")
+        self.assert_shares(self.folded(f"tgid:{pid}"), {";old_code$": 100})

@@ -18,7 +18,14 @@ struct call {
 	struct op_buffer changes;
 	bool wants_status;
 	const char *format;
+	bool as_json;
 };
+
+/* OProfile's lines, unless they would spoil JSON. */
+static void announce(const struct call *call, const char *line)
+{
+	fprintf(call->as_json ? stderr : stdout, "%s\n", line);
+}
 
 /* Put the changes into effect, and keep them once they are known to work. */
 static int set_up(struct call *call, bool launches, bool paused, struct op_error *error)
@@ -33,7 +40,7 @@ static int set_up(struct call *call, bool launches, bool paused, struct op_error
 	if (!err && !client->daemon && launches) {
 		err = client_launch(client, paused, error);
 		if (!err)
-			puts("Daemon started.");
+			announce(call, "Daemon started.");
 		if (err == -ECHILD && client->has_remembered_settings)
 			op_text_say(stderr, PROGRAM,
 				    "settings from earlier calls apply too; --status shows them");
@@ -63,7 +70,7 @@ static int do_start(struct call *call, struct op_error *error)
 	if (!err)
 		err = client_ask(&call->client, "start", NULL, NULL, error);
 	if (!err)
-		puts("Profiler running.");
+		announce(call, "Profiler running.");
 	return err;
 }
 
@@ -80,7 +87,7 @@ static int do_stop(struct call *call, struct op_error *error)
 		fputs("Daemon not running\n", stderr);
 		return 0;
 	}
-	puts("Stopping profiling.");
+	announce(call, "Stopping profiling.");
 	return client_ask(&call->client, "stop", NULL, NULL, error);
 }
 
@@ -90,7 +97,7 @@ static int do_shutdown(struct call *call, struct op_error *error)
 
 	if (err || !call->client.daemon)
 		return err;
-	puts("Killing daemon.");
+	announce(call, "Killing daemon.");
 	return client_shut_down(&call->client, error);
 }
 
@@ -174,15 +181,14 @@ static int take_option(void *context, int option, const char *argument, struct o
 
 static int run(struct call *call, struct op_error *error)
 {
-	bool as_json = call->format && !strcmp(call->format, "json");
-
+	call->as_json = call->format && !strcmp(call->format, "json");
 	if (!call->action && (call->changes.size || !call->wants_status))
 		call->action = &actions[0];
 	if (call->changes.size && !call->action->takes_settings)
 		return op_fail(error, -EINVAL,
 			       "settings go alone or with --start or --start-daemon, not with --%s",
 			       call->action->name);
-	if (call->format && !as_json && strcmp(call->format, "text") != 0)
+	if (call->format && !call->as_json && strcmp(call->format, "text") != 0)
 		return op_fail(error, -EINVAL, "--format: '%s' is neither text nor json",
 			       call->format);
 	if (call->format && !call->wants_status)
@@ -190,11 +196,16 @@ static int run(struct call *call, struct op_error *error)
 
 	int err = client_init(&call->client, call->session_dir, error);
 
+	/* Damaged settings stand only in the way of what would use them. */
+	if (err == -EBADMSG && !(call->action && call->action->takes_settings)) {
+		op_text_say(stderr, PROGRAM, "warning: %s", error->message);
+		err = 0;
+	}
 	if (!err && call->action)
 		err = call->action->run(call, error);
 	if (err == -ECHILD)
 		return EXIT_FAILURE;
-	return err || !call->wants_status ? err : status_print(&call->client, as_json, error);
+	return err || !call->wants_status ? err : status_print(&call->client, call->as_json, error);
 }
 
 int main(int argc, char **argv)

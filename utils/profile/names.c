@@ -81,7 +81,8 @@ static int load_file(const struct odb_image *image, struct op_binary *binary,
 {
 	if (!op_id_is_set(image->id))
 		return op_fail(error, -ESTALE,
-			       "it had changed or gone before the recorder could identify it");
+			       "the recorder could not identify it: it had changed or gone, or was "
+			       "too slow to read");
 
 	OP_AUTO(op_closep) int fd = op_open_regular(AT_FDCWD, image->name);
 	struct op_id id = { 0 };

@@ -102,8 +102,14 @@ static bool is_event_chosen(const struct spec *spec, const struct odb_event *eve
 
 static int note_seen(struct profile *profile, const struct odb_counter *counter)
 {
-	const char *name = op_pool_intern(&profile->sum.names, counter->event.name);
+	char text[sizeof(counter->event.name) + 48];
 
+	snprintf(text, sizeof(text), "%s:%" PRIu64 ":%" PRIu64, counter->event.name,
+		 counter->event.period, counter->event.unit_mask);
+
+	const char *name = op_pool_intern(&profile->sum.names, text);
+
+	profile->filtered_seen += counter->stats.of[ODB_FILTERED];
 	profile->samples_seen += counter->counts[ODB_STACKS].count;
 	OP_FOR_EACH (seen, &profile->events_seen)
 		if (*seen == name)
@@ -168,7 +174,6 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	if (!targets || !matches || match_images(&chooser) ||
 	    choose_counters(profile, samples, targets))
 		return -ENOMEM;
-	profile->slices_seen++;
 	profile->sum.info = samples->info;
 	OP_FOR_EACH (context, &samples->contexts)
 		profile->separate_seen |= context->separate;
@@ -192,10 +197,16 @@ static int explain_empty(const struct profile *profile, struct op_error *error)
 	OP_FOR_EACH (name, &profile->events_seen)
 		op_buffer_printf(&events, "%s%s", events.size ? ", " : "", *name);
 	if (!profile->samples_seen)
-		return op_fail(error, -ENODATA, "no samples were recorded");
+		return op_fail(
+			error, -ENODATA, "no samples were recorded%s",
+			profile->filtered_seen
+				? "; all that were taken fell outside --image or operf's target"
+				: "");
 	if (!profile->events.count)
-		return op_fail(error, -ENODATA, "no such event was recorded; --event was set to %s",
-			       op_buffer_text(&events));
+		return op_fail(
+			error, -ENODATA,
+			"no such event was recorded; --event was set to %s (name:count:unit mask)",
+			op_buffer_text(&events));
 	if (spec_has(spec, SPEC_CPU) && !(profile->separate_seen & OP_SEPARATE_CPU))
 		return op_fail(error, -ENODATA, "cpu: needs a recording with --separate=cpu");
 	if (spec_has(spec, SPEC_TID) && !(profile->separate_seen & OP_SEPARATE_THREAD))

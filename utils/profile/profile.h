@@ -39,8 +39,8 @@ struct profile {
 	OP_ARRAY(int) image_dirs;
 
 	/* What there was to choose from, to explain an empty result. */
-	size_t slices_seen;
 	uint64_t samples_seen;
+	uint64_t filtered_seen;
 	unsigned separate_seen;
 	OP_ARRAY(const char *) events_seen;
 };

@@ -13,21 +13,15 @@ void opd_maps_clear(opd_maps *maps)
 
 void opd_maps_shed(opd_maps *maps)
 {
-	opd_maps files = { 0 };
-	size_t count = 0;
+	opd_maps kept = { 0 };
 
 	OP_FOR_EACH (mapping, maps)
-		count += mapping->image->stored.kind != ODB_IMAGE_ANON;
-	if (count <= maps->count / 2 && op_array_reserve(&files, count)) {
-		OP_FOR_EACH (mapping, maps) {
-			if (mapping->image->stored.kind != ODB_IMAGE_ANON) {
-				files.items[files.count++] = *mapping;
-				opd_image_hold(mapping->image);
-			}
-		}
-	}
+		if (mapping->image->stored.kind != ODB_IMAGE_ANON && op_array_push(&kept, *mapping))
+			opd_image_hold(mapping->image);
+	if (kept.count > maps->count / 2)
+		opd_maps_clear(&kept);
 	opd_maps_clear(maps);
-	*maps = files;
+	*maps = kept;
 }
 
 void opd_maps_insert(opd_maps *maps, struct opd_mapping mapping)

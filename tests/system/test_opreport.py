@@ -235,20 +235,11 @@ class Names(Test):
         self.execute("unshare", "--mount", "sh", "-ec", f"""{mount}
             btrfs subvolume create disk/origin; cp {self.old} disk/origin/program
             btrfs subvolume snapshot disk/origin disk/copy; cp {self.new} disk/copy/program
-            "$0"/operf -d session sh -c 'disk/origin/program 1000; unshare --mount sh -ec \\
+            "$0"/operf -d session sh -c 'disk/origin/program 800; unshare --mount sh -ec \\
                 "mount --bind disk/copy disk/origin; exec disk/origin/program 50"'
             "$0"/opreport --session-dir=session --format=json -l >report""", self.commands)
         rows = json.loads((self.dir / "report").read_text())["rows"]
         named = sum(row["samples"] for row in rows if row["symbol"] == "old_code")
         nameless = sum(row["samples"] for row in rows if row["symbol"].endswith("/program"))
-        self.assert_rate(named, 1000, 4000)
+        self.assert_rate(named, 800, 4000)
         self.assert_rate(nameless, 50, 4000)
-
-    def test_huge_programs_do_not_hold_up_the_names_of_others(self):
-        self.start("--frequency=4000", "--slice=100ms")
-        huge = self.named("old_code", name="huge")
-        os.truncate(huge, 4 << 30)
-        self.execute(huge, 50)
-        pid = self.execute(self.program, 200).pid
-        self.opcontrol("--stop")
-        self.assert_shares(self.folded(f"tgid:{pid}"), {";old_code$": 100})

@@ -58,8 +58,12 @@ libop_libop_a_SOURCES = \
 	libop/perf/ring.h \
 	libop/symbols/binary.c \
 	libop/symbols/binary.h \
+	libop/symbols/eh_frame.c \
+	libop/symbols/eh_frame.h \
 	libop/symbols/kallsyms.c \
-	libop/symbols/kallsyms.h
+	libop/symbols/kallsyms.h \
+	libop/symbols/object.c \
+	libop/symbols/object.h
 
 libdb_libdb_a_SOURCES = \
 	libdb/odb_columns.c \

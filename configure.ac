@@ -20,7 +20,7 @@ AC_CHECK_DECL([PERF_FORMAT_LOST], [], [OP_MISSING([<linux/perf_event.h> of Linux
 AC_CHECK_FUNC([pidfd_open], [], [OP_MISSING([glibc 2.36 or later])])
 PKG_CHECK_MODULES([BASE], [popt libzstd libxxhash], [], [OP_MISSING([popt, zstd or xxHash])])
 PKG_CHECK_MODULES([JSON], [json-c >= 0.15], [], [OP_MISSING([json-c])])
-PKG_CHECK_MODULES([ELF], [libelf], [], [OP_MISSING([libelf])])
+PKG_CHECK_MODULES([ELF], [libelf libdw], [], [OP_MISSING([libelf or libdw])])
 AC_CHECK_LIB([bfd], [bfd_fdopenr], [:], [OP_MISSING([libbfd])])
 AC_CHECK_LIB([iberty], [cplus_demangle], [:], [OP_MISSING([libiberty])])
 

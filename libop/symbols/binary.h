@@ -12,12 +12,14 @@ struct op_code_section {
 /** All zeros is a binary without symbols. */
 struct op_binary {
 	struct op_symtab functions;
+	/* Every function that has unwind information, named or not. */
+	struct op_symtab ranges;
 	OP_ARRAY(struct op_code_section) sections;
 };
 
-/** Fill the empty @binary, which the caller frees whatever the result. @fd stays open.
- *  Returns -ENOEXEC if the file is not ELF. */
-int op_binary_read(int fd, struct op_binary *binary);
+/** Fill the empty @binary, which the caller frees whatever the result. @fd stays open; @path
+ *  only leads to a debug file. Returns -ENOEXEC if the file is not ELF. */
+int op_binary_read(int fd, const char *path, struct op_binary *binary);
 
 void op_binary_free(struct op_binary *binary);
 

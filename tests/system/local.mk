@@ -6,6 +6,7 @@ check-system: $(bin_PROGRAMS)
 EXTRA_DIST += \
 	tests/formats \
 	tests/programs/anonymous.c \
+	tests/programs/caller.c \
 	tests/programs/faults.c \
 	tests/programs/flood.c \
 	tests/programs/mangled.cc \
@@ -26,4 +27,5 @@ EXTRA_DIST += \
 	tests/system/test_daemon.py \
 	tests/system/test_formats.py \
 	tests/system/test_operf.py \
-	tests/system/test_opreport.py
+	tests/system/test_opreport.py \
+	tests/system/test_symbols.py

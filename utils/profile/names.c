@@ -92,7 +92,7 @@ static int load_file(const struct odb_image *image, struct op_binary *binary,
 		return op_fail_system(error, err, "it cannot be read");
 	if (!op_id_equal(id, image->id))
 		return op_fail(error, -ESTALE, "it has changed and is no longer the file that ran");
-	err = op_binary_read(fd, binary);
+	err = op_binary_read(fd, image->name, binary);
 	return err ? op_fail_system(error, err, "its symbols cannot be read") : 0;
 }
 
@@ -205,9 +205,13 @@ const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
 		name->symbol = names->name;
 		name->is_function = true;
 	} else {
-		name->symbol = stand_in_name(namer, image, frame->offset);
-		name->symbol_offset = frame->offset;
-		name->is_in_bare_image = !names->binary.functions.symbols.count;
+		const struct op_symbol *range =
+			op_symtab_find(&names->binary.ranges, frame->offset);
+
+		name->symbol_offset = range ? range->offset : frame->offset;
+		name->symbol = stand_in_name(namer, image, name->symbol_offset);
+		name->is_in_bare_image = !names->binary.functions.symbols.count &&
+					 !names->binary.ranges.symbols.count;
 	}
 	name->address = image->start + op_binary_address(&names->binary, frame->offset);
 	name->symbol_address = name->address - (frame->offset - name->symbol_offset);
@@ -257,8 +261,7 @@ void namer_explain(const struct namer *namer, struct op_warner warner)
 			op_warn(&warner, "%.1f%% of the samples have no name in %s: %s", percent,
 				names->name,
 				names->problem ? names->problem
-					       : "it has no symbols there; use a build that is not "
-						 "stripped");
+					       : "it is stripped; install its debug symbols");
 	}
 	if (explained > MOST_EXPLANATIONS)
 		op_warn(&warner, "%zu more images lack names", explained - MOST_EXPLANATIONS);

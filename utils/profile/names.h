@@ -7,10 +7,11 @@
 #include "utils/profile/profile.h"
 
 struct frame_name {
-	/* A function, or else "FILE+0xOFFSET". */
+	/* A function, or else "FILE+0xOFFSET" with the start of the function where that is known.
+	 */
 	const char *symbol;
 	bool is_function;
-	/* Its image has no symbols at all. */
+	/* Nothing at all is known of its image's functions. */
 	bool is_in_bare_image;
 	/* Where the symbol starts: in the image, and as a link-time or kernel address. */
 	uint64_t symbol_offset;

@@ -22,7 +22,19 @@ PKG_CHECK_MODULES([BASE], [popt libzstd libxxhash], [], [OP_MISSING([popt, zstd 
 PKG_CHECK_MODULES([JSON], [json-c >= 0.15], [], [OP_MISSING([json-c])])
 PKG_CHECK_MODULES([ELF], [libelf libdw], [], [OP_MISSING([libelf or libdw])])
 AC_CHECK_LIB([bfd], [bfd_fdopenr], [:], [OP_MISSING([libbfd])])
+PKG_CHECK_MODULES([LZMA], [liblzma], [], [OP_MISSING([liblzma])])
+AC_CHECK_LIB([opcodes], [disassembler], [:], [OP_MISSING([libopcodes])], [-lbfd])
 AC_CHECK_LIB([iberty], [cplus_demangle], [:], [OP_MISSING([libiberty])])
+
+# OP_OPTIONAL(NAME, PREFIX, MODULE, PURPOSE): a library that is needed unless --without-NAME.
+AC_DEFUN([OP_OPTIONAL], [
+	AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [build without $3, and so without $4])])
+	AS_IF([test "$with_$1" != no], [
+		PKG_CHECK_MODULES([$2], [$3], [], [OP_MISSING([$3, which --without-$1 leaves out,])])
+		AC_DEFINE([HAVE_$2], [1], [Define if $3 is there.])])])
+
+OP_OPTIONAL([debuginfod], [DEBUGINFOD], [libdebuginfod], [fetching debug files])
+OP_OPTIONAL([seccomp], [SECCOMP], [libseccomp], [names for JIT code])
 
 dnl Only the tests need these, and make check says so if they are absent.
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])

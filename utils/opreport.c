@@ -212,12 +212,12 @@ static int run(const struct arguments *arguments, const char *const *words, stru
 			error, -ENODATA,
 			"the first event, %s, has no samples here; choose another with event:NAME",
 			profile.sum.counters.items[0].event.name);
-	if (!err && namer_create(&profile, !arguments->keeps_mangling, &namer))
+	if (!err && namer_create(&profile, !arguments->keeps_mangling, warner, &namer))
 		err = op_fail_memory(error);
 	if (!err)
 		err = write_report(arguments, &profile, namer, error);
 	if (!err)
-		namer_explain(namer, warner);
+		namer_explain(namer);
 	/* Losses may also be why there was nothing to report. */
 	profile_warn_about_quality(&profile, warner);
 	return err;

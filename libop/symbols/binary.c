@@ -1,15 +1,28 @@
 #include "libop/symbols/binary.h"
 
 #include <gelf.h>
-#include <libiberty/demangle.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "libop/base/cleanup.h"
+#include "libop/base/symtab.h"
 #include "libop/symbols/eh_frame.h"
 #include "libop/symbols/object.h"
 
 enum { LARGEST_PLT_ENTRY = 16 };
+
+struct op_code_section {
+	uint64_t offset;
+	uint64_t size;
+	uint64_t address;
+};
+
+struct op_binary {
+	struct op_symtab functions;
+	/* Every function that has unwind information, named or not. */
+	struct op_symtab ranges;
+	OP_ARRAY(struct op_code_section) sections;
+};
 
 /* One symbol table. libbfd has no public way to a symbol's size, so that comes from the raw one. */
 struct table {
@@ -196,7 +209,7 @@ static int add_sections(struct op_binary *binary, const struct op_object *object
 	return 0;
 }
 
-int op_binary_read(int fd, const char *path, struct op_binary *binary)
+static int read_binary(int fd, const char *path, struct op_binary *binary)
 {
 	OP_AUTO(op_object_close) struct op_object object = { 0 };
 	OP_AUTO(op_object_close) struct op_object debug = { 0 };
@@ -222,22 +235,45 @@ int op_binary_read(int fd, const char *path, struct op_binary *binary)
 	return 0;
 }
 
-void op_binary_free(struct op_binary *binary)
+void op_binary_close(struct op_binary *binary)
 {
+	if (!binary)
+		return;
 	op_symtab_free(&binary->functions);
 	op_symtab_free(&binary->ranges);
 	op_array_free(&binary->sections);
+	free(binary);
 }
 
-uint64_t op_binary_address(const struct op_binary *binary, uint64_t offset)
+uint64_t op_binary_address(struct op_binary *binary, uint64_t offset)
 {
 	const struct op_code_section *section = section_at(binary, offset);
 
 	return section ? section->address + (offset - section->offset) : offset;
 }
 
-char *op_demangle(const char *name)
+OP_DEFINE_CLEANUP(struct op_binary, op_binary_close)
+
+int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_binary **ret)
 {
-	/* Unlike libiberty's own function, this keeps a suffix such as "@plt". */
-	return bfd_demangle(NULL, name, DMGL_PARAMS | DMGL_ANSI | DMGL_AUTO);
+	OP_AUTO(op_binary_closep) struct op_binary *binary = calloc(1, sizeof(*binary));
+	int err = binary ? read_binary(fd, origin->path, binary) : -ENOMEM;
+
+	if (!err)
+		*ret = OP_TAKE(binary);
+	return err;
+}
+
+int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_function *ret)
+{
+	const struct op_symbol *symbol = op_symtab_find(&binary->functions, offset);
+	const char *name = symbol ? op_symtab_name(&binary->functions, symbol) : NULL;
+
+	if (!symbol)
+		symbol = op_symtab_find(&binary->ranges, offset);
+	if (!symbol)
+		return binary->functions.symbols.count || binary->ranges.symbols.count ? -ENOENT
+										       : -ENODATA;
+	*ret = (struct op_function){ name, symbol->offset, symbol->size };
+	return 0;
 }

@@ -1,30 +1,36 @@
-/* The functions of an ELF file, by file offset. Links libbfd, so only report tools use it. */
+/* What a file says about its code, by file offset. Links libbfd, so only report tools use it, and
+ * from one thread. Strings belong to the binary. */
 #pragma once
 
-#include "libop/base/symtab.h"
+#include <stdbool.h>
+#include <stdint.h>
 
-struct op_code_section {
+#include "libop/base/error.h"
+
+struct op_binary;
+
+struct op_binary_origin {
+	/* Where the file lay when it ran. It only leads to debug files. */
+	const char *path;
+	struct op_warner warner;
+};
+
+/** @fd may be closed afterwards. Returns -ENOEXEC if the file is not ELF. */
+int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_binary **ret);
+
+/** Accepts NULL. */
+void op_binary_close(struct op_binary *binary);
+
+struct op_function {
+	/* As the linker has it. NULL if only the function's extent is known. */
+	const char *name;
 	uint64_t offset;
 	uint64_t size;
-	uint64_t address;
 };
 
-/** All zeros is a binary without symbols. */
-struct op_binary {
-	struct op_symtab functions;
-	/* Every function that has unwind information, named or not. */
-	struct op_symtab ranges;
-	OP_ARRAY(struct op_code_section) sections;
-};
-
-/** Fill the empty @binary, which the caller frees whatever the result. @fd stays open; @path
- *  only leads to a debug file. Returns -ENOEXEC if the file is not ELF. */
-int op_binary_read(int fd, const char *path, struct op_binary *binary);
-
-void op_binary_free(struct op_binary *binary);
+/** The innermost function around @offset, never merely the nearest. Returns -ENOENT if there is
+ *  none, -ENODATA if the file tells of no functions at all, or -ENOMEM. */
+int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_function *ret);
 
 /** The link-time address of the code at @offset; outside the code, @offset itself. */
-uint64_t op_binary_address(const struct op_binary *binary, uint64_t offset);
-
-/** A C++ or Rust name in its source form, to be freed; NULL if @name is not mangled. */
-char *op_demangle(const char *name);
+uint64_t op_binary_address(struct op_binary *binary, uint64_t offset);

@@ -5,7 +5,7 @@ PHONY_TARGETS += bench
 
 tests_bench_replay_SOURCES = tests/bench/replay.c tests/bench/stream.c tests/bench/stream.h
 tests_bench_replay_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
-tests_bench_replay_LDADD = daemon/librecorder.a $(STORE_LIBS) $(BASE_LIBS) -lm
+tests_bench_replay_LDADD = $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS) -lm
 
 bench: $(bin_PROGRAMS) tests/bench/replay
 	$(PYTHON) -B $(srcdir)/tests/bench/run.py .

@@ -38,8 +38,8 @@ tests_unit_run_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR) $(CHECK_CFLAGS)
 # These calls go to wrappers.c.
 tests_unit_run_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup,--wrap=fsync
-tests_unit_run_LDADD = utils/libreport.a daemon/librecorder.a $(STORE_LIBS) $(BASE_LIBS) \
-	$(JSON_LIBS) $(SYMBOL_LIBS) $(CHECK_LIBS)
+tests_unit_run_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(RECORDER_LIBS) $(STORE_LIBS) \
+	$(BASE_LIBS) $(JSON_LIBS) $(CHECK_LIBS)
 
 check-unit: tests/unit/run$(EXEEXT)
 	tests/unit/run$(EXEEXT)

@@ -205,7 +205,7 @@ static char *print(struct scene *scene, format_fn *format, const struct format_o
 	FILE *out = open_memstream(&text, &size);
 
 	save_symbols(&scene->profile);
-	require_ok(namer_create(&scene->profile, true, &namer));
+	require_ok(namer_create(&scene->profile, true, no_warnings(), &namer));
 	require_ok(format(out, &scene->profile, namer, options));
 	require_ok(fclose(out));
 	return text;

@@ -1,38 +1,36 @@
 #include "utils/profile/names.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 
-#include "libdb/odb_symbols.h"
 #include "libop/base/cleanup.h"
-#include "libop/base/file.h"
+#include "libop/base/map.h"
 #include "libop/base/text.h"
-#include "libop/elf/identity.h"
-#include "libop/symbols/binary.h"
+#include "libop/symbols/demangle.h"
+#include "utils/profile/code.h"
 
 enum { MOST_EXPLANATIONS = 8 };
 
 struct image_names {
 	const char *name;
-	bool is_loaded;
-	struct op_binary binary;
-	/* Each symbol as it is shown, once it has been asked for. */
-	const char **shown;
-	/* Why no symbols could be read, or NULL. */
-	const char *problem;
+	/* NULL until it is needed. */
+	struct code *code;
 };
 
 struct namer {
 	const struct profile *profile;
 	bool demangles;
+	struct op_warner warner;
 	struct op_pool strings;
+	/* By the address of a name as its image has it. */
+	struct op_map shown;
 	struct image_names *images;
 	struct frame_name *frames;
 };
 
 OP_DEFINE_CLEANUP(struct namer, namer_destroy)
 
-int namer_create(const struct profile *profile, bool demangles, struct namer **ret)
+int namer_create(const struct profile *profile, bool demangles, struct op_warner warner,
+		 struct namer **ret)
 {
 	OP_AUTO(namer_destroyp) struct namer *namer = calloc(1, sizeof(*namer));
 	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
@@ -42,6 +40,7 @@ int namer_create(const struct profile *profile, bool demangles, struct namer **r
 		return -ENOMEM;
 	namer->profile = profile;
 	namer->demangles = demangles;
+	namer->warner = warner;
 	namer->images = calloc(sum->images.count + 1, sizeof(*namer->images));
 	namer->frames = calloc(sum->frames.count + 1, sizeof(*namer->frames));
 	if (!namer->images || !namer->frames)
@@ -61,10 +60,9 @@ void namer_destroy(struct namer *namer)
 {
 	if (!namer)
 		return;
-	for (size_t i = 0; namer->images && i < namer->profile->sum.images.count; i++) {
-		op_binary_free(&namer->images[i].binary);
-		free(namer->images[i].shown);
-	}
+	for (size_t i = 0; namer->images && i < namer->profile->sum.images.count; i++)
+		code_close(namer->images[i].code);
+	op_map_free(&namer->shown);
 	op_pool_free(&namer->strings);
 	free(namer->images);
 	free(namer->frames);
@@ -76,96 +74,24 @@ const char *namer_image(const struct namer *namer, uint32_t image)
 	return namer->images[image].name;
 }
 
-static int load_file(const struct odb_image *image, struct op_binary *binary,
-		     struct op_error *error)
+static int load_code(struct namer *namer, uint32_t number)
 {
-	if (!op_id_is_set(image->id))
-		return op_fail(error, -ESTALE,
-			       "the recorder could not identify it: it had changed or gone, or was "
-			       "too slow to read");
-
-	OP_AUTO(op_closep) int fd = op_open_regular(AT_FDCWD, image->name);
-	struct op_id id = { 0 };
-	int err = fd < 0 ? fd : op_file_identity(fd, image->hash_seed, &id);
-
-	if (err && err != -EINVAL && err != -ESTALE && err != -EFBIG)
-		return op_fail_system(error, err, "it cannot be read");
-	if (!op_id_equal(id, image->id))
-		return op_fail(error, -ESTALE, "it has changed and is no longer the file that ran");
-	err = op_binary_read(fd, image->name, binary);
-	return err ? op_fail_system(error, err, "its symbols cannot be read") : 0;
-}
-
-static void offsets_free(odb_offsets *offsets)
-{
-	op_array_free(offsets);
-}
-
-static int ascending(const void *a, const void *b)
-{
-	return OP_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-static int load_kernel(const struct profile *profile, uint32_t number, struct op_symtab *table,
-		       struct op_error *error)
-{
-	const struct odb_image *image = &profile->sum.images.items[number];
-	OP_AUTO(offsets_free) odb_offsets wanted = { 0 };
-	int err = -ENOENT;
-
-	if (!op_id_is_set(image->id))
-		return op_fail(error, -EACCES,
-			       "kernel addresses were hidden from the recorder; that takes "
-			       "CAP_SYSLOG and the sysctl kernel.kptr_restrict below 2");
-	OP_FOR_EACH (frame, &profile->sum.frames)
-		if (frame->image == number && !op_array_push(&wanted, frame->offset))
-			return -ENOMEM;
-	op_array_sort(&wanted, ascending);
-	OP_FOR_EACH (fd, &profile->image_dirs)
-		if (err == -ENOENT)
-			err = odb_symbols_load(*fd, image->id, &wanted, table, error);
-	if (err == -ENOENT)
-		return op_fail(error, err,
-			       "the symbols of that boot are not in the session's images/");
-	if (err)
-		op_error_prefix(error, "images/%s", odb_symbols_name(image->id).text);
-	return err;
-}
-
-static int load_symbols(struct namer *namer, uint32_t number)
-{
-	const struct odb_image *image = &namer->profile->sum.images.items[number];
 	struct image_names *names = &namer->images[number];
-	struct op_error error;
-	int err = 0;
 
-	if (image->kind == ODB_IMAGE_FILE)
-		err = load_file(image, &names->binary, &error);
-	else if (image->kind == ODB_IMAGE_KERNEL || image->kind == ODB_IMAGE_MODULE)
-		err = load_kernel(namer->profile, number, &names->binary.functions, &error);
-	if (err == -ENOMEM)
-		return err;
-	if (err) {
-		op_binary_free(&names->binary);
-		names->problem = op_pool_intern(&namer->strings, error.message);
-	}
-	names->shown = calloc(names->binary.functions.symbols.count + 1, sizeof(*names->shown));
-	names->is_loaded = names->shown;
-	return names->shown ? 0 : -ENOMEM;
+	return names->code ? 0 : code_open(namer->profile, number, namer->warner, &names->code);
 }
 
-static const char *shown_name(struct namer *namer, struct image_names *names,
-			      const struct op_symbol *symbol)
+static const char *shown_name(struct namer *namer, const char *raw)
 {
-	const char **shown = &names->shown[symbol - names->binary.functions.symbols.items];
+	const char *shown = op_map_get(&namer->shown, (uintptr_t)raw);
 
-	if (!*shown) {
-		const char *raw = op_symtab_name(&names->binary.functions, symbol);
-		OP_AUTO(op_freep) char *plain = namer->demangles ? op_demangle(raw) : NULL;
+	if (shown)
+		return shown;
 
-		*shown = op_pool_intern(&namer->strings, plain ? plain : raw);
-	}
-	return *shown;
+	OP_AUTO(op_freep) char *plain = namer->demangles ? op_demangle(raw) : NULL;
+
+	shown = op_pool_intern(&namer->strings, plain ? plain : raw);
+	return shown && !op_map_put(&namer->shown, (uintptr_t)raw, (void *)shown) ? shown : NULL;
 }
 
 static const char *stand_in_name(struct namer *namer, const struct odb_image *image,
@@ -192,29 +118,18 @@ const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
 
 	if (name->symbol)
 		return name;
-	if (!names->is_loaded && load_symbols(namer, frame->image))
+
+	struct code_place place;
+
+	if (load_code(namer, frame->image) || code_find(names->code, frame->offset, &place))
 		return NULL;
-
-	const struct op_symbol *symbol = op_symtab_find(&names->binary.functions, frame->offset);
-
-	if (symbol) {
-		name->symbol = shown_name(namer, names, symbol);
-		name->symbol_offset = symbol->offset;
-		name->is_function = true;
-	} else if (image->kind == ODB_IMAGE_KERNEL_FUNCTION) {
-		name->symbol = names->name;
-		name->is_function = true;
-	} else {
-		const struct op_symbol *range =
-			op_symtab_find(&names->binary.ranges, frame->offset);
-
-		name->symbol_offset = range ? range->offset : frame->offset;
-		name->symbol = stand_in_name(namer, image, name->symbol_offset);
-		name->is_in_bare_image = !names->binary.functions.symbols.count &&
-					 !names->binary.ranges.symbols.count;
-	}
-	name->address = image->start + op_binary_address(&names->binary, frame->offset);
-	name->symbol_address = name->address - (frame->offset - name->symbol_offset);
+	name->symbol = place.function ? shown_name(namer, place.function)
+				      : stand_in_name(namer, image, place.function_offset);
+	name->is_function = place.function;
+	name->is_in_bare_image = place.is_in_bare_image;
+	name->symbol_offset = place.function_offset;
+	name->symbol_address = place.function_address;
+	name->address = place.address;
 	return name->symbol ? name : NULL;
 }
 
@@ -229,7 +144,7 @@ static int by_samples(const void *a, const void *b)
 			  ((const struct unnamed *)a)->samples);
 }
 
-void namer_explain(const struct namer *namer, struct op_warner warner)
+void namer_explain(const struct namer *namer)
 {
 	const struct odb_samples *sum = &namer->profile->sum;
 	OP_AUTO(op_freep) struct unnamed *unnamed = calloc(sum->images.count + 1, sizeof(*unnamed));
@@ -253,16 +168,13 @@ void namer_explain(const struct namer *namer, struct op_warner warner)
 	for (const struct unnamed *next = unnamed; next->samples; next++) {
 		const struct image_names *names = &namer->images[next->image];
 		double percent = 100.0 * (double)next->samples / (double)total;
-		bool is_stripped = sum->images.items[next->image].kind == ODB_IMAGE_FILE;
+		const char *reason = code_explain(names->code, percent);
 
-		if (names->problem ? percent < 0.1 : !is_stripped || percent < 5)
-			continue;
-		if (explained++ < MOST_EXPLANATIONS)
-			op_warn(&warner, "%.1f%% of the samples have no name in %s: %s", percent,
-				names->name,
-				names->problem ? names->problem
-					       : "it is stripped; install its debug symbols");
+		if (reason && explained++ < MOST_EXPLANATIONS)
+			op_warn(&namer->warner, "%.1f%% of the samples have no name in %s: %s",
+				percent, names->name, reason);
 	}
 	if (explained > MOST_EXPLANATIONS)
-		op_warn(&warner, "%zu more images lack names", explained - MOST_EXPLANATIONS);
+		op_warn(&namer->warner, "%zu more images lack names",
+			explained - MOST_EXPLANATIONS);
 }

@@ -22,7 +22,8 @@ struct frame_name {
 struct namer;
 
 /** @profile is finished, and outlives the namer. */
-int namer_create(const struct profile *profile, bool demangles, struct namer **ret);
+int namer_create(const struct profile *profile, bool demangles, struct op_warner warner,
+		 struct namer **ret);
 void namer_destroy(struct namer *namer);
 
 /** As profile_image_name(). */
@@ -32,4 +33,4 @@ const char *namer_image(const struct namer *namer, uint32_t image);
 const struct frame_name *namer_frame(struct namer *namer, uint32_t number);
 
 /** Tell of the images whose samples stayed unnamed in numbers that matter, and why. */
-void namer_explain(const struct namer *namer, struct op_warner warner);
+void namer_explain(const struct namer *namer);

@@ -1,0 +1,50 @@
+noinst_LIBRARIES += daemon/librecorder.a
+daemon_librecorder_a_SOURCES = \
+	daemon/opd_anon.c \
+	daemon/opd_anon.h \
+	daemon/opd_drain.c \
+	daemon/opd_drain.h \
+	daemon/opd_file.c \
+	daemon/opd_file.h \
+	daemon/opd_findings.c \
+	daemon/opd_findings.h \
+	daemon/opd_image.c \
+	daemon/opd_image.h \
+	daemon/opd_keeper.c \
+	daemon/opd_keeper.h \
+	daemon/opd_kernel.c \
+	daemon/opd_kernel.h \
+	daemon/opd_locate.c \
+	daemon/opd_locate.h \
+	daemon/opd_log.c \
+	daemon/opd_log.h \
+	daemon/opd_machine.c \
+	daemon/opd_machine.h \
+	daemon/opd_maps.c \
+	daemon/opd_maps.h \
+	daemon/opd_proc.c \
+	daemon/opd_proc.h \
+	daemon/opd_recorder.c \
+	daemon/opd_recorder.h \
+	daemon/opd_recording.c \
+	daemon/opd_recording.h \
+	daemon/opd_rings.c \
+	daemon/opd_rings.h \
+	daemon/opd_sample.c \
+	daemon/opd_sample.h \
+	daemon/opd_scan.h \
+	daemon/opd_scan_kernel.c \
+	daemon/opd_scan_processes.c \
+	daemon/opd_sfile.c \
+	daemon/opd_sfile.h \
+	daemon/opd_slices.c \
+	daemon/opd_slices.h \
+	daemon/opd_source.c \
+	daemon/opd_source.h
+
+RECORDER_LIBS = daemon/librecorder.a $(SECCOMP_LIBS)
+
+bin_PROGRAMS += bin/oprofiled
+dist_man_MANS += docs/man/oprofiled.8
+bin_oprofiled_SOURCES = daemon/oprofiled.c daemon/opd_daemon.c daemon/opd_daemon.h
+bin_oprofiled_LDADD = $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS)

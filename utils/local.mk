@@ -1,0 +1,42 @@
+noinst_LIBRARIES += utils/libreport.a
+utils_libreport_a_SOURCES = \
+	utils/format/folded.c \
+	utils/format/format.h \
+	utils/format/json.c \
+	utils/format/json_writer.c \
+	utils/format/json_writer.h \
+	utils/format/text.c \
+	utils/profile/arcs.c \
+	utils/profile/code.c \
+	utils/profile/code.h \
+	utils/profile/load.c \
+	utils/profile/names.c \
+	utils/profile/names.h \
+	utils/profile/profile.c \
+	utils/profile/profile.h \
+	utils/profile/quality.c \
+	utils/profile/quality.h \
+	utils/profile/report.c \
+	utils/profile/report.h \
+	utils/profile/spec.c \
+	utils/profile/spec.h
+
+bin_PROGRAMS += bin/opcontrol
+dist_man_MANS += docs/man/opcontrol.1
+bin_opcontrol_SOURCES = \
+	utils/opcontrol/client.c \
+	utils/opcontrol/client.h \
+	utils/opcontrol/main.c \
+	utils/opcontrol/status.c \
+	utils/opcontrol/status.h
+bin_opcontrol_LDADD = utils/libreport.a $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
+
+bin_PROGRAMS += bin/operf
+dist_man_MANS += docs/man/operf.1
+bin_operf_SOURCES = utils/operf/main.c utils/operf/workload.c utils/operf/workload.h
+bin_operf_LDADD = $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS)
+
+bin_PROGRAMS += bin/opreport
+dist_man_MANS += docs/man/opreport.1
+bin_opreport_SOURCES = utils/opreport.c
+bin_opreport_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)

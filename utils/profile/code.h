@@ -1,0 +1,40 @@
+/* What is known of one image's code: from the very file that ran, or from the names that the
+ * recorder saved. Strings belong to the code. */
+#pragma once
+
+#include "libop/symbols/binary.h"
+#include "utils/profile/profile.h"
+
+struct code;
+
+/** Fails only for lack of memory. An image that cannot be read just names nothing. */
+int code_open(const struct profile *profile, uint32_t image, struct op_warner warner,
+	      struct code **ret);
+
+/** Accepts NULL. */
+void code_close(struct code *code);
+
+struct code_place {
+	/* Not demangled; NULL if it has no name. */
+	const char *function;
+	/* Nothing at all is known of the image's functions. */
+	bool is_in_bare_image;
+	/* Offsets are in the image, and addresses those of the linker, the kernel or the process.
+	 * Where the function is unknown, it starts at the place itself and has the size 0. */
+	uint64_t function_offset;
+	uint64_t function_address;
+	uint64_t function_size;
+	uint64_t address;
+	/* The file that has the instructions and source lines, or NULL; and the place in it. */
+	struct op_binary *binary;
+	uint64_t binary_offset;
+};
+
+/** Look up the offset of one of the profile's frames. Returns 0 or -ENOMEM. */
+int code_find(struct code *code, uint64_t offset, struct code_place *ret);
+
+/** When the file that ran was last modified, as a wall time; 0 if that is not known. */
+uint64_t code_modified(const struct code *code);
+
+/** Why this @percent of all samples has no name here; NULL if that is not worth saying. */
+const char *code_explain(const struct code *code, double percent);

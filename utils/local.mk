@@ -9,6 +9,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/arcs.c \
 	utils/profile/code.c \
 	utils/profile/code.h \
+	utils/profile/jit.c \
+	utils/profile/jit.h \
 	utils/profile/load.c \
 	utils/profile/names.c \
 	utils/profile/names.h \
@@ -19,7 +21,9 @@ utils_libreport_a_SOURCES = \
 	utils/profile/report.c \
 	utils/profile/report.h \
 	utils/profile/spec.c \
-	utils/profile/spec.h
+	utils/profile/spec.h \
+	utils/profile/vmlinux.c \
+	utils/profile/vmlinux.h
 
 bin_PROGRAMS += bin/opcontrol
 dist_man_MANS += docs/man/opcontrol.1

@@ -33,6 +33,7 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_sample.c \
 	daemon/opd_sample.h \
 	daemon/opd_scan.h \
+	daemon/opd_scan_bpf.c \
 	daemon/opd_scan_kernel.c \
 	daemon/opd_scan_processes.c \
 	daemon/opd_sfile.c \

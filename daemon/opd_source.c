@@ -12,6 +12,7 @@
 /* A record is stamped before it is written, and its CPU may be held up in between. */
 #define WRITE_DELAY (20 * OP_MILLISECOND)
 #define SCAN_INTERVAL OP_SECOND
+#define MODULES_INTERVAL (100 * OP_MILLISECOND)
 #define DROPS_INTERVAL (10 * OP_SECOND)
 
 /* What we have made of one ring's count of dropped records. */
@@ -29,7 +30,6 @@ struct opd_source {
 	int proc_fd;
 	struct opd_findings findings;
 	struct opd_modules modules;
-	uint64_t modules_scanned_at;
 	uint64_t processes_scanned_at;
 	bool needs_scan;
 	/* The first gap that waits for its scan, or UINT64_MAX. Nothing later is released. */
@@ -96,6 +96,13 @@ const struct opd_rings *opd_source_rings(const struct opd_source *source)
 	return &source->rings;
 }
 
+static int scan_bpf(struct opd_source *source)
+{
+	/* A task's events do not hear of the programs that other tasks load and unload. */
+	return source->target.per_task ? opd_scan_bpf_never(&source->findings)
+				       : opd_scan_bpf(&source->findings);
+}
+
 int opd_source_start(struct opd_source *source, struct op_error *error)
 {
 	/* Events on a command's own task turn themselves on at its exec. */
@@ -112,6 +119,8 @@ int opd_source_start(struct opd_source *source, struct op_error *error)
 	err = opd_scan_kernel(&source->findings, source->proc_fd);
 	if (!err)
 		err = opd_scan_modules(&source->findings, source->proc_fd, &source->modules);
+	if (!err)
+		err = scan_bpf(source);
 	if (!err && !source->target.is_command)
 		err = opd_scan_processes(&source->findings, source->proc_fd, source->target.pid);
 	if (err)
@@ -134,6 +143,7 @@ int opd_source_fd(const struct opd_source *source)
 
 static void note_gap(struct opd_source *source, uint64_t time)
 {
+	opd_scan_bpf_retract(&source->findings, time);
 	opd_findings_add(&source->findings,
 			 (struct op_record){ .type = OP_RECORD_GAP, .time = time });
 	source->gap_time = MIN(source->gap_time, time);
@@ -164,13 +174,12 @@ static void scan_again(struct opd_source *source, bool at_once)
 		if (gap.time != UINT64_MAX)
 			opd_findings_add(&source->findings, gap);
 		source->gap_time = UINT64_MAX;
-		source->needs_scan = opd_scan_processes(&source->findings, source->proc_fd, 0);
+		source->needs_scan = opd_scan_processes(&source->findings, source->proc_fd, 0) ||
+				     scan_bpf(source);
 		source->processes_scanned_at = op_now();
 	}
-	if (now - source->modules_scanned_at >= SCAN_INTERVAL) {
+	if (at_once || now - source->modules.read_at >= MODULES_INTERVAL)
 		opd_scan_modules(&source->findings, source->proc_fd, &source->modules);
-		source->modules_scanned_at = now;
-	}
 }
 
 /* A LOST record waits for the ring's next write, which on an idle CPU may never come, so we ask.
@@ -216,7 +225,10 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 	if (reads_all)
 		source->drops_read_at = batch.complete_until;
 	scan_again(source, up_to_now);
-	return MIN(MAX(batch.complete_until, WRITE_DELAY) - WRITE_DELAY, source->gap_time);
+
+	uint64_t scanned_until = MIN(source->gap_time, source->modules.valid_until);
+
+	return MIN(MAX(batch.complete_until, WRITE_DELAY) - WRITE_DELAY, scanned_until);
 }
 
 uint64_t opd_source_collect(struct opd_source *source, const struct op_sink *sink)

@@ -35,6 +35,7 @@ include daemon/local.mk
 include utils/local.mk
 include tests/unit/local.mk
 include tests/system/local.mk
+include tests/vm/local.mk
 include tests/bench/local.mk
 
 # One after the other, since the system tests measure shares of the CPU.

@@ -1,279 +1,324 @@
 #include "libop/symbols/binary.h"
 
-#include <gelf.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "libop/base/cleanup.h"
-#include "libop/base/symtab.h"
-#include "libop/symbols/eh_frame.h"
-#include "libop/symbols/object.h"
+#include "libop/symbols/debug_file.h"
+#include "libop/symbols/functions.h"
+#include "libop/symbols/source.h"
+#include "libop/symbols/unpack.h"
 
-enum { LARGEST_PLT_ENTRY = 16 };
+/* The smallest page size. An embedded file can be mapped only if it starts at a multiple. */
+enum { PAGE = 4096, MOST_PARTS = 1024 };
 
-struct op_code_section {
+/* One ELF file within the binary. */
+struct part {
 	uint64_t offset;
-	uint64_t size;
-	uint64_t address;
+	struct op_object object;
+	struct op_object debug;
+	struct op_object mini_debug;
+	bool has_searched;
+	bool has_fetched;
+	bool has_functions;
+	bool has_source;
+	struct op_functions functions;
+	/* NULL without DWARF. */
+	struct op_source *source;
 };
 
 struct op_binary {
-	struct op_symtab functions;
-	/* Every function that has unwind information, named or not. */
-	struct op_symtab ranges;
-	OP_ARRAY(struct op_code_section) sections;
+	struct op_binary_origin origin;
+	/* The whole file, unless it is a debug file, which its only part owns. */
+	struct op_cursor bytes;
+	/* Every ELF file that starts before this offset is among the parts. */
+	uint64_t scanned;
+	OP_ARRAY(struct part *) parts;
 };
 
-/* One symbol table. libbfd has no public way to a symbol's size, so that comes from the raw one. */
-struct table {
-	asymbol **symbols;
-	size_t count;
-	Elf_Data *raw;
+struct place {
+	struct part *part;
+	const struct op_section *code;
+	uint64_t address;
 };
 
-static void table_free(struct table *table)
+static void part_free(struct part *part)
 {
-	free(table->symbols);
-}
-
-/* @type is SHT_SYMTAB or SHT_DYNSYM. A file without such a table gives an empty one. */
-static int load_table(const struct op_object *object, unsigned type, struct table *table)
-{
-	bool is_dynamic = type == SHT_DYNSYM;
-	long size = is_dynamic ? bfd_get_dynamic_symtab_upper_bound(object->bfd)
-			       : bfd_get_symtab_upper_bound(object->bfd);
-
-	if (size <= 0)
-		return 0;
-	table->symbols = malloc((size_t)size);
-	if (!table->symbols)
-		return -ENOMEM;
-
-	long count = is_dynamic ? bfd_canonicalize_dynamic_symtab(object->bfd, table->symbols)
-				: bfd_canonicalize_symtab(object->bfd, table->symbols);
-
-	table->count = count > 0 ? (size_t)count : 0;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(object->elf, section));) {
-		GElf_Shdr header;
-
-		if (gelf_getshdr(section, &header) && header.sh_type == type)
-			table->raw = elf_getdata(section, NULL);
-	}
-	return 0;
-}
-
-static uint64_t size_of(const struct table *table, size_t number)
-{
-	GElf_Sym raw;
-
-	/* libbfd keeps the file's order, without the null symbol. */
-	if (!gelf_getsym(table->raw, (int)number + 1, &raw) ||
-	    raw.st_value != bfd_asymbol_value(table->symbols[number]))
-		return 0;
-	/* The C runtime's stubs have no size, and code whose names were stripped may follow them.
-	 */
-	if (!raw.st_size && raw.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC))
-		return 1;
-	return raw.st_size;
-}
-
-/* Add @symbol, whose offset is still an address, unless that lies outside the file's code. */
-static int add_at_address(const struct op_binary *binary, struct op_symtab *table,
-			  struct op_symbol symbol, const char *name, size_t length)
-{
-	OP_FOR_EACH (section, &binary->sections) {
-		uint64_t into = symbol.offset - section->address;
-
-		if (into < section->size) {
-			symbol.offset = section->offset + into;
-			symbol.size = MIN(symbol.size, section->size - into);
-			return op_symtab_add(table, symbol, name, length);
-		}
-	}
-	return 0;
-}
-
-static bool names_code(const asymbol *symbol)
-{
-	return (symbol->section->flags & SEC_CODE) && symbol->value < symbol->section->size &&
-	       !(symbol->flags & (BSF_SECTION_SYM | BSF_FILE)) && symbol->name && symbol->name[0] &&
-	       symbol->name[0] != '$' && strncmp(symbol->name, ".L", 2) != 0;
-}
-
-/* With @labels_too, also the symbols that have no size. */
-static int add_functions(struct op_binary *binary, const struct table *table, bool labels_too)
-{
-	for (size_t i = 0; i < table->count; i++) {
-		const asymbol *symbol = table->symbols[i];
-
-		if (!names_code(symbol))
-			continue;
-
-		struct op_symbol function = { .offset = bfd_asymbol_value(symbol),
-					      .size = size_of(table, i) };
-
-		function.rank = (function.size ? 2U : 0U) + !(symbol->flags & BSF_LOCAL);
-		if ((function.size || labels_too) &&
-		    add_at_address(binary, &binary->functions, function, symbol->name,
-				   strcspn(symbol->name, "@")))
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int by_address(const void *a, const void *b)
-{
-	return OP_COMPARE(bfd_asymbol_value(a), bfd_asymbol_value(b));
-}
-
-static int add_plt_stubs(struct op_binary *binary, const struct op_object *object,
-			 const struct table *dynamic)
-{
-	OP_AUTO(op_freep) asymbol *stubs = NULL;
-	long count = dynamic->count
-			     ? bfd_get_synthetic_symtab(object->bfd, 0, NULL, (long)dynamic->count,
-							dynamic->symbols, &stubs)
-			     : 0;
-
-	if (count <= 0)
-		return 0;
-	qsort(stubs, (size_t)count, sizeof(*stubs), by_address);
-	for (const asymbol *stub = stubs; stub < stubs + count; stub++) {
-		struct op_symbol function = { .offset = bfd_asymbol_value(stub),
-					      .size = LARGEST_PLT_ENTRY,
-					      .rank = 4 };
-
-		if (stub + 1 < stubs + count)
-			function.size =
-				MIN(function.size, bfd_asymbol_value(stub + 1) - function.offset);
-		/* "*ABS*+0x..." is a stub whose target is chosen at run time. */
-		if (stub->name[0] != '*' && add_at_address(binary, &binary->functions, function,
-							   stub->name, strlen(stub->name)))
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int add_range(void *context, uint64_t address, uint64_t size)
-{
-	struct op_binary *binary = context;
-
-	return add_at_address(binary, &binary->ranges,
-			      (struct op_symbol){ .offset = address, .size = size }, "", 0);
-}
-
-static const struct op_code_section *section_at(const struct op_binary *binary, uint64_t offset)
-{
-	OP_FOR_EACH (section, &binary->sections)
-		if (offset - section->offset < section->size)
-			return section;
-	return NULL;
-}
-
-/* Assembly often has no sizes. Such a label runs up to the next symbol or the next function. */
-static void extend_labels(struct op_binary *binary)
-{
-	struct op_symbol *symbols = binary->functions.symbols.items;
-	size_t count = binary->functions.symbols.count;
-	const struct op_symbol *ranges = binary->ranges.symbols.items;
-	size_t next_range = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		if (symbols[i].size || symbols[i].outer)
-			continue;
-
-		const struct op_code_section *section = section_at(binary, symbols[i].offset);
-		uint64_t end = section ? section->offset + section->size : symbols[i].offset;
-
-		while (next_range < binary->ranges.symbols.count &&
-		       ranges[next_range].offset <= symbols[i].offset)
-			next_range++;
-		if (next_range < binary->ranges.symbols.count)
-			end = MIN(end, ranges[next_range].offset);
-		if (i + 1 < count)
-			end = MIN(end, symbols[i + 1].offset);
-		symbols[i].size = end - symbols[i].offset;
-	}
-}
-
-static int add_sections(struct op_binary *binary, const struct op_object *object)
-{
-	for (const asection *section = object->bfd->sections; section; section = section->next) {
-		struct op_code_section code = { (uint64_t)section->filepos, section->size,
-						section->vma };
-
-		if ((section->flags & SEC_CODE) && (section->flags & SEC_HAS_CONTENTS) &&
-		    !op_array_push(&binary->sections, code))
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-static int read_binary(int fd, const char *path, struct op_binary *binary)
-{
-	OP_AUTO(op_object_close) struct op_object object = { 0 };
-	OP_AUTO(op_object_close) struct op_object debug = { 0 };
-	OP_AUTO(table_free) struct table full = { 0 };
-	OP_AUTO(table_free) struct table dynamic = { 0 };
-	int err = op_object_open(&object, fd);
-
-	if (err)
-		return err;
-
-	bool has_debug = op_object_open_debug(&object, path, &debug) &&
-			 (bfd_get_file_flags(debug.bfd) & HAS_SYMS);
-
-	if (add_sections(binary, &object) ||
-	    load_table(has_debug ? &debug : &object, SHT_SYMTAB, &full) ||
-	    load_table(&object, SHT_DYNSYM, &dynamic) || add_functions(binary, &full, true) ||
-	    add_functions(binary, &dynamic, false) || add_plt_stubs(binary, &object, &dynamic) ||
-	    op_eh_frame_functions(object.elf, add_range, binary))
-		return -ENOMEM;
-	op_symtab_finish(&binary->functions);
-	op_symtab_finish(&binary->ranges);
-	extend_labels(binary);
-	return 0;
+	if (!part)
+		return;
+	op_source_close(part->source);
+	op_functions_free(&part->functions);
+	op_object_close(&part->mini_debug);
+	op_object_close(&part->debug);
+	op_object_close(&part->object);
+	free(part);
 }
 
 void op_binary_close(struct op_binary *binary)
 {
 	if (!binary)
 		return;
-	op_symtab_free(&binary->functions);
-	op_symtab_free(&binary->ranges);
-	op_array_free(&binary->sections);
+	OP_FOR_EACH (part, &binary->parts)
+		part_free(*part);
+	op_array_free(&binary->parts);
+	op_unmap_whole_file(&binary->bytes);
+	free((char *)binary->origin.path);
 	free(binary);
-}
-
-uint64_t op_binary_address(struct op_binary *binary, uint64_t offset)
-{
-	const struct op_code_section *section = section_at(binary, offset);
-
-	return section ? section->address + (offset - section->offset) : offset;
 }
 
 OP_DEFINE_CLEANUP(struct op_binary, op_binary_close)
 
+/* Takes @object, whatever the result. */
+static int add_part(struct op_binary *binary, uint64_t offset, struct op_object *object)
+{
+	struct part *part = calloc(1, sizeof(*part));
+
+	if (!part || !op_array_push(&binary->parts, part)) {
+		free(part);
+		op_object_close(object);
+		return -ENOMEM;
+	}
+	part->offset = offset;
+	part->object = *object;
+	return 0;
+}
+
+/* Add the next ELF file that starts at or before @limit. Returns -ENOEXEC if there is none. */
+static int scan(struct op_binary *binary, uint64_t limit)
+{
+	while (binary->scanned <= limit && binary->scanned < binary->bytes.left &&
+	       binary->parts.count < MOST_PARTS) {
+		struct op_object object = { 0 };
+		uint64_t offset = binary->scanned;
+		int err = op_object_open(&object, op_bytes_from(binary->bytes, offset));
+
+		binary->scanned += PAGE;
+		if (err != -ENOEXEC)
+			return err ? err : add_part(binary, offset, &object);
+	}
+	return -ENOEXEC;
+}
+
 int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_binary **ret)
 {
 	OP_AUTO(op_binary_closep) struct op_binary *binary = calloc(1, sizeof(*binary));
-	int err = binary ? read_binary(fd, origin->path, binary) : -ENOMEM;
 
+	if (!binary || !(binary->origin.path = strdup(origin->path ? origin->path : "")))
+		return -ENOMEM;
+	binary->origin.warner = origin->warner;
+
+	int err = op_map_whole_file(fd, &binary->bytes);
+
+	if (!err)
+		err = scan(binary, UINT64_MAX);
 	if (!err)
 		*ret = OP_TAKE(binary);
 	return err;
 }
 
+int op_binary_open_by_build_id(const uint8_t *id, size_t size, struct op_warner warner,
+			       struct op_binary **ret)
+{
+	OP_AUTO(op_binary_closep) struct op_binary *binary = calloc(1, sizeof(*binary));
+	struct op_object object = { 0 };
+
+	if (!binary)
+		return -ENOMEM;
+	if (!op_debug_file_by_id(op_cursor_over(id, size), &warner, &object))
+		return -ENOENT;
+	if (add_part(binary, 0, &object) ||
+	    !(binary->origin.path = strdup(object.path ? object.path : "")))
+		return -ENOMEM;
+	binary->origin.warner = warner;
+	binary->parts.items[0]->has_searched = true;
+	binary->parts.items[0]->has_fetched = true;
+	*ret = OP_TAKE(binary);
+	return 0;
+}
+
+/* Returns -ENOENT or -ENOMEM. */
+static int locate(struct op_binary *binary, uint64_t offset, struct place *ret)
+{
+	for (size_t i = 0;; i++) {
+		int err = i < binary->parts.count ? 0 : scan(binary, offset);
+
+		if (err)
+			return err == -ENOMEM ? err : -ENOENT;
+
+		struct part *part = binary->parts.items[i];
+
+		OP_FOR_EACH (code, &part->object.code) {
+			uint64_t into = offset - part->offset - code->offset;
+
+			if (into < code->size) {
+				*ret = (struct place){ part, code, code->address + into };
+				return 0;
+			}
+		}
+	}
+}
+
+/* Servers are asked only for what is needed and is not on this machine. */
+static void find_debug_file(const struct op_binary *binary, struct part *part, bool is_needed)
+{
+	if (!part->has_searched)
+		op_debug_file_find(&part->object, &binary->origin, &part->debug);
+	part->has_searched = true;
+	if (is_needed && !part->has_fetched && !op_object_is_open(&part->debug)) {
+		op_debug_file_fetch(&part->object, &binary->origin, &part->debug);
+		part->has_fetched = true;
+	}
+}
+
+static bool has_symbols(const struct op_object *object)
+{
+	return op_symbol_table(object, SHT_SYMTAB).count;
+}
+
+static int load_functions(const struct op_binary *binary, struct part *part)
+{
+	struct op_symbols *symbols = &part->functions.symbols;
+	const struct op_object *full = &part->object;
+
+	if (part->has_functions)
+		return 0;
+	if (!has_symbols(full) || !op_source_is_in(full))
+		find_debug_file(binary, part, !has_symbols(full));
+	if (has_symbols(&part->debug))
+		full = &part->debug;
+	if (!has_symbols(full)) {
+		op_object_close(&part->mini_debug);
+		if (op_unpack_mini_debug(&part->object, &part->mini_debug))
+			return -ENOMEM;
+		if (op_debug_file_fits(&part->object, &part->mini_debug))
+			full = &part->mini_debug;
+	}
+	part->functions.object = &part->object;
+	part->functions.is_vdso = !strncmp(binary->origin.path, "[vdso", 5);
+	if (op_symbols_add(symbols, full, SHT_SYMTAB) ||
+	    op_symbols_add(symbols, &part->object, SHT_DYNSYM) || op_symbols_finish(symbols)) {
+		op_symbols_free(symbols);
+		return -ENOMEM;
+	}
+	part->has_functions = true;
+	return 0;
+}
+
 int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_function *ret)
 {
-	const struct op_symbol *symbol = op_symtab_find(&binary->functions, offset);
-	const char *name = symbol ? op_symtab_name(&binary->functions, symbol) : NULL;
+	struct op_function function;
+	struct place place;
+	int err = locate(binary, offset, &place);
 
-	if (!symbol)
-		symbol = op_symtab_find(&binary->ranges, offset);
-	if (!symbol)
-		return binary->functions.symbols.count || binary->ranges.symbols.count ? -ENOENT
-										       : -ENODATA;
-	*ret = (struct op_function){ name, symbol->offset, symbol->size };
+	if (!err)
+		err = load_functions(binary, place.part);
+	if (!err)
+		err = op_functions_find(&place.part->functions, place.address, &function);
+	if (err)
+		return err;
+	*ret = function;
+	ret->offset = offset - (place.address - function.offset);
 	return 0;
+}
+
+static int locate_source(struct op_binary *binary, uint64_t offset, struct place *ret)
+{
+	int err = locate(binary, offset, ret);
+
+	if (err || ret->part->has_source)
+		return err;
+
+	struct part *part = ret->part;
+	struct op_object *debug = &part->object;
+
+	if (!op_source_is_in(debug)) {
+		find_debug_file(binary, part, true);
+		debug = &part->debug;
+	}
+	if (op_source_is_in(debug))
+		err = op_source_open(&part->object, debug, &binary->origin, &part->source);
+	part->has_source = !err;
+	return err;
+}
+
+int op_binary_source(struct op_binary *binary, uint64_t offset, op_source_frames *frames)
+{
+	struct place place;
+	int err = locate_source(binary, offset, &place);
+
+	frames->count = 0;
+	if (!err && place.part->source)
+		err = op_source_calls(place.part->source, place.address, frames);
+	return err == -ENOMEM ? err : 0;
+}
+
+int op_binary_line(struct op_binary *binary, uint64_t offset, struct op_source_frame *ret)
+{
+	struct place place;
+	int err = locate_source(binary, offset, &place);
+
+	*ret = (struct op_source_frame){ 0 };
+	if (!err && place.part->source)
+		err = op_source_line(place.part->source, place.address, ret);
+	return err || ret->file ? err : -ENOENT;
+}
+
+int op_binary_code(struct op_binary *binary, uint64_t offset, uint64_t size,
+		   struct op_code_bytes *ret)
+{
+	struct place place;
+	int err = locate(binary, offset, &place);
+
+	if (err)
+		return err;
+
+	const struct op_object *object = &place.part->object;
+	struct op_cursor bytes = op_bytes_from(op_object_content(object, place.code),
+					       place.address - place.code->address);
+
+	if (!bytes.left)
+		return -ENODATA;
+	*ret = (struct op_code_bytes){ .bytes = bytes.next,
+				       .size = MIN(size, bytes.left),
+				       .address = place.address,
+				       .machine = object->machine,
+				       .is_64_bit = object->is_64_bit,
+				       .section = place.code->name };
+	return 0;
+}
+
+uint64_t op_binary_address(struct op_binary *binary, uint64_t offset)
+{
+	struct place place;
+
+	return locate(binary, offset, &place) ? offset : place.address;
+}
+
+bool op_binary_offset(struct op_binary *binary, uint64_t near_offset, uint64_t address,
+		      uint64_t *ret)
+{
+	struct place near;
+	const struct part *part =
+		locate(binary, near_offset, &near) ? binary->parts.items[0] : near.part;
+	const struct op_section *code = op_object_code_at(&part->object, address);
+
+	if (code)
+		*ret = part->offset + code->offset + (address - code->address);
+	return code;
+}
+
+size_t op_binary_build_id(struct op_binary *binary, const uint8_t **ret)
+{
+	struct op_cursor id = op_object_build_id(&binary->parts.items[0]->object);
+
+	*ret = id.next;
+	return id.left;
+}
+
+int op_binary_symbol(struct op_binary *binary, const char *name, uint64_t *address)
+{
+	struct part *part = binary->parts.items[0];
+
+	if (load_functions(binary, part))
+		return -ENOMEM;
+	return op_symbols_lookup(&part->functions.symbols, name, address) ? 0 : -ENOENT;
 }

@@ -1,22 +1,31 @@
-/* What a file says about its code, by file offset. Links libbfd, so only report tools use it, and
- * from one thread. Strings belong to the binary. */
+/* What a file says about its code, by file offset. The file is ELF, or holds ELF files at page
+ * boundaries. Only report tools use this, a binary from one thread at a time. Strings and bytes
+ * belong to the binary. Each kind of information is read when it is first asked for. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "libop/base/array.h"
 #include "libop/base/error.h"
 
 struct op_binary;
 
 struct op_binary_origin {
-	/* Where the file lay when it ran. It only leads to debug files. */
+	/* Where the file lay when it ran, or "[vdso]". It only leads to debug files. */
 	const char *path;
+	/* Its context must live as long as the binary. */
 	struct op_warner warner;
 };
 
-/** @fd may be closed afterwards. Returns -ENOEXEC if the file is not ELF. */
+/** @fd may be closed afterwards. Returns -ENOEXEC if there is no ELF in the file. */
 int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_binary **ret);
+
+/** Open the debug file with this build id, installed or from debuginfod, as a binary of its own.
+ *  Where it lacks the code, its offsets are invented: get them from op_binary_offset(). Returns
+ *  -ENOENT if there is no such file. */
+int op_binary_open_by_build_id(const uint8_t *id, size_t size, struct op_warner warner,
+			       struct op_binary **ret);
 
 /** Accepts NULL. */
 void op_binary_close(struct op_binary *binary);
@@ -32,5 +41,54 @@ struct op_function {
  *  none, -ENODATA if the file tells of no functions at all, or -ENOMEM. */
 int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_function *ret);
 
+struct op_source_frame {
+	/* The linkage name where there is one, not demangled; else the name, qualified by its
+	 * namespaces and classes. NULL if unknown. */
+	const char *function;
+	/* Joined with the compilation directory. NULL if unknown. */
+	const char *file;
+	/* 0 if unknown, or if the code belongs to no one line. */
+	uint32_t line;
+};
+
+typedef OP_ARRAY(struct op_source_frame) op_source_frames;
+
+/** Replace @frames with the calls at @offset: innermost first, and last the function that was not
+ *  inlined. There are none without debug information. Returns 0 or -ENOMEM. */
+int op_binary_source(struct op_binary *binary, uint64_t offset, op_source_frames *frames);
+
+/** Only the file and line of the innermost frame, which costs less. Returns -ENOENT if the file is
+ *  unknown, or -ENOMEM. */
+int op_binary_line(struct op_binary *binary, uint64_t offset, struct op_source_frame *ret);
+
+struct op_code_bytes {
+	const uint8_t *bytes;
+	uint64_t size;
+	/* The link-time address of the first byte. */
+	uint64_t address;
+	/* EM_* */
+	unsigned machine;
+	bool is_64_bit;
+	/* "" in a file without section headers. */
+	const char *section;
+};
+
+/** Up to @size bytes of code from @offset, cut at the section's end. Returns -ENOENT if @offset is
+ *  not in code, -ENODATA if this is a debug file that lacks the bytes, or -ENOMEM. */
+int op_binary_code(struct op_binary *binary, uint64_t offset, uint64_t size,
+		   struct op_code_bytes *ret);
+
 /** The link-time address of the code at @offset; outside the code, @offset itself. */
 uint64_t op_binary_address(struct op_binary *binary, uint64_t offset);
+
+/** The offset of the code at the link-time @address, in the ELF file that has code at
+ *  @near_offset, or else in the first. Returns false if that has no code at @address. */
+bool op_binary_offset(struct op_binary *binary, uint64_t near_offset, uint64_t address,
+		      uint64_t *ret);
+
+/** The build id of the first ELF file. Returns its size, or 0. */
+size_t op_binary_build_id(struct op_binary *binary, const uint8_t **ret);
+
+/** The link-time address of any defined symbol of the first ELF file, also of one without a size.
+ *  It searches them all. Returns -ENOENT or -ENOMEM. */
+int op_binary_symbol(struct op_binary *binary, const char *name, uint64_t *address);

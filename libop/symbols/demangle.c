@@ -1,10 +1,86 @@
 #include "libop/symbols/demangle.h"
 
-#include <bfd.h>
 #include <libiberty/demangle.h>
+#include <setjmp.h>
+#include <string.h>
+
+#include "libop/base/buffer.h"
+#include "libop/base/cleanup.h"
+#include "libop/symbols/shorten.h"
+
+/* libiberty keeps its work on the stack, some 100 bytes for each of the name's. References to
+ * earlier parts of a name let its text grow exponentially. */
+enum { LONGEST_NAME = 8 << 10, LONGEST_TEXT = 64 << 10 };
+
+struct sink {
+	struct op_buffer *text;
+	jmp_buf too_long;
+};
+
+static void collect(const char *piece, size_t size, void *context)
+{
+	struct sink *sink = context;
+
+	op_buffer_add(sink->text, piece, size);
+	if (sink->text->size > LONGEST_TEXT || sink->text->failed)
+		longjmp(sink->too_long, 1);
+}
+
+/* With a callback the demanglers do not allocate, except briefly for a Rust name outside ASCII, so
+ * they can be left at any point. */
+static bool run(__typeof__(rust_demangle_callback) *demangler, const char *name, int options,
+		struct op_buffer *text)
+{
+	struct sink sink = { .text = text };
+
+	text->size = 0;
+	if (setjmp(sink.too_long))
+		return false;
+	return demangler(name, options, collect, &sink) && text->size;
+}
+
+enum form { FULL, SHORT, BRIEF };
+
+static char *demangle(const char *name, enum form form)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+	size_t length = name[0] == '_' ? strcspn(name, "@") : 0;
+	OP_AUTO(op_freep)
+	char *bare = length && length <= LONGEST_NAME ? strndup(name, length) : NULL;
+	/* Without the second, libiberty refuses C++ names of more than 1,024 bytes. */
+	int options = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT | (form == BRIEF ? 0 : DMGL_PARAMS);
+
+	if (!bare)
+		return NULL;
+
+	/* Rust first, since its older names are valid C++ too. */
+	bool is_rust = run(rust_demangle_callback, bare, 0, &text);
+
+	if (!is_rust && !run(cplus_demangle_v3_callback, bare, options, &text))
+		return NULL;
+	op_buffer_add(&text, "", 1);
+	if (text.failed)
+		return NULL;
+	if (!is_rust && form != FULL)
+		op_shorten(text.data, form == BRIEF);
+	text.size = strlen(text.data);
+	if (!is_rust && form == BRIEF)
+		op_buffer_printf(&text, "%s", strchrnul(bare, '.'));
+	op_buffer_add_string(&text, name + length);
+	return text.failed ? NULL : OP_TAKE(text.data);
+}
 
 char *op_demangle(const char *name)
 {
-	/* Unlike libiberty's own function, this keeps a suffix such as "@plt". */
-	return bfd_demangle(NULL, name, DMGL_PARAMS | DMGL_ANSI | DMGL_AUTO);
+	return demangle(name, FULL);
+}
+
+char *op_demangle_short(const char *name)
+{
+	return demangle(name, SHORT);
+}
+
+char *op_demangle_brief(const char *name)
+{
+	return demangle(name, BRIEF);
 }

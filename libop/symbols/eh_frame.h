@@ -1,11 +1,33 @@
 /* Where functions begin and end, from the unwind information that stripping leaves in place. */
 #pragma once
 
-#include <libelf.h>
-#include <stdint.h>
+#include "libop/symbols/object.h"
+#include "libop/symbols/spans.h"
 
-/** Takes a function's link-time address and size, and returns 0 or -errno. */
-typedef int op_range_fn(void *context, uint64_t address, uint64_t size);
+/** All zeros is an empty one. */
+struct op_extents {
+	const struct op_object *object;
+	struct op_cursor entries;
+	uint64_t entries_address;
+	/* The linker's sorted index, whose numbers count from index_address... */
+	struct op_cursor index;
+	uint64_t index_address;
+	/* ...or ours, where it made none. */
+	struct op_spans spans;
+};
 
-/** Pass on each function of .eh_frame. Entries that cannot be read are left out. */
-int op_eh_frame_functions(Elf *elf, op_range_fn *take, void *context);
+/** Returns 0 or -ENOMEM. Entries that cannot be read are left out. */
+int op_extents_init(struct op_extents *extents, const struct op_object *object);
+void op_extents_free(struct op_extents *extents);
+
+static inline bool op_extents_are_empty(const struct op_extents *extents)
+{
+	return !extents->index.left && !extents->spans.list.count;
+}
+
+/** The last function that starts at or before @address, which may end before it too. Its size is
+ *  0 if there is none. */
+struct op_span op_extents_before(const struct op_extents *extents, uint64_t address);
+
+/** The first start after @address, or UINT64_MAX. */
+uint64_t op_extents_next(const struct op_extents *extents, uint64_t address);

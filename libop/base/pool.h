@@ -1,8 +1,14 @@
 /* A pool of strings in which equal strings are one pointer. All zeros is an empty pool. */
 #pragma once
 
+#include <stddef.h>
+#include <stdint.h>
+
 struct op_pool {
-	void *tree;
+	struct op_pool_slot *slots;
+	size_t capacity;
+	size_t count;
+	uint64_t seed;
 };
 
 /** The pool's copy of @text, valid until op_pool_free(); NULL if memory is short. */

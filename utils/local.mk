@@ -2,18 +2,27 @@ noinst_LIBRARIES += utils/libreport.a
 utils_libreport_a_SOURCES = \
 	utils/format/folded.c \
 	utils/format/format.h \
+	utils/format/heading.c \
+	utils/format/heading.h \
 	utils/format/json.c \
 	utils/format/json_writer.c \
 	utils/format/json_writer.h \
+	utils/format/table.c \
 	utils/format/text.c \
 	utils/profile/arcs.c \
 	utils/profile/code.c \
 	utils/profile/code.h \
+	utils/profile/filter.c \
+	utils/profile/filter.h \
+	utils/profile/groups.c \
+	utils/profile/groups.h \
 	utils/profile/jit.c \
 	utils/profile/jit.h \
 	utils/profile/load.c \
 	utils/profile/names.c \
 	utils/profile/names.h \
+	utils/profile/path.c \
+	utils/profile/path.h \
 	utils/profile/profile.c \
 	utils/profile/profile.h \
 	utils/profile/quality.c \
@@ -24,6 +33,30 @@ utils_libreport_a_SOURCES = \
 	utils/profile/spec.h \
 	utils/profile/vmlinux.c \
 	utils/profile/vmlinux.h
+
+bin_PROGRAMS += bin/opannotate
+dist_man_MANS += docs/man/opannotate.1
+bin_opannotate_SOURCES = \
+	libop/symbols/disassemble.c \
+	libop/symbols/disassemble.h \
+	utils/opannotate/assembly_view.c \
+	utils/opannotate/assembly_view.h \
+	utils/opannotate/gaps.c \
+	utils/opannotate/gaps.h \
+	utils/opannotate/listing.c \
+	utils/opannotate/listing.h \
+	utils/opannotate/main.c \
+	utils/opannotate/objdump.c \
+	utils/opannotate/objdump.h \
+	utils/opannotate/output_dir.c \
+	utils/opannotate/output_dir.h \
+	utils/opannotate/source_view.c \
+	utils/opannotate/source_view.h \
+	utils/opannotate/sources.c \
+	utils/opannotate/sources.h \
+	utils/request.c \
+	utils/request.h
+bin_opannotate_LDADD = utils/libreport.a -lopcodes $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS)
 
 bin_PROGRAMS += bin/opcontrol
 dist_man_MANS += docs/man/opcontrol.1
@@ -42,5 +75,5 @@ bin_operf_LDADD = $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS)
 
 bin_PROGRAMS += bin/opreport
 dist_man_MANS += docs/man/opreport.1
-bin_opreport_SOURCES = utils/opreport.c
+bin_opreport_SOURCES = utils/opreport.c utils/request.c utils/request.h
 bin_opreport_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)

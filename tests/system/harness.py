@@ -16,7 +16,7 @@ import unittest
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
-COMMANDS = ("oprofiled", "opcontrol", "operf", "opreport")
+COMMANDS = ("oprofiled", "opcontrol", "operf", "opreport", "opannotate")
 SANITIZER_STATUS = 99
 # Seconds after which we call it a hang. No test depends on how long anything takes.
 PATIENCE = 60
@@ -237,6 +237,9 @@ class Test(unittest.TestCase):
 
     def opreport(self, *arguments, status=0):
         return self.command("opreport", *arguments, status=status)
+
+    def opannotate(self, *arguments, status=0):
+        return self.command("opannotate", *arguments, status=status)
 
     def start(self, *settings, action="--start"):
         """Start the daemon, and return its process id."""

@@ -5,6 +5,7 @@
 #include "tests/unit/subjects.h"
 #include "tests/unit/support.h"
 #include "utils/format/format.h"
+#include "utils/profile/path.h"
 
 OP_DEFINE_CLEANUP(struct namer, namer_destroy)
 
@@ -205,7 +206,7 @@ static char *print(struct scene *scene, format_fn *format, const struct format_o
 	FILE *out = open_memstream(&text, &size);
 
 	save_symbols(&scene->profile);
-	require_ok(namer_create(&scene->profile, true, no_warnings(), &namer));
+	require_ok(namer_create(&scene->profile, NAMES_FULL, no_warnings(), &namer));
 	require_ok(format(out, &scene->profile, namer, options));
 	require_ok(fclose(out));
 	return text;
@@ -222,6 +223,27 @@ START_TEST(text_has_oprofiles_layout)
 	OP_AUTO(op_freep) char *text = print(&scene, format_text, &reports[_i].options);
 
 	ck_assert_str_eq(text, reports[_i].expected);
+}
+END_TEST
+
+START_TEST(groups_have_shares_of_the_event_and_cores)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	struct format_options options = { { REPORT_GROUPS, .threshold = 1 } };
+	struct op_error error;
+
+	add_workload(&scene, OP_SEPARATE_CPU);
+	scene.samples.counters.items[0].event.flags |= ODB_EVENT_IS_TIME;
+	scene.samples.info.end = 1000000;
+	require_ok(make_profile(&scene, NULL, false, &error));
+	require_ok(group_keys_parse(&options.report.keys, "cpu,image,line", &error));
+
+	OP_AUTO(op_freep) char *text = print(&scene, format_text, &options);
+
+	ck_assert_str_eq(strstr(text, "  samples"),
+			 "  samples    share    cores  cpu  image    line\n"
+			 "   150000   75.00%    1.500  2    lib\\x1b  work (no lines)\n"
+			 "    49999   25.00%    0.500  0    app      main (no lines)\n");
 }
 END_TEST
 
@@ -259,10 +281,29 @@ START_TEST(asking_for_what_was_not_recorded_names_the_setting)
 }
 END_TEST
 
+static const char *const paths[][2] = {
+	{ "/a//b/./c.h", "/a/b/c.h" },
+	{ "/a/b/../../../c", "/c" },
+	{ "./a/../../b/", "b" },
+	{ "..a/.b/...", "..a/.b/..." },
+	{ "/..", "/" },
+	{ "", "" },
+};
+
+START_TEST(tidy_path_never_leads_above_its_start)
+{
+	OP_AUTO(op_freep) char *tidy = path_tidy(paths[_i][0]);
+
+	ck_assert_str_eq(tidy, paths[_i][1]);
+}
+END_TEST
+
 void add_profile_tests(TCase *tests)
 {
 	add_seeded_test(tests, arcs_add_up_from_stacks_and_from_calls_without_stacks, 6);
 	add_table_test(tests, text_has_oprofiles_layout, reports);
+	tcase_add_test(tests, groups_have_shares_of_the_event_and_cores);
+	add_table_test(tests, tidy_path_never_leads_above_its_start, paths);
 	tcase_add_test(tests, folded_has_one_line_for_stacks_of_equal_names);
 	add_table_test(tests, asking_for_what_was_not_recorded_names_the_setting, not_recorded);
 }

@@ -23,13 +23,22 @@ struct line {
 	uint64_t weight;
 };
 
+/* A frame's texts: its function, then those inlined into it, outermost first. */
+struct span {
+	uint32_t first;
+	uint32_t count;
+};
+
 struct folder {
 	const struct odb_samples *sum;
 	struct namer *namer;
 	struct op_pool pieces;
 	struct op_buffer scratch;
+	bool shows_inlined;
+	op_source_frames calls;
 	/* By frame, once it has been needed. */
-	const char **frame_texts;
+	struct span *frame_texts;
+	OP_ARRAY(const char *) texts;
 	/* By node: one more than its stack's number, once it has been needed. */
 	uint32_t *node_stacks;
 	OP_SET(struct stack) stacks;
@@ -43,7 +52,9 @@ static void folder_free(struct folder *folder)
 {
 	op_pool_free(&folder->pieces);
 	op_buffer_free(&folder->scratch);
+	op_array_free(&folder->calls);
 	free(folder->frame_texts);
+	op_array_free(&folder->texts);
 	free(folder->node_stacks);
 	op_set_free(&folder->stacks);
 	op_set_free(&folder->keys);
@@ -63,16 +74,48 @@ static const char *piece(struct folder *folder, const char *name, const char *su
 		       : op_pool_intern(&folder->pieces, op_buffer_text(&folder->scratch));
 }
 
-static const char *frame_text(struct folder *folder, uint32_t frame)
+static int add_text(struct folder *folder, const char *name, uint32_t image)
 {
-	const struct odb_image *image =
-		&folder->sum->images.items[folder->sum->frames.items[frame].image];
-	const struct frame_name *name = namer_frame(folder->namer, frame);
+	const char *text = piece(
+		folder, name, odb_image_is_kernel(&folder->sum->images.items[image]) ? "_[k]" : "");
 
-	if (name && !folder->frame_texts[frame])
-		folder->frame_texts[frame] =
-			piece(folder, name->symbol, odb_image_is_kernel(image) ? "_[k]" : "");
-	return folder->frame_texts[frame];
+	return text && op_array_push(&folder->texts, text) ? 0 : -ENOMEM;
+}
+
+static int find_texts(struct folder *folder, uint32_t frame)
+{
+	const struct frame_name *name = namer_frame(folder->namer, frame);
+	size_t first = folder->texts.count;
+
+	if (!name || add_text(folder, name->symbol, name->image) ||
+	    (folder->shows_inlined && namer_calls(folder->namer, &name->place, &folder->calls)))
+		return -ENOMEM;
+	/* The last of the calls is the function itself. */
+	for (size_t left = folder->calls.count; left > 1; left--) {
+		const char *inlined = folder->calls.items[left - 2].function;
+
+		if (inlined && add_text(folder, inlined, name->image))
+			return -ENOMEM;
+	}
+	folder->frame_texts[frame] =
+		(struct span){ (uint32_t)first, (uint32_t)(folder->texts.count - first) };
+	return 0;
+}
+
+/* Replace *number by that of the stack with @frame on top of it. */
+static int push_frame(struct folder *folder, uint32_t frame, uint32_t *number)
+{
+	const struct span *span = &folder->frame_texts[frame];
+
+	if (!span->count && find_texts(folder, frame))
+		return -ENOMEM;
+	for (uint32_t i = 0; i < span->count; i++) {
+		struct stack stack = { folder->texts.items[span->first + i], *number };
+
+		if (op_set_intern(&folder->stacks, &stack, number))
+			return -ENOMEM;
+	}
+	return 0;
 }
 
 static int find_stack(struct folder *folder, uint32_t node, uint32_t *ret)
@@ -85,10 +128,7 @@ static int find_stack(struct folder *folder, uint32_t node, uint32_t *ret)
 	*ret = node == ODB_NONE ? ODB_NONE : folder->node_stacks[node] - 1;
 	while (folder->path.count) {
 		node = folder->path.items[--folder->path.count];
-
-		struct stack stack = { frame_text(folder, nodes[node].frame), *ret };
-
-		if (!stack.text || op_set_intern(&folder->stacks, &stack, ret))
+		if (push_frame(folder, nodes[node].frame, ret))
 			return -ENOMEM;
 		folder->node_stacks[node] = *ret + 1;
 	}
@@ -154,7 +194,8 @@ int format_folded(FILE *out, const struct profile *profile, struct namer *namer,
 	struct folder folder = {
 		.sum = sum,
 		.namer = namer,
-		.frame_texts = calloc(sum->frames.count + 1, sizeof(char *)),
+		.shows_inlined = sum->counters.items[0].event.depth > 0,
+		.frame_texts = calloc(sum->frames.count + 1, sizeof(struct span)),
 		.node_stacks = calloc(sum->nodes.count + 1, sizeof(uint32_t)),
 	};
 

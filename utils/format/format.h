@@ -15,8 +15,11 @@ struct format_options {
 typedef int format_fn(FILE *out, const struct profile *profile, struct namer *namer,
 		      const struct format_options *options);
 
-/** OProfile's layout. */
+/** OProfile's layout, or for groups that of format_table(). */
 format_fn format_text;
+
+/** Groups, in columns as wide as their content. */
+format_fn format_table;
 
 /** A line per stack, of the first event. Needs a profile with callers. */
 format_fn format_folded;

@@ -10,10 +10,8 @@ enum { JSON_VERSION = 1 };
 static void put_cores(struct json_writer *writer, json_object *object,
 		      const struct profile *profile, uint32_t counter, uint64_t weight)
 {
-	uint64_t duration = profile->events.items[counter].duration;
-
-	if ((profile->sum.counters.items[counter].event.flags & ODB_EVENT_IS_TIME) && duration)
-		json_put_ratio(writer, object, "cores", (double)weight / (double)duration);
+	if (profile_has_cores(profile, counter))
+		json_put_ratio(writer, object, "cores", profile_cores(profile, counter, weight));
 }
 
 static void put_event(struct json_writer *writer, json_object *events,
@@ -40,6 +38,42 @@ static void put_id(struct json_writer *writer, json_object *object, const char *
 		json_put_count(writer, object, key, id);
 }
 
+static void put_names(struct json_writer *writer, json_object *object, const struct report_row *row)
+{
+	char address[24];
+
+	json_put_text(writer, object, "application", row->application);
+	json_put_text(writer, object, "image", row->image);
+	if (row->symbol) {
+		/* As text, since many parsers round numbers above 2^53. */
+		snprintf(address, sizeof(address), "0x%" PRIx64, row->address);
+		json_put_text(writer, object, "symbol", row->symbol);
+		json_put_text(writer, object, "address", address);
+	}
+	if (row->source.file) {
+		json_put_text(writer, object, "file", row->source.file);
+		json_put_count(writer, object, "line", row->source.line);
+	}
+}
+
+static void put_group(struct json_writer *writer, json_object *object,
+		      const struct group_keys *keys, const struct group *group)
+{
+	for (size_t i = 0; i < keys->count; i++) {
+		const struct group_key *key = keys->items[i];
+		struct group_value value = group->values[i];
+
+		if (value.number == GROUP_NO_LINES) {
+			json_put_text(writer, object, "without_lines", value.text);
+		} else if (key->kind == GROUP_NUMBER) {
+			put_id(writer, object, key->member, (uint32_t)value.number);
+		} else {
+			json_put_text(writer, object, key->member, value.text);
+			put_id(writer, object, "line", (uint32_t)value.number);
+		}
+	}
+}
+
 /* One object for each column in which the row has samples. */
 static void put_row(struct json_writer *writer, json_object *rows, const struct report *report,
 		    const struct report_row *row)
@@ -50,16 +84,11 @@ static void put_row(struct json_writer *writer, json_object *rows, const struct 
 		const struct profile *profile = report->profile;
 		uint64_t whole = profile->events.items[column->counter].weight;
 		json_object *object = json_put(writer, rows, NULL, json_object_new_object());
-		char address[24];
 
-		json_put_text(writer, object, "application", row->application);
-		json_put_text(writer, object, "image", row->image);
-		if (row->symbol) {
-			/* As text, since many parsers round numbers above 2^53. */
-			snprintf(address, sizeof(address), "0x%" PRIx64, row->address);
-			json_put_text(writer, object, "symbol", row->symbol);
-			json_put_text(writer, object, "address", address);
-		}
+		if (row->group)
+			put_group(writer, object, &report->groups.keys, row->group);
+		else
+			put_names(writer, object, row);
 		json_put_text(writer, object, "event",
 			      profile->sum.counters.items[column->counter].event.name);
 		json_put_count(writer, object, "event_index", column->counter);
@@ -100,7 +129,7 @@ int format_json(FILE *out, const struct profile *profile, struct namer *namer,
 
 	/* Only the innermost rows, so that they add up to the totals. */
 	for (size_t i = 0; i < report.row_count; i++) {
-		if (report.view == REPORT_SYMBOLS)
+		if (report.view == REPORT_SYMBOLS || report.view == REPORT_GROUPS)
 			put_row(&writer, rows, &report, &report.rows[i]);
 		for (size_t nested = 0; nested < report.rows[i].nested_count; nested++)
 			put_row(&writer, rows, &report, &report.rows[i].nested[nested]);

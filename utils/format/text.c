@@ -4,12 +4,13 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
 #include "utils/format/format.h"
+#include "utils/format/heading.h"
+#include "utils/profile/path.h"
 
 enum {
 	NUMBER_WIDTH = 9,
 	NAME_WIDTH = 25,
-	/* Of a summary's column, between its bars. */
-	TITLE_WIDTH = 17,
+	SOURCE_WIDTH = 28,
 };
 
 struct printer {
@@ -19,11 +20,6 @@ struct printer {
 	struct op_buffer line;
 	/* Spaces that are due before the next field, so that no line ends in them. */
 	size_t padding;
-	/* What tells the columns apart. */
-	bool by_event;
-	bool by_tgid;
-	bool by_tid;
-	bool by_cpu;
 };
 
 static void printer_free(struct printer *printer)
@@ -55,141 +51,11 @@ static const char *file_name(const struct printer *printer, const char *name)
 	return printer->options->has_long_filenames ? name : op_base_name(name);
 }
 
-struct number {
-	char text[32];
-};
-
-static struct number percent_text(double percent)
-{
-	struct number number;
-
-	if (percent <= 0)
-		snprintf(number.text, sizeof(number.text), "%7d", 0);
-	else if (percent <= 0.001)
-		snprintf(number.text, sizeof(number.text), "%7.1e", percent);
-	else
-		snprintf(number.text, sizeof(number.text), "%7.*f", percent < 99.99995 ? 4 : 3,
-			 percent);
-	return number;
-}
-
-static void find_axes(struct printer *printer)
-{
-	const struct report_column *first = printer->report->columns.items;
-	bool are_main_threads = true;
-
-	OP_FOR_EACH (column, &printer->report->columns) {
-		printer->by_event |= column->counter != first->counter;
-		printer->by_tgid |= column->tgid != first->tgid;
-		printer->by_tid |= column->tid != first->tid;
-		printer->by_cpu |= column->cpu != first->cpu;
-		are_main_threads &= column->tid == column->tgid;
-	}
-	printer->by_tid &= !are_main_threads;
-	printer->by_tgid &= !printer->by_tid;
-	printer->by_event |= !printer->by_tid && !printer->by_tgid && !printer->by_cpu;
-}
-
-/* The mean, where the period varied. */
-static uint64_t period_of(const struct profile *profile, uint32_t counter)
-{
-	const struct profile_event *event = &profile->events.items[counter];
-
-	return event->samples ? (event->weight + event->samples / 2) / event->samples : 0;
-}
-
-static struct number id_text(uint32_t id)
-{
-	struct number number = { "all" };
-
-	if (id != ODB_NONE)
-		snprintf(number.text, sizeof(number.text), "%u", id);
-	return number;
-}
-
-static void print_event(struct printer *printer, uint32_t counter)
-{
-	const struct profile *profile = printer->report->profile;
-	const struct odb_event *event = &profile->sum.counters.items[counter].event;
-
-	op_buffer_printf(&printer->line, "Counted ");
-	op_text_add(&printer->line, event->name, OP_TEXT_TERMINAL);
-	op_buffer_printf(&printer->line,
-			 " events (%s%s) with a unit mask of 0x%02" PRIx64 " (%s) count %" PRIu64,
-			 event->flags & ODB_EVENT_IS_TIME ? "nanoseconds on a CPU" : "occurrences",
-			 !(event->flags & ODB_EVENT_IN_KERNEL) ? ", user code only"
-			 : !(event->flags & ODB_EVENT_IN_USER) ? ", kernel only"
-							       : "",
-			 event->unit_mask, event->unit_mask ? "as given" : "No unit mask",
-			 period_of(profile, counter));
-	end_line(printer);
-}
-
-static void describe_column(struct printer *printer, const struct report_column *column)
-{
-	struct op_buffer *line = &printer->line;
-
-	if (printer->by_tid)
-		op_buffer_printf(line, "Processes with a thread ID of %s",
-				 id_text(column->tid).text);
-	if (printer->by_tgid)
-		op_buffer_printf(line, "Processes with a thread group ID of %s",
-				 id_text(column->tgid).text);
-	if (printer->by_cpu)
-		op_buffer_printf(line, "%s on CPU %s", line->size ? "" : "Samples",
-				 id_text(column->cpu).text);
-	if (!line->size)
-		return;
-	if (printer->by_event) {
-		op_buffer_printf(line, ", event ");
-		op_text_add(
-			line,
-			printer->report->profile->sum.counters.items[column->counter].event.name,
-			OP_TEXT_TERMINAL);
-	}
-	end_line(printer);
-}
-
 static void print_preamble(struct printer *printer)
 {
-	const struct report *report = printer->report;
-	const struct odb_info *info = &report->profile->sum.info;
-
-	op_buffer_printf(&printer->line, "CPU: ");
-	op_text_add(&printer->line, info->cpu_model, OP_TEXT_TERMINAL);
-	op_buffer_printf(&printer->line, ", speed %g MHz (estimated)", info->cpu_khz / 1000.0);
-	end_line(printer);
-	OP_FOR_EACH (column, &report->columns)
-		if (column == report->columns.items || column->counter != column[-1].counter)
-			print_event(printer, column->counter);
-	OP_FOR_EACH (column, &report->columns)
-		describe_column(printer, column);
-}
-
-static void add_title(struct printer *printer, const struct report_column *column)
-{
-	OP_AUTO(op_buffer_free) struct op_buffer title = { 0 };
-	const struct profile *profile = printer->report->profile;
-	char cut[TITLE_WIDTH + 1];
-
-	if (printer->by_tid)
-		op_buffer_printf(&title, " tid:%s", id_text(column->tid).text);
-	if (printer->by_tgid)
-		op_buffer_printf(&title, " tgid:%s", id_text(column->tgid).text);
-	if (printer->by_cpu)
-		op_buffer_printf(&title, " cpu:%s", id_text(column->cpu).text);
-	if (printer->by_event)
-		op_buffer_printf(&title, " %s:%" PRIu64,
-				 profile->sum.counters.items[column->counter].event.name,
-				 period_of(profile, column->counter));
-
-	const char *text = op_buffer_text(&title);
-
-	text += *text == ' ';
-	if (snprintf(cut, sizeof(cut), "%*s", TITLE_WIDTH, text) > TITLE_WIDTH)
-		memset(cut + TITLE_WIDTH - 3, '.', 3);
-	op_text_add(&printer->line, cut, OP_TEXT_TERMINAL);
-	op_buffer_printf(&printer->line, "|");
+	heading_add_preamble(&printer->line, printer->report, "");
+	fputs(op_buffer_text(&printer->line), printer->out);
+	printer->line.size = 0;
 }
 
 static void print_summary_header(struct printer *printer, const char *indent)
@@ -199,9 +65,7 @@ static void print_summary_header(struct printer *printer, const char *indent)
 	if (printer->options->has_no_header)
 		return;
 	op_buffer_printf(&printer->line, "%s", indent);
-	OP_FOR_EACH (column, &printer->report->columns)
-		add_title(printer, column);
-	end_line(printer);
+	heading_add_titles(&printer->line, printer->report);
 	for (size_t rule = 0; rule < OP_COUNT_OF(rules); rule++) {
 		op_buffer_printf(&printer->line, "%s", indent);
 		for (size_t i = 0; i < printer->report->columns.count; i++)
@@ -239,6 +103,21 @@ static void print_summary(struct printer *printer)
 	}
 }
 
+static void add_source(struct printer *printer, const struct op_source_frame *source)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+
+	if (source->file)
+		op_buffer_printf(&text, "%s:%u",
+				 printer->options->has_long_filenames ? source->file
+								      : path_last(source->file),
+				 source->line);
+	else
+		op_buffer_printf(&text, "(no location information)");
+	add_field(printer, op_buffer_text(&text), SOURCE_WIDTH);
+	printer->line.failed |= text.failed;
+}
+
 static void add_numbers(struct printer *printer, const struct report_row *row)
 {
 	struct number number;
@@ -254,6 +133,8 @@ static void add_numbers(struct printer *printer, const struct report_row *row)
 		add_field(printer, number.text, NUMBER_WIDTH);
 		add_field(printer, percent_text(cell.percent).text, NUMBER_WIDTH);
 	}
+	if (printer->options->report.has_lines)
+		add_source(printer, &row->source);
 }
 
 static void end_with_names(struct printer *printer, const char *image, const char *application,
@@ -278,6 +159,8 @@ static void print_symbols(struct printer *printer)
 			add_field(printer, "samples", NUMBER_WIDTH);
 			add_field(printer, "%", NUMBER_WIDTH);
 		}
+		if (printer->options->report.has_lines)
+			add_field(printer, "linenr info", SOURCE_WIDTH);
 		end_with_names(printer, "image name", "app name", "symbol name");
 	}
 	for (size_t i = 0; i < report->row_count; i++) {
@@ -300,9 +183,10 @@ int format_text(FILE *out, const struct profile *profile, struct namer *namer,
 	OP_AUTO(printer_free)
 	struct printer printer = { .out = out, .report = &report, .options = options };
 
+	if (options->report.view == REPORT_GROUPS)
+		return format_table(out, profile, namer, options);
 	if (report_build(&report, profile, namer, &options->report))
 		return -ENOMEM;
-	find_axes(&printer);
 	if (!options->has_no_header)
 		print_preamble(&printer);
 	if (report.view == REPORT_SUMMARY)

@@ -6,7 +6,7 @@
 #include "libop/base/map.h"
 #include "libop/base/text.h"
 #include "libop/symbols/demangle.h"
-#include "utils/profile/code.h"
+#include "utils/profile/path.h"
 
 enum { MOST_EXPLANATIONS = 8 };
 
@@ -18,18 +18,21 @@ struct image_names {
 
 struct namer {
 	const struct profile *profile;
-	bool demangles;
+	enum name_style style;
 	struct op_warner warner;
 	struct op_pool strings;
 	/* By the address of a name as its image has it. */
 	struct op_map shown;
+	struct op_map files;
+	/* By the address of a tidied path: the first spelling of it that was met. */
+	struct op_map spellings;
 	struct image_names *images;
 	struct frame_name *frames;
 };
 
 OP_DEFINE_CLEANUP(struct namer, namer_destroy)
 
-int namer_create(const struct profile *profile, bool demangles, struct op_warner warner,
+int namer_create(const struct profile *profile, enum name_style style, struct op_warner warner,
 		 struct namer **ret)
 {
 	OP_AUTO(namer_destroyp) struct namer *namer = calloc(1, sizeof(*namer));
@@ -39,7 +42,7 @@ int namer_create(const struct profile *profile, bool demangles, struct op_warner
 	if (!namer)
 		return -ENOMEM;
 	namer->profile = profile;
-	namer->demangles = demangles;
+	namer->style = style;
 	namer->warner = warner;
 	namer->images = calloc(sum->images.count + 1, sizeof(*namer->images));
 	namer->frames = calloc(sum->frames.count + 1, sizeof(*namer->frames));
@@ -63,6 +66,8 @@ void namer_destroy(struct namer *namer)
 	for (size_t i = 0; namer->images && i < namer->profile->sum.images.count; i++)
 		code_close(namer->images[i].code);
 	op_map_free(&namer->shown);
+	op_map_free(&namer->files);
+	op_map_free(&namer->spellings);
 	op_pool_free(&namer->strings);
 	free(namer->images);
 	free(namer->frames);
@@ -74,11 +79,30 @@ const char *namer_image(const struct namer *namer, uint32_t image)
 	return namer->images[image].name;
 }
 
+const struct code *namer_code(const struct namer *namer, uint32_t image)
+{
+	return namer->images[image].code;
+}
+
 static int load_code(struct namer *namer, uint32_t number)
 {
 	struct image_names *names = &namer->images[number];
 
 	return names->code ? 0 : code_open(namer->profile, number, namer->warner, &names->code);
+}
+
+static char *demangle(enum name_style style, const char *raw)
+{
+	switch (style) {
+	case NAMES_FULL:
+		return op_demangle(raw);
+	case NAMES_SHORT:
+		return op_demangle_short(raw);
+	case NAMES_BRIEF:
+		return op_demangle_brief(raw);
+	default:
+		return NULL;
+	}
 }
 
 static const char *shown_name(struct namer *namer, const char *raw)
@@ -88,7 +112,7 @@ static const char *shown_name(struct namer *namer, const char *raw)
 	if (shown)
 		return shown;
 
-	OP_AUTO(op_freep) char *plain = namer->demangles ? op_demangle(raw) : NULL;
+	OP_AUTO(op_freep) char *plain = demangle(namer->style, raw);
 
 	shown = op_pool_intern(&namer->strings, plain ? plain : raw);
 	return shown && !op_map_put(&namer->shown, (uintptr_t)raw, (void *)shown) ? shown : NULL;
@@ -109,28 +133,97 @@ static const char *stand_in_name(struct namer *namer, const struct odb_image *im
 	return name.failed ? NULL : op_pool_intern(&namer->strings, op_buffer_text(&name));
 }
 
+const char *namer_function(struct namer *namer, uint32_t image, const struct op_function *function)
+{
+	return function->name ? shown_name(namer, function->name)
+			      : stand_in_name(namer, &namer->profile->sum.images.items[image],
+					      function->offset);
+}
+
 const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
 {
 	const struct odb_frame *frame = &namer->profile->sum.frames.items[number];
-	const struct odb_image *image = &namer->profile->sum.images.items[frame->image];
-	struct image_names *names = &namer->images[frame->image];
 	struct frame_name *name = &namer->frames[number];
 
 	if (name->symbol)
 		return name;
-
-	struct code_place place;
-
-	if (load_code(namer, frame->image) || code_find(names->code, frame->offset, &place))
+	if (load_code(namer, frame->image) ||
+	    code_find(namer->images[frame->image].code, frame->offset, &name->place))
 		return NULL;
-	name->symbol = place.function ? shown_name(namer, place.function)
-				      : stand_in_name(namer, image, place.function_offset);
-	name->is_function = place.function;
-	name->is_in_bare_image = place.is_in_bare_image;
-	name->symbol_offset = place.function_offset;
-	name->symbol_address = place.function_address;
-	name->address = place.address;
+
+	struct op_function function = { .name = name->place.function,
+					.offset = name->place.function_offset };
+
+	name->image = frame->image;
+	name->symbol = namer_function(namer, frame->image, &function);
 	return name->symbol ? name : NULL;
+}
+
+const char *namer_row_symbol(const struct namer *namer, const struct frame_name *name)
+{
+	return name->place.is_in_bare_image ? namer_image(namer, name->image) : name->symbol;
+}
+
+/* Each unit of a program may reach a header by another way. One of those stands for all, rather
+ * than the tidied path, which misses the file if ".." follows a symbolic link. */
+static const char *shown_file(struct namer *namer, const char *raw)
+{
+	const char *shown = op_map_get(&namer->files, (uintptr_t)raw);
+
+	if (shown)
+		return shown;
+
+	OP_AUTO(op_freep) char *tidy = path_tidy(raw);
+	uintptr_t key = tidy ? (uintptr_t)op_pool_intern(&namer->strings, tidy) : 0;
+
+	shown = op_map_get(&namer->spellings, key);
+	if (!shown)
+		shown = op_pool_intern(&namer->strings, raw);
+	if (!key || !shown || op_map_put(&namer->spellings, key, (void *)shown) ||
+	    op_map_put(&namer->files, (uintptr_t)raw, (void *)shown))
+		return NULL;
+	return shown;
+}
+
+static int show_source(struct namer *namer, struct op_source_frame *source)
+{
+	if (source->function && !(source->function = shown_name(namer, source->function)))
+		return -ENOMEM;
+	return source->file && !(source->file = shown_file(namer, source->file)) ? -ENOMEM : 0;
+}
+
+int namer_line(struct namer *namer, const struct code_place *place, struct op_source_frame *ret)
+{
+	int err =
+		place->binary ? op_binary_line(place->binary, place->binary_offset, ret) : -ENOENT;
+
+	if (err)
+		*ret = (struct op_source_frame){ 0 };
+	return err == -ENOMEM ? err : show_source(namer, ret);
+}
+
+int namer_calls(struct namer *namer, const struct code_place *place, op_source_frames *calls)
+{
+	calls->count = 0;
+	if (place->binary &&
+	    op_binary_source(place->binary, place->binary_offset, calls) == -ENOMEM)
+		return -ENOMEM;
+	OP_FOR_EACH (call, calls)
+		if (show_source(namer, call))
+			return -ENOMEM;
+	return 0;
+}
+
+int namer_function_line(struct namer *namer, const struct code_place *place,
+			struct op_source_frame *ret)
+{
+	struct code_place start = place_at(place, place->function_address);
+	op_source_frames calls = { 0 };
+	int err = place->is_in_bare_image ? 0 : namer_calls(namer, &start, &calls);
+
+	*ret = !err && calls.count ? calls.items[calls.count - 1] : (struct op_source_frame){ 0 };
+	op_array_free(&calls);
+	return err;
 }
 
 struct unnamed {
@@ -160,7 +253,7 @@ void namer_explain(const struct namer *namer)
 
 			total += count->samples;
 			unnamed[image].image = image;
-			if (namer->frames[frame].symbol && !namer->frames[frame].is_function)
+			if (namer->frames[frame].symbol && !namer->frames[frame].place.function)
 				unnamed[image].samples += count->samples;
 		}
 	}

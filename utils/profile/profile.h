@@ -57,6 +57,19 @@ int profile_finish(struct profile *profile, struct op_error *error);
 int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,
 		 struct op_error *error);
 
+/** Whether a counter measures time, so that profile_cores() means something. */
+static inline bool profile_has_cores(const struct profile *profile, uint32_t counter)
+{
+	return (profile->sum.counters.items[counter].event.flags & ODB_EVENT_IS_TIME) &&
+	       profile->events.items[counter].duration;
+}
+
+/** How many CPUs this weight kept busy, on average over the recording. */
+static inline double profile_cores(const struct profile *profile, uint32_t counter, uint64_t weight)
+{
+	return (double)weight / (double)profile->events.items[counter].duration;
+}
+
 /** The image that a sample in @image is filed under: the context's application, or @image itself.
  */
 uint32_t profile_application(const struct profile *profile, const struct odb_samples *samples,

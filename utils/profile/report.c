@@ -9,7 +9,9 @@ struct row_key {
 	const char *image;
 	const char *symbol;
 	uint64_t offset;
-	uint64_t parent;
+	uint32_t parent;
+	/* The number of a group, or of an image whose versions are separated. */
+	uint32_t variant;
 };
 
 struct cell_key {
@@ -24,19 +26,23 @@ struct builder {
 	const struct report_options *options;
 	OP_SET(struct row_key) row_keys;
 	OP_SET(struct cell_key) cell_keys;
-	uint64_t *column_weights;
+	/* If not NULL: a report by fewer keys, outside whose rows nothing can be shown. */
+	struct report *outline;
+	bool *is_in_outline;
 };
 
 static void builder_free(struct builder *builder)
 {
 	op_set_free(&builder->row_keys);
 	op_set_free(&builder->cell_keys);
-	free(builder->column_weights);
+	free(builder->is_in_outline);
 }
 
 void report_free(struct report *report)
 {
 	op_set_free(&report->columns);
+	free(report->totals);
+	groups_free(&report->groups);
 	op_array_free(&report->all_rows);
 	op_array_free(&report->all_cells);
 }
@@ -47,12 +53,14 @@ static int find_column(struct builder *builder, uint32_t counter, const struct o
 	const struct odb_context *who =
 		&builder->report->profile->sum.contexts.items[count->context];
 	const struct report_options *options = builder->options;
-	bool by_process = (who->separate & OP_SEPARATE_THREAD) && !options->merges_processes;
+	bool by_event_only = options->view == REPORT_GROUPS;
+	bool by_process = (who->separate & OP_SEPARATE_THREAD) && !options->merges_processes &&
+			  !by_event_only;
 	struct report_column column = {
 		.counter = counter,
 		.tgid = by_process ? who->tgid : ODB_NONE,
 		.tid = by_process && !options->merges_threads ? who->tid : ODB_NONE,
-		.cpu = options->merges_cpus ? ODB_NONE : who->cpu,
+		.cpu = options->merges_cpus || by_event_only ? ODB_NONE : who->cpu,
 	};
 
 	return op_set_intern(&builder->report->columns, &column, ret);
@@ -82,12 +90,12 @@ static int make_columns(struct builder *builder)
 				return -ENOMEM;
 	op_array_sort(&report->columns, by_column);
 	op_set_forget_index(&report->columns.index);
-	builder->column_weights = calloc(report->columns.count + 1, sizeof(uint64_t));
-	return builder->column_weights ? 0 : -ENOMEM;
+	report->totals = calloc(report->columns.count + 1, sizeof(*report->totals));
+	return report->totals ? 0 : -ENOMEM;
 }
 
-/* Add @count to the row of @key, and put that row's number in *ret. */
-static int add_to_row(struct builder *builder, const struct row_key *key, uint64_t address,
+/* Add @count to the row of @key, and put that row's number in *ret. A new row starts as @row. */
+static int add_to_row(struct builder *builder, const struct row_key *key, struct report_row row,
 		      const struct report_cell *count, uint32_t *ret)
 {
 	struct report *report = builder->report;
@@ -95,11 +103,12 @@ static int add_to_row(struct builder *builder, const struct row_key *key, uint64
 
 	if (op_set_intern(&builder->row_keys, key, ret))
 		return -ENOMEM;
+	row.application = key->application;
+	row.image = key->image;
+	row.symbol = key->symbol;
+	row.number = *ret;
+	row.parent = key->parent;
 
-	struct report_row row = {
-		key->application, key->image,	  key->symbol,
-		address,	  .number = *ret, .parent = (uint32_t)key->parent
-	};
 	struct cell_key place = { *ret, count->column };
 
 	if ((*ret == report->all_rows.count && !op_array_push(&report->all_rows, row)) ||
@@ -113,47 +122,80 @@ static int add_to_row(struct builder *builder, const struct row_key *key, uint64
 	return 0;
 }
 
-static int add_count(struct builder *builder, uint32_t counter, const struct odb_count *count)
+static int add_to_group(struct builder *builder, const struct odb_count *count,
+			const struct report_cell *cell)
+{
+	struct row_key key = { .parent = ODB_NONE };
+	uint32_t number;
+
+	if (builder->outline) {
+		if (groups_find(&builder->outline->groups, count, &number))
+			return -ENOMEM;
+		if (!builder->is_in_outline[number])
+			return 0;
+	}
+	if (groups_find(&builder->report->groups, count, &key.variant))
+		return -ENOMEM;
+	return add_to_row(builder, &key, (struct report_row){ 0 }, cell, &number);
+}
+
+static int add_to_image(struct builder *builder, const struct odb_count *count,
+			const struct report_cell *cell)
 {
 	struct report *report = builder->report;
 	const struct odb_samples *sum = &report->profile->sum;
-	const struct odb_frame *frame = odb_samples_leaf(sum, count->node);
-	uint32_t application =
-		profile_application(report->profile, sum, count->context, frame->image);
+	uint32_t image = odb_samples_leaf(sum, count->node)->image;
+	uint32_t application = profile_application(report->profile, sum, count->context, image);
 	struct row_key nested = { .application = namer_image(builder->namer, application),
-				  .image = namer_image(builder->namer, frame->image) };
+				  .image = namer_image(builder->namer, image) };
 	struct row_key top = { .application = nested.application, .parent = ODB_NONE };
-	struct report_cell cell = { .samples = count->samples, .weight = count->weight };
-	uint64_t top_address = 0;
-	uint64_t address = 0;
+	struct report_row top_row = { 0 };
+	struct report_row nested_row = { 0 };
 	uint32_t row;
 
-	if (find_column(builder, counter, count, &cell.column))
-		return -ENOMEM;
-	builder->column_weights[cell.column] += count->weight;
 	if (report->view != REPORT_SUMMARY) {
 		const struct frame_name *name =
 			namer_frame(builder->namer, sum->nodes.items[count->node].frame);
 
 		if (!name)
 			return -ENOMEM;
-		/* An image without symbols is one row under its own name. */
+
+		const struct code_place *place = &name->place;
+
 		top.image = nested.image;
-		top.symbol = nested.symbol = name->is_in_bare_image ? top.image : name->symbol;
-		top.offset = name->is_in_bare_image ? 0 : name->symbol_offset;
-		top_address = name->is_in_bare_image ? 0 : name->symbol_address;
-		nested.offset = frame->offset;
-		address = name->address;
+		top.symbol = nested.symbol = namer_row_symbol(builder->namer, name);
+		top.offset = place->is_in_bare_image ? 0 : place->function_offset;
+		top.variant =
+			builder->options->separates_versions && place->binary ? image : ODB_NONE;
+		top_row.address = place->is_in_bare_image ? 0 : place->function_address;
+		/* Not the address itself, which for the kernel differs from boot to boot. */
+		nested.offset = place->function_offset + place->address - place->function_address;
+		nested_row.address = place->address;
+		top_row.frame = nested_row.frame = name;
 	}
-	if (add_to_row(builder, &top, top_address, &cell, &row))
+	if (add_to_row(builder, &top, top_row, cell, &row))
 		return -ENOMEM;
 	report->has_several_applications |=
 		top.application != report->all_rows.items[0].application;
 	report->has_dependent_images |= nested.image != top.application;
 	report->all_rows.items[row].has_dependents |= nested.image != top.application;
 	nested.parent = row;
-	return report->view == REPORT_SYMBOLS ? 0
-					      : add_to_row(builder, &nested, address, &cell, &row);
+	return report->view == REPORT_SYMBOLS
+		       ? 0
+		       : add_to_row(builder, &nested, nested_row, cell, &row);
+}
+
+static int add_count(struct builder *builder, uint32_t counter, const struct odb_count *count)
+{
+	struct report *report = builder->report;
+	struct report_cell cell = { .samples = count->samples, .weight = count->weight };
+
+	if (find_column(builder, counter, count, &cell.column))
+		return -ENOMEM;
+	report->totals[cell.column].samples += count->samples;
+	report->totals[cell.column].weight += count->weight;
+	return report->view == REPORT_GROUPS ? add_to_group(builder, count, &cell)
+					     : add_to_image(builder, count, &cell);
 }
 
 static int by_row_and_column(const void *left, const void *right)
@@ -178,17 +220,21 @@ static void attach_cells(struct builder *builder)
 	struct report *report = builder->report;
 	struct report_row *rows = report->all_rows.items;
 
-	op_array_sort(&report->all_cells, by_row_and_column);
+	/* With one column, cells were made in the order of their rows. */
+	if (report->columns.count > 1)
+		op_array_sort(&report->all_cells, by_row_and_column);
 	OP_FOR_EACH (cell, &report->all_cells) {
 		struct report_row *row = &rows[cell->row];
 		/* A parent comes before its nested rows, so it has its cells by now. */
 		uint64_t whole = row->parent == ODB_NONE || builder->options->has_global_percent
-					 ? builder->column_weights[cell->column]
+					 ? report->totals[cell->column].weight
 					 : report_cell(&rows[row->parent], cell->column).weight;
 
 		cell->percent = whole ? 100.0 * (double)cell->weight / (double)whole : 0;
 		if (!row->cell_count++)
 			row->cells = cell;
+		if (!cell->column)
+			row->first_weight = cell->weight;
 	}
 }
 
@@ -222,7 +268,9 @@ static int by_display_order(const void *left, const void *right)
 	int order = OP_COMPARE(a->parent, b->parent);
 
 	if (!order && !are_addresses)
-		order = OP_COMPARE(report_cell(b, 0).weight, report_cell(a, 0).weight);
+		order = OP_COMPARE(b->first_weight, a->first_weight);
+	if (!order && a->group)
+		order = group_compare(a->group, b->group);
 	if (!order)
 		order = compare_names(a->image, b->image);
 	if (!order)
@@ -252,21 +300,71 @@ static int nest_rows(struct report *report, size_t numbers)
 	return 0;
 }
 
+static int find_lines(struct report *report, struct namer *namer)
+{
+	for (struct report_row *row = report->rows; row < report->rows + report->row_count; row++) {
+		if (namer_function_line(namer, &row->frame->place, &row->source))
+			return -ENOMEM;
+		for (size_t i = 0; i < row->nested_count; i++)
+			if (namer_line(namer, &row->nested[i].frame->place, &row->nested[i].source))
+				return -ENOMEM;
+	}
+	return 0;
+}
+
+static int fill(struct builder *builder)
+{
+	struct report *report = builder->report;
+	const struct odb_samples *sum = &report->profile->sum;
+
+	report->view = builder->options->view;
+	report->groups =
+		(struct groups){ builder->options->keys, report->profile, .namer = builder->namer };
+	if (make_columns(builder))
+		return -ENOMEM;
+	for (uint32_t counter = 0; counter < sum->counters.count; counter++)
+		OP_FOR_EACH (count, &sum->counters.items[counter].counts[ODB_STACKS])
+			if (add_count(builder, counter, count))
+				return -ENOMEM;
+	/* Groups and their rows are numbered alike. */
+	for (size_t i = 0; i < report->groups.all.count; i++)
+		report->all_rows.items[i].group = &report->groups.all.items[i];
+	attach_cells(builder);
+	apply_threshold(report, builder->options->threshold);
+	return nest_rows(report, builder->row_keys.count);
+}
+
+/* No line has more samples than the symbol or image that it is listed under, so those below the
+ * threshold need no debug information. */
+static int make_outline(struct builder *builder, struct report *outline)
+{
+	struct report_options options = *builder->options;
+	OP_AUTO(builder_free)
+	struct builder outliner = { outline, builder->namer, .options = &options };
+
+	options.keys = group_keys_without_source(&options.keys);
+	if (options.threshold <= 0 || !options.keys.count ||
+	    options.keys.count == builder->options->keys.count)
+		return 0;
+	if (fill(&outliner))
+		return -ENOMEM;
+	builder->outline = outline;
+	builder->is_in_outline = calloc(outline->groups.all.count + 1, sizeof(bool));
+	if (!builder->is_in_outline)
+		return -ENOMEM;
+	OP_FOR_EACH (row, &outline->all_rows)
+		builder->is_in_outline[row->number] = true;
+	return 0;
+}
+
 int report_build(struct report *report, const struct profile *profile, struct namer *namer,
 		 const struct report_options *options)
 {
-	OP_AUTO(builder_free)
-	struct builder builder = { report, namer, options, .column_weights = NULL };
+	OP_AUTO(report_free) struct report outline = { .profile = profile };
+	OP_AUTO(builder_free) struct builder builder = { report, namer, .options = options };
 
 	report->profile = profile;
-	report->view = options->view;
-	if (make_columns(&builder))
+	if (make_outline(&builder, &outline) || fill(&builder))
 		return -ENOMEM;
-	for (uint32_t counter = 0; counter < profile->sum.counters.count; counter++)
-		OP_FOR_EACH (count, &profile->sum.counters.items[counter].counts[ODB_STACKS])
-			if (add_count(&builder, counter, count))
-				return -ENOMEM;
-	attach_cells(&builder);
-	apply_threshold(report, options->threshold);
-	return nest_rows(report, builder.row_keys.count);
+	return options->has_lines && report->rows ? find_lines(report, namer) : 0;
 }

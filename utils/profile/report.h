@@ -2,7 +2,7 @@
  * samples are split by. Cells are sparse, as a system can have thousands of threads. */
 #pragma once
 
-#include "utils/profile/names.h"
+#include "utils/profile/groups.h"
 
 enum report_view {
 	/* Applications, each with its images. */
@@ -10,6 +10,8 @@ enum report_view {
 	REPORT_SYMBOLS,
 	/* Symbols, each with its addresses. */
 	REPORT_DETAILS,
+	/* The groups of the options' keys, with a column per event only. */
+	REPORT_GROUPS,
 };
 
 struct report_options {
@@ -21,6 +23,11 @@ struct report_options {
 	bool has_global_percent;
 	/* Rows whose share is below this percentage in every column are left out. */
 	double threshold;
+	/* Look up the source of each symbol and address that is shown. */
+	bool has_lines;
+	/* Files that ran from one path each have their own rows, as their code differs. */
+	bool separates_versions;
+	struct group_keys keys;
 };
 
 struct report_column {
@@ -45,6 +52,10 @@ struct report_row {
 	const char *image;
 	const char *symbol;
 	uint64_t address;
+	/* For a symbol or an address: one of its frames, and with has_lines its source. */
+	const struct frame_name *frame;
+	struct op_source_frame source;
+	const struct group *group;
 	/* By column; a column without samples has none. */
 	struct report_cell *cells;
 	size_t cell_count;
@@ -53,6 +64,7 @@ struct report_row {
 	/* A summary row with samples outside its own image. */
 	bool has_dependents;
 	/* For building the table. */
+	uint64_t first_weight;
 	uint32_t number;
 	uint32_t parent;
 };
@@ -62,6 +74,8 @@ struct report {
 	const struct profile *profile;
 	enum report_view view;
 	OP_SET(struct report_column) columns;
+	/* By column: the sum of its rows, also of those below the threshold. */
+	struct report_cell *totals;
 	/* The top-level rows, largest in the first column first. */
 	struct report_row *rows;
 	size_t row_count;
@@ -69,6 +83,7 @@ struct report {
 	bool has_several_applications;
 	bool has_dependent_images;
 
+	struct groups groups;
 	OP_ARRAY(struct report_row) all_rows;
 	OP_ARRAY(struct report_cell) all_cells;
 };

@@ -1,0 +1,259 @@
+"""opannotate: the right lines and instructions, and sources that are missing, odd or in the way."""
+
+import contextlib
+import os
+import platform
+import pty
+import re
+import subprocess
+
+from harness import EVERY_FAULT, PATIENCE, PROGRAMS
+from test_lines import COUNT, HEADER, THRICE, TWICE, Lines, line_of
+
+RED = "\033[1;31m"
+
+
+def annotated(text):
+    """The samples of the first column and the text, for each line that has a margin."""
+    return [(int(samples or 0), line)
+            for samples, line in re.findall(r"^ +(\d*)[-.e\d ]* :(.*)$", text, re.M)]
+
+
+def marked(text):
+    """Samples by the comment on their line."""
+    return [(re.search(r"/\* (.*?) \*/|$", line)[1], samples) for samples, line in annotated(text)]
+
+
+def without_data_names(line):
+    return re.sub(r"(# [0-9a-f]+) <.*>", r"\1", line).rstrip()
+
+
+ALL_LINES = {"in the header": 1, "twice": 2, "thrice": 3}
+
+
+class Source(Lines):
+    def test_samples_are_beside_their_lines(self):
+        self.record()
+        done = self.opannotate("--source", self.own)
+        self.assert_counts(marked(done.out), ALL_LINES)
+        self.assertEqual(re.findall(r'Total samples for file : "(.*)"', done.out)[:2],
+                         [str(self.source), str(self.source.with_suffix(".h"))])
+        text = self.source.read_text().splitlines()
+        self.assertEqual([re.sub(r" /\* \w+ total: .*", "", line)
+                          for _, line in annotated(done.out)][:len(text)], text)
+        for samples, percent, name in self.rows("-l", "-t5", self.own):
+            self.assertIn(f" /* {name} total: {samples:>6} {percent:>7} */\n", done.out)
+        self.assertNotIn("newer", done.err)
+
+    def test_listing_and_warnings_account_for_every_sample(self):
+        self.record()
+        for mode in ("-s", "-a", "-sa"):
+            with self.subTest(mode):
+                done = self.opannotate(mode)
+                others = re.findall(r"(\d+) samples .* are not shown", done.err)
+                others += re.findall(r"line zero> +(\d+)", done.out)
+                self.assertEqual(sum(samples for samples, _ in annotated(done.out)) +
+                                 sum(map(int, others)), self.total())
+
+    def test_a_column_for_each_event(self):
+        self.compile()
+        self.operf("--event=page-faults:1:0:0:1,minor-faults:1:0:0:1", "--ring-size=8M",
+                   self.program, COUNT)
+        out = self.opannotate("-s", self.own).out
+        self.assertRegex(out, r"\n(   60\d [ \d]\d\.\d{4}){2}   :\t\t.* thrice ")
+        self.assertIn("\n" + " " * 31 + ':#include "lines.h"\n', out)
+
+    def test_instances_of_a_template_share_its_line(self):
+        self.record_templates()
+        self.assertRegex(self.opannotate("-s", "-Dnone", "*/templates").out,
+                         r"( /\* _ZN4shop8checkout\w+ total:    20\d [ .\d]+ \*/){2}"
+                         r" /\* total:    40\d ")
+
+    def test_filters(self):
+        self.record()
+        for options, expected in (("-t20", ["twice", "thrice"]),
+                                  ("--include-file=*.h", ["in the header"]),
+                                  ("--include-file=src --exclude-file=*.h", ["twice", "thrice"]),
+                                  ("-e directly", ["in the header"])):
+            with self.subTest(options):
+                self.assert_counts(marked(self.opannotate("-s", *options.split()).out),
+                                   {name: ALL_LINES[name] for name in expected})
+        self.assertIn("leave no file", self.opannotate("-s", "--include-file=rc", status=1).err)
+
+    def test_moved_tree(self):
+        self.record()
+        self.source.parent.rename(self.dir / "moved")
+        done = self.opannotate("-s", self.own)
+        self.assertIn(f"cannot read the source {self.source}: No such file", done.err)
+        self.assert_counts(marked(done.out),
+                           {f"line {HEADER}": 1, f"line {TWICE}": 2, f"line {THRICE}": 3})
+        self.assertIn(f":{self.source}:{THRICE}\n", self.opannotate("-sa", self.own).out)
+        done = self.opannotate("-s", "-d/nowhere,moved", f"-b/other,{self.dir}/src/", self.own)
+        self.assert_counts(marked(done.out), ALL_LINES)
+
+    def test_relative_paths(self):
+        self.record(flags=[f"-fdebug-prefix-map={self.dir}=."])
+        (self.dir / "tree").mkdir()
+        self.source.parent.rename(self.dir / "tree/src")
+        self.assert_counts(marked(self.opannotate("-s", "-dtree", self.own).out), ALL_LINES)
+
+    def test_shortened_source(self):
+        self.record()
+        self.source.write_text("".join(self.source.read_text().splitlines(True)[:TWICE]))
+        os.utime(self.source, (0, self.program.stat().st_mtime + 1))
+        done = self.opannotate("-s", self.own)
+        self.assert_counts(marked(done.out), {"in the header": 1, "twice": 2,
+                                              f"line {THRICE}, beyond the end of the file": 3})
+        for err in (done.err, self.opannotate("-sa", self.own).err):
+            self.assertEqual(re.findall("source (.*) is newer than (.*), so", err),
+                             [(str(self.source), str(self.program))])
+
+    def test_odd_bytes(self):
+        self.record()
+        self.source.write_bytes(b"\xef\xbb\xbfa\r\n\tb\xc3\xa9\x1b[2J\0\0\xc2\x9b\xff\r\n\rlast")
+        self.assertEqual([line for _, line in annotated(self.opannotate("-s", self.own).out)][:4],
+                         ["a", "\tb\xe9" r"\x1b[2J\x00\x00\xc2\x9b\xff", "", "last"])
+
+    def test_only_regular_files_of_a_bounded_size_are_read(self):
+        self.record()
+        os.truncate(self.source, (64 << 20) + 1)
+        self.source.with_suffix(".h").unlink()
+        os.mkfifo(self.source.with_suffix(".h"))
+        self.assertRegex(self.opannotate("-s", self.own).err,
+                         r"lines.c: it is larger than 64 MiB\n.*lines.h: it is not a regular file")
+
+    def test_no_debug_information(self):
+        self.record(flags=["-g0"])
+        done = self.opannotate("-s", self.own, status=1)
+        self.assertEqual(done.out, "")
+        self.assertRegex(done.err, r"\(100.0%\) in .*/lines are not shown: .*build with -g")
+
+    def test_code_in_no_file(self):
+        self.operf(self.build("anonymous.c"), 100)
+        self.assertRegex(self.opannotate("-a", "lib-image:*tgid*", status=1).err,
+                         "not shown: its code was made at run time")
+
+
+class OutputDirectory(Lines):
+    def test_lines_keep_their_numbers(self):
+        self.record()
+        for _ in range(2):
+            self.assertEqual(self.opannotate("-s", "-o", "out/new", self.own).out, "")
+        text = (self.dir / f"out/new/{self.source}").read_text()
+        self.assertRegex(text.splitlines()[THRICE - 1], r"^   60\d .* thrice ")
+        self.assertIn("Total samples for file", text)
+
+    def test_no_source_is_overwritten(self):
+        self.record()
+        copy = self.dir / f"out/{self.source}"
+        copy.parent.mkdir(parents=True)
+        copy.write_text("precious")
+        for directory in ("/", "out"):
+            self.assertIn("no listing is in its place",
+                          self.opannotate("-s", "-o", directory, self.own, status=1).err)
+        self.assertEqual(self.source.read_text(), (PROGRAMS / "lines.c").read_text())
+        self.assertEqual(copy.read_text(), "precious")
+
+    def test_nothing_is_written_outside(self):
+        self.record(flags=[f"-fdebug-prefix-map={self.dir}=../up/../.."])
+        (self.dir / "elsewhere").mkdir()
+        self.opannotate("-s", "-o", "a/b/out", self.own)
+        self.assertEqual(list(self.dir.glob("a/**/lines.c")), [self.dir / "a/b/out/src/lines.c"])
+        for link, target in (("one/src", "elsewhere"), ("two/src/lines.c", "elsewhere/file")):
+            (self.dir / link).parent.mkdir(parents=True)
+            (self.dir / link).symlink_to(self.dir / target)
+            self.opannotate("-s", "-o", link[:3], self.own, status=1)
+        self.assertEqual(list((self.dir / "elsewhere").iterdir()), [])
+
+
+class Assembly(Lines):
+    def listing(self, *options):
+        lines = annotated(self.opannotate("-a", "-i", "directly", *options).out)
+        return [without_data_names(line) for _, line in lines][6:]
+
+    def objdump(self, *options):
+        out = self.execute("objdump", "--disassemble=directly", "--no-show-raw-insn", "-w",
+                           *options, self.program).out
+        body = out.split("<directly>:\n")[1].split("\nDisassembly of section")[0]
+        return [without_data_names(line) for line in body.rstrip().splitlines()]
+
+    def test_instructions_are_objdumps(self):
+        for flags in (["-no-pie"], []):
+            self.record(flags=flags)
+            self.assertEqual(self.listing(), self.objdump())
+        if platform.machine() == "x86_64":
+            for options in (["-M", "intel"], ["--show-raw-insn", "-Mintel,intel-mnemonic"]):
+                self.assertEqual(self.listing("--objdump-params=" + " ".join(options)),
+                                 self.objdump(*options))
+
+    def test_source_is_mixed_in_as_by_objdump(self):
+        self.record(flags=["-O0"])
+        self.assertEqual(self.listing("-s"), self.objdump("-S"))
+
+    def test_samples_are_beside_the_stores(self):
+        self.record()
+        hot = [(samples, line) for samples, line in annotated(self.opannotate("-a", self.own).out)
+               if samples >= COUNT]
+        self.assertEqual([samples // COUNT for samples, _ in hot], [2, 3, 1])
+        for (_, line), value in zip(hot, ("22", "33", "11")):
+            self.assertRegex(line, rf":\t(movb +\$0x{value},|strb\t)")
+
+    def test_lines_and_inlined_calls(self):
+        self.record()
+        out = self.opannotate("-a", "--objdump-params=-l,--inlines", self.own).out
+        self.assertRegex(out, rf":{self.source.parent}/lines.h:{HEADER}\n"
+                              rf" +:inlined by {self.source}:{line_of('poke(')} \(through_header\)")
+
+    def test_stripped_function_is_whole(self):
+        self.compile()
+        expected = [line.split("<")[0] for line in self.objdump()]
+        self.execute("strip", self.program)
+        self.operf(*EVERY_FAULT, self.program, COUNT)
+        name = self.report("-l")["rows"][0]["symbol"]
+        out = self.opannotate("-a", "-t50").out
+        self.assertRegex(out, rf"\n0+{expected[0].split(':')[0].strip()} <{re.escape(name)}>: /\*")
+        self.assertRegex(name, r"^lines\+0x")
+        self.assertEqual([line.split("<")[0] for _, line in annotated(out)][6:], expected)
+
+
+class Colour(Lines):
+    def on_terminal(self, *options, **variables):
+        ours, theirs = pty.openpty()
+        environment = {**self.environment, "TERM": "xterm", "NO_COLOR": "", **variables}
+        process = subprocess.Popen(self.command_line("opannotate", self.own, *options),
+                                   stdout=theirs, stderr=subprocess.DEVNULL, env=environment)
+        os.close(theirs)
+        out = b""
+        # Reading fails once the other side is closed.
+        with open(ours, "rb", 0) as terminal, contextlib.suppress(OSError):
+            while data := terminal.read(4096):
+                out += data
+        self.assertEqual(process.wait(PATIENCE), 0)
+        return out.decode()
+
+    def test_hot_lines_are_red_on_a_terminal_only(self):
+        self.record()
+        red = re.findall(re.escape(RED) + "(.*)\033\\[0m\r\n", self.on_terminal("-s", "-t5"))
+        self.assertEqual([name for name, _ in marked("\n".join(red))],
+                         ["twice", "thrice", "in the header"])
+        self.assertIn(RED, self.on_terminal("-a"))
+        self.assertIn(RED, self.opannotate("-s", "--color=always").out)
+        for out in (self.opannotate("-s").out, self.on_terminal("-s", NO_COLOR="1"),
+                    self.on_terminal("-s", TERM="dumb"), self.on_terminal("-s", "--color=never")):
+            self.assertNotIn("\033", out)
+
+
+class BadOptions(Lines):
+    def test_refusals(self):
+        for options, saying in (("", "--source, --assembly or both"),
+                                ("-a -o out", "does not go with"),
+                                ("-a --include-file=x", "do not go with"),
+                                ("-s -b /x", "needs --search-dirs"),
+                                ("-s --objdump-params=-l", "needs --assembly"),
+                                ("-a --objdump-params=--reloc", "'--reloc' is none of"),
+                                ("-a --objdump-params=intel", "'intel' is none of"),
+                                ("-a --objdump-params=-M", "'-M' is none of"),
+                                ("-s --color=red", "'red' is none of"),
+                                ("-s", "no samples in")):
+            with self.subTest(options):
+                self.assert_refused("opannotate", *options.split(), saying=saying)

@@ -1,0 +1,161 @@
+#include "utils/format/heading.h"
+
+#include <inttypes.h>
+
+#include "libop/base/cleanup.h"
+#include "libop/base/text.h"
+
+/* Of a summary's column, between its bars. */
+enum { TITLE_WIDTH = 17 };
+
+/* What tells the columns apart. */
+struct axes {
+	bool by_event;
+	bool by_tgid;
+	bool by_tid;
+	bool by_cpu;
+};
+
+struct number percent_text(double percent)
+{
+	struct number number;
+
+	if (percent <= 0)
+		snprintf(number.text, sizeof(number.text), "%7d", 0);
+	else if (percent <= 0.001)
+		snprintf(number.text, sizeof(number.text), "%7.1e", percent);
+	else
+		snprintf(number.text, sizeof(number.text), "%7.*f", percent < 99.99995 ? 4 : 3,
+			 percent);
+	return number;
+}
+
+static struct axes find_axes(const struct report *report)
+{
+	const struct report_column *first = report->columns.items;
+	struct axes axes = { 0 };
+	bool are_main_threads = true;
+
+	OP_FOR_EACH (column, &report->columns) {
+		axes.by_event |= column->counter != first->counter;
+		axes.by_tgid |= column->tgid != first->tgid;
+		axes.by_tid |= column->tid != first->tid;
+		axes.by_cpu |= column->cpu != first->cpu;
+		are_main_threads &= column->tid == column->tgid;
+	}
+	axes.by_tid &= !are_main_threads;
+	axes.by_tgid &= !axes.by_tid;
+	axes.by_event |= !axes.by_tid && !axes.by_tgid && !axes.by_cpu;
+	return axes;
+}
+
+/* The mean, where the period varied. */
+static uint64_t period_of(const struct profile *profile, uint32_t counter)
+{
+	const struct profile_event *event = &profile->events.items[counter];
+
+	return event->samples ? (event->weight + event->samples / 2) / event->samples : 0;
+}
+
+static struct number id_text(uint32_t id)
+{
+	struct number number = { "all" };
+
+	if (id != ODB_NONE)
+		snprintf(number.text, sizeof(number.text), "%u", id);
+	return number;
+}
+
+static void describe_event(struct op_buffer *text, const struct profile *profile, uint32_t counter)
+{
+	const struct odb_event *event = &profile->sum.counters.items[counter].event;
+
+	op_buffer_printf(text, "Counted ");
+	op_text_add(text, event->name, OP_TEXT_TERMINAL);
+	op_buffer_printf(text,
+			 " events (%s%s) with a unit mask of 0x%02" PRIx64 " (%s) count %" PRIu64,
+			 event->flags & ODB_EVENT_IS_TIME ? "nanoseconds on a CPU" : "occurrences",
+			 !(event->flags & ODB_EVENT_IN_KERNEL) ? ", user code only"
+			 : !(event->flags & ODB_EVENT_IN_USER) ? ", kernel only"
+							       : "",
+			 event->unit_mask, event->unit_mask ? "as given" : "No unit mask",
+			 period_of(profile, counter));
+}
+
+static void describe_column(struct op_buffer *text, const struct profile *profile, struct axes axes,
+			    const struct report_column *column)
+{
+	if (axes.by_tid)
+		op_buffer_printf(text, "Processes with a thread ID of %s",
+				 id_text(column->tid).text);
+	else if (axes.by_tgid)
+		op_buffer_printf(text, "Processes with a thread group ID of %s",
+				 id_text(column->tgid).text);
+	else
+		op_buffer_printf(text, "Samples");
+	if (axes.by_cpu)
+		op_buffer_printf(text, " on CPU %s", id_text(column->cpu).text);
+	if (axes.by_event) {
+		op_buffer_printf(text, ", event ");
+		op_text_add(text, profile->sum.counters.items[column->counter].event.name,
+			    OP_TEXT_TERMINAL);
+	}
+}
+
+void heading_add_preamble(struct op_buffer *text, const struct report *report, const char *prefix)
+{
+	const struct odb_info *info = &report->profile->sum.info;
+	struct axes axes = find_axes(report);
+
+	op_buffer_printf(text, "%sCPU: ", prefix);
+	op_text_add(text, info->cpu_model, OP_TEXT_TERMINAL);
+	op_buffer_printf(text, ", speed %g MHz (estimated)", info->cpu_khz / 1000.0);
+	OP_FOR_EACH (column, &report->columns) {
+		if (column == report->columns.items || column->counter != column[-1].counter) {
+			op_buffer_printf(text, "\n%s", prefix);
+			describe_event(text, report->profile, column->counter);
+		}
+	}
+	OP_FOR_EACH (column, &report->columns) {
+		if (axes.by_tid || axes.by_tgid || axes.by_cpu) {
+			op_buffer_printf(text, "\n%s", prefix);
+			describe_column(text, report->profile, axes, column);
+		}
+	}
+	op_buffer_printf(text, "\n");
+}
+
+static void add_title(struct op_buffer *text, const struct profile *profile, struct axes axes,
+		      const struct report_column *column)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer title = { 0 };
+	char cut[TITLE_WIDTH + 1];
+
+	if (axes.by_tid)
+		op_buffer_printf(&title, " tid:%s", id_text(column->tid).text);
+	if (axes.by_tgid)
+		op_buffer_printf(&title, " tgid:%s", id_text(column->tgid).text);
+	if (axes.by_cpu)
+		op_buffer_printf(&title, " cpu:%s", id_text(column->cpu).text);
+	if (axes.by_event)
+		op_buffer_printf(&title, " %s:%" PRIu64,
+				 profile->sum.counters.items[column->counter].event.name,
+				 period_of(profile, column->counter));
+
+	const char *whole = op_buffer_text(&title);
+
+	whole += *whole == ' ';
+	if (snprintf(cut, sizeof(cut), "%*s", TITLE_WIDTH, whole) > TITLE_WIDTH)
+		memset(cut + TITLE_WIDTH - 3, '.', 3);
+	op_text_add(text, cut, OP_TEXT_TERMINAL);
+	op_buffer_printf(text, "|");
+}
+
+void heading_add_titles(struct op_buffer *text, const struct report *report)
+{
+	struct axes axes = find_axes(report);
+
+	OP_FOR_EACH (column, &report->columns)
+		add_title(text, report->profile, axes, column);
+	op_buffer_printf(text, "\n");
+}

@@ -1,0 +1,130 @@
+#include <inttypes.h>
+
+#include "libop/base/cleanup.h"
+#include "libop/base/text.h"
+#include "utils/format/format.h"
+#include "utils/format/heading.h"
+#include "utils/profile/path.h"
+
+enum {
+	/* A longer name pushes the rest of its own row aside, not that of every row. */
+	WIDEST_COLUMN = 48,
+	GAP = 2,
+};
+
+struct table {
+	const struct report *report;
+	const struct format_options *options;
+	struct op_buffer line;
+	size_t widths[GROUP_MAX_KEYS];
+};
+
+static void table_free(struct table *table)
+{
+	op_buffer_free(&table->line);
+}
+
+/* Returns the number of characters. */
+static size_t add_value(struct table *table, enum group_kind kind, struct group_value value)
+{
+	const char *text = value.text ? value.text : "";
+	bool has_no_lines = value.number == GROUP_NO_LINES;
+	char rest[32] = "";
+
+	if (!table->options->has_long_filenames && kind != GROUP_NAME)
+		text = kind == GROUP_SOURCE && !has_no_lines ? path_last(text) : op_base_name(text);
+	if (has_no_lines)
+		snprintf(rest, sizeof(rest), " (no lines)");
+	else if (value.number != ODB_NONE)
+		snprintf(rest, sizeof(rest), "%s%" PRIu64, value.text ? ":" : "", value.number);
+	else if (!value.text)
+		snprintf(rest, sizeof(rest), "all");
+
+	size_t length = op_text_add(&table->line, text, OP_TEXT_TERMINAL);
+
+	return length + op_text_add(&table->line, rest, OP_TEXT_TERMINAL);
+}
+
+static void measure(struct table *table)
+{
+	const struct group_keys *keys = &table->report->groups.keys;
+
+	for (size_t key = 0; key + 1 < keys->count; key++) {
+		table->widths[key] = strlen(keys->items[key]->name);
+		for (size_t i = 0; i < table->report->row_count; i++) {
+			size_t length = add_value(table, keys->items[key]->kind,
+						  table->report->rows[i].group->values[key]);
+
+			if (length > table->widths[key] && length <= WIDEST_COLUMN)
+				table->widths[key] = length;
+			table->line.size = 0;
+		}
+	}
+}
+
+/* Without a @row, these add the titles. */
+static void add_numbers(struct table *table, const struct report_row *row, uint32_t column)
+{
+	const struct profile *profile = table->report->profile;
+	uint32_t counter = table->report->columns.items[column].counter;
+	bool has_cores = profile_has_cores(profile, counter);
+
+	if (!row) {
+		op_buffer_printf(&table->line, "%9s %8s%s", "samples", "share",
+				 has_cores ? "    cores" : "");
+		return;
+	}
+
+	struct report_cell cell = report_cell(row, column);
+
+	op_buffer_printf(&table->line, "%9" PRIu64 " %7.2f%%", cell.samples, cell.percent);
+	if (has_cores)
+		op_buffer_printf(&table->line, " %8.3f",
+				 profile_cores(profile, counter, cell.weight));
+}
+
+static void add_row(struct table *table, const struct report_row *row)
+{
+	const struct group_keys *keys = &table->report->groups.keys;
+	size_t padding = 0;
+
+	for (uint32_t column = 0; column < table->report->columns.count; column++)
+		add_numbers(table, row, column);
+	for (size_t i = 0; i < keys->count; i++) {
+		op_buffer_printf(&table->line, "%*s", (int)padding + GAP, "");
+
+		size_t length =
+			row ? add_value(table, keys->items[i]->kind, row->group->values[i])
+			    : op_text_add(&table->line, keys->items[i]->name, OP_TEXT_TERMINAL);
+
+		padding = length < table->widths[i] ? table->widths[i] - length : 0;
+	}
+	op_buffer_add(&table->line, "\n", 1);
+}
+
+static void flush(struct table *table, FILE *out)
+{
+	fputs(op_buffer_text(&table->line), out);
+	table->line.size = 0;
+}
+
+int format_table(FILE *out, const struct profile *profile, struct namer *namer,
+		 const struct format_options *options)
+{
+	OP_AUTO(report_free) struct report report = { 0 };
+	OP_AUTO(table_free) struct table table = { .report = &report, .options = options };
+
+	if (report_build(&report, profile, namer, &options->report))
+		return -ENOMEM;
+	measure(&table);
+	if (!options->has_no_header) {
+		heading_add_preamble(&table.line, &report, "");
+		add_row(&table, NULL);
+		flush(&table, out);
+	}
+	for (size_t i = 0; i < report.row_count; i++) {
+		add_row(&table, &report.rows[i]);
+		flush(&table, out);
+	}
+	return table.line.failed ? -ENOMEM : 0;
+}

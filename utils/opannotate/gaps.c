@@ -1,0 +1,88 @@
+#include "utils/opannotate/gaps.h"
+
+#include <inttypes.h>
+
+enum { MOST_EXPLANATIONS = 8 };
+
+void gaps_free(struct gaps *gaps)
+{
+	op_array_free(&gaps->list);
+}
+
+int gaps_add(struct gaps *gaps, const struct report_row *row, enum gap_cause cause)
+{
+	struct gap added = { row->frame->image, row->frame->place.binary ? cause : GAP_NO_FILE,
+			     listing_samples(row) };
+
+	OP_FOR_EACH (gap, &gaps->list) {
+		if (gap->image == added.image && gap->cause == added.cause) {
+			gap->samples += added.samples;
+			return 0;
+		}
+	}
+	return op_array_push(&gaps->list, added) ? 0 : -ENOMEM;
+}
+
+static const char *why_no_file(const struct listing *listing, uint32_t image)
+{
+	const char *problem = code_explain(namer_code(listing->namer, image), 100);
+
+	switch (listing->report->profile->sum.images.items[image].kind) {
+	case ODB_IMAGE_KERNEL:
+		return "the kernel's code is known only if it was recorded with --vmlinux";
+	case ODB_IMAGE_MODULE:
+	case ODB_IMAGE_KERNEL_FUNCTION:
+		return "the code of modules and BPF programs is not kept";
+	case ODB_IMAGE_ANON:
+		return "its code was made at run time, and is in no file";
+	default:
+		return problem ? problem : "its code is in no known file";
+	}
+}
+
+static const char *why(const struct listing *listing, const struct gap *gap)
+{
+	switch (gap->cause) {
+	case GAP_NO_LINES:
+		return "there is no debug information for them; build with -g, install the debug "
+		       "symbols, or use --assembly";
+	case GAP_NO_BYTES:
+		return "the file has no code at their addresses";
+	case GAP_NO_DISASSEMBLER:
+		return "this libopcodes cannot disassemble its architecture";
+	default:
+		return why_no_file(listing, gap->image);
+	}
+}
+
+static int by_samples(const void *left, const void *right)
+{
+	const struct gap *a = left;
+	const struct gap *b = right;
+
+	return a->samples != b->samples ? OP_COMPARE(b->samples, a->samples)
+					: OP_COMPARE(a->image, b->image);
+}
+
+void gaps_explain(struct gaps *gaps, const struct listing *listing)
+{
+	uint64_t total = 0;
+	uint64_t rest = 0;
+
+	OP_FOR_EACH (event, &listing->report->profile->events)
+		total += event->samples;
+	op_array_sort(&gaps->list, by_samples);
+	OP_FOR_EACH (gap, &gaps->list) {
+		if (gap - gaps->list.items >= MOST_EXPLANATIONS)
+			rest += gap->samples;
+		else
+			op_warn(&listing->warner,
+				"%" PRIu64 " samples (%.1f%%) in %s are not shown: %s",
+				gap->samples, 100.0 * (double)gap->samples / (double)total,
+				namer_image(listing->namer, gap->image), why(listing, gap));
+	}
+	if (rest)
+		op_warn(&listing->warner,
+			"%" PRIu64 " samples (%.1f%%) in further images are not shown", rest,
+			100.0 * (double)rest / (double)total);
+}

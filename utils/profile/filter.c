@@ -1,0 +1,98 @@
+#include "utils/profile/filter.h"
+
+#include "libop/base/cleanup.h"
+#include "libop/base/map.h"
+#include "libop/base/parse.h"
+#include "libop/symbols/demangle.h"
+
+void symbol_filter_free(struct symbol_filter *filter)
+{
+	op_pool_free(&filter->included.names);
+	op_pool_free(&filter->excluded.names);
+}
+
+int symbol_list_add(struct symbol_list *list, const char *text)
+{
+	OP_AUTO(op_freep) char *copy = strdup(text);
+	char *rest = copy;
+
+	list->is_given = true;
+	for (const char *item; copy && (item = op_next_item(&rest));)
+		if (!op_pool_intern(&list->names, item))
+			return -ENOMEM;
+	return copy ? 0 : -ENOMEM;
+}
+
+static bool is_listed(const struct symbol_list *list, const char *shown, const char *mangled)
+{
+	if (!list->is_given)
+		return false;
+
+	OP_AUTO(op_freep) char *brief = mangled ? op_demangle_brief(mangled) : NULL;
+
+	return op_pool_find(&list->names, shown) ||
+	       (mangled && op_pool_find(&list->names, mangled)) ||
+	       (brief && op_pool_find(&list->names, brief));
+}
+
+/* Returns 1 if the frame is chosen, 0 if not, or -ENOMEM. @verdicts has, by the address of a name,
+ * the list that decided. */
+static int judge(const struct symbol_filter *filter, struct namer *namer, struct op_map *verdicts,
+		 uint32_t frame)
+{
+	const struct frame_name *name = namer_frame(namer, frame);
+
+	if (!name)
+		return -ENOMEM;
+
+	const char *shown = namer_row_symbol(namer, name);
+	const char *mangled = name->place.function;
+	uint64_t key = (uintptr_t)(mangled ? mangled : shown);
+	const struct symbol_list *verdict = op_map_get(verdicts, key);
+
+	if (!verdict) {
+		bool is_chosen = (!filter->included.is_given ||
+				  is_listed(&filter->included, shown, mangled)) &&
+				 !is_listed(&filter->excluded, shown, mangled);
+
+		verdict = is_chosen ? &filter->included : &filter->excluded;
+		if (op_map_put(verdicts, key, (void *)verdict))
+			return -ENOMEM;
+	}
+	return verdict == &filter->included;
+}
+
+int symbol_filter_apply(const struct symbol_filter *filter, struct profile *profile,
+			struct namer *namer, struct op_error *error)
+{
+	OP_AUTO(op_map_free) struct op_map verdicts = { 0 };
+	size_t left = 0;
+
+	if (!symbol_filter_is_set(filter))
+		return 0;
+	for (size_t i = 0; i < profile->events.count; i++) {
+		odb_counts *counts = &profile->sum.counters.items[i].counts[ODB_STACKS];
+		struct profile_event *event = &profile->events.items[i];
+		size_t kept = 0;
+
+		OP_FOR_EACH (count, counts) {
+			int is_chosen = judge(filter, namer, &verdicts,
+					      profile->sum.nodes.items[count->node].frame);
+
+			if (is_chosen < 0)
+				return op_fail_memory(error);
+			if (is_chosen) {
+				counts->items[kept++] = *count;
+			} else {
+				event->samples -= count->samples;
+				event->weight -= count->weight;
+			}
+		}
+		counts->count = kept;
+		left += kept;
+	}
+	return left ? 0
+		    : op_fail(error, -ENODATA,
+			      "no samples are in the chosen symbols; names are matched whole, and "
+			      "a comma within one is written \\,");
+}

@@ -1,0 +1,73 @@
+/* The keys of --by, and the groups of samples that agree in them. */
+#pragma once
+
+#include "utils/profile/names.h"
+
+enum { GROUP_MAX_KEYS = 12 };
+
+/** A number of ODB_NONE is none. */
+struct group_value {
+	const char *text;
+	uint64_t number;
+};
+
+enum group_kind {
+	GROUP_NUMBER,
+	GROUP_NAME,
+	/* The name of an image, or of a function, for which that of its image may stand. */
+	GROUP_IMAGE,
+	/* A file and maybe a line; or, with the number GROUP_NO_LINES, what has none. */
+	GROUP_SOURCE,
+};
+
+#define GROUP_NO_LINES UINT64_MAX
+
+struct group_sample;
+
+struct group_key {
+	const char *name;
+	/* In JSON. */
+	const char *member;
+	/* Fills in what the key has of a value. Returns 0 or -ENOMEM. */
+	int (*get)(const struct group_sample *sample, struct group_value *value);
+	enum group_kind kind;
+	/* The enum op_separate flag that it takes, and that flag's name. */
+	unsigned separate;
+	const char *separate_name;
+};
+
+struct group_keys {
+	const struct group_key *items[GROUP_MAX_KEYS];
+	size_t count;
+};
+
+/** Append the keys of a comma list. */
+int group_keys_parse(struct group_keys *keys, const char *text, struct op_error *error);
+
+/** Fails, naming the setting, if @profile was recorded without one of the keys. */
+int group_keys_check(const struct group_keys *keys, const struct profile *profile,
+		     struct op_error *error);
+
+/** Those of the keys that need no debug information. */
+struct group_keys group_keys_without_source(const struct group_keys *keys);
+
+/** A value for each key, in their order. The strings are the namer's or those of the groups. */
+struct group {
+	struct group_value values[GROUP_MAX_KEYS];
+};
+
+int group_compare(const struct group *a, const struct group *b);
+
+/** Set the first three members and zero the rest. */
+struct groups {
+	struct group_keys keys;
+	const struct profile *profile;
+	struct namer *namer;
+	OP_SET(struct group) all;
+	struct op_pool strings;
+};
+
+void groups_free(struct groups *groups);
+
+/** Find or add the group of one of the profile's counts. Returns 0 or -ENOMEM. */
+int groups_find(struct groups *groups, const struct odb_count *count, uint32_t *number);

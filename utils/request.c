@@ -1,0 +1,181 @@
+#include "utils/request.h"
+
+#include <sys/stat.h>
+
+#include "libop/base/cleanup.h"
+#include "libop/base/parse.h"
+#include "libop/base/text.h"
+
+enum { OPTION_SESSION_DIR = OP_OPTION_OWN };
+
+const struct poptOption request_options[] = {
+	OP_VALUED("session-dir", 0, OPTION_SESSION_DIR, "DIR",
+		  "./" OP_LOCAL_SESSION_DIR " if it exists, else " OP_SERVICE_SESSION_DIR),
+	OP_VALUED("include-symbols", 'i', 'i', "LIST", "only samples in these symbols"),
+	OP_VALUED("exclude-symbols", 'e', 'e', "LIST", "no samples in these symbols"),
+	OP_FLAG("exclude-dependent", 'x', 'x', "only samples in each application's own image"),
+	OP_VALUED("merge", 'm', 'm', "LIST", "add up cpu, tid, tgid, lib, unitmask, all"),
+	OP_VALUED("threshold", 't', 't', "PERCENT", "hide what has a smaller share"),
+	OP_VALUED("demangle", 'D', 'D', "STYLE", "none, normal or smart"),
+	OP_VALUED("verbose", 'V', 'V', "LIST", "list what was read: stats, sfile, all"),
+	POPT_TABLEEND,
+};
+
+void request_free(struct request *request)
+{
+	namer_destroy(request->namer);
+	profile_free(&request->profile);
+	spec_free(&request->spec);
+	symbol_filter_free(&request->symbols);
+}
+
+static int take_merge(struct request *request, const char *item, struct op_error *error)
+{
+	bool all = !strcmp(item, "all");
+	bool cpu = !strcmp(item, "cpu");
+	bool tid = !strcmp(item, "tid");
+	bool tgid = !strcmp(item, "tgid");
+	bool lib = !strcmp(item, "lib") || !strcmp(item, "library");
+
+	/* None of our events has unit masks to merge. */
+	if (!all && !cpu && !tid && !tgid && !lib && strcmp(item, "unitmask") != 0)
+		return op_fail(error, -EINVAL,
+			       "--merge: '%s' is none of cpu, tid, tgid, lib, unitmask, all", item);
+	request->report.merges_cpus |= all || cpu;
+	request->report.merges_threads |= tid;
+	request->report.merges_processes |= all || tgid;
+	request->profile.query.merges_libraries |= all || lib;
+	return 0;
+}
+
+static int take_verbose(struct request *request, const char *item, struct op_error *error)
+{
+	bool all = !strcmp(item, "all") || !strcmp(item, "debug") || !strcmp(item, "level1");
+	bool statistics = !strcmp(item, "stats");
+	bool images = !strcmp(item, "sfile") || !strcmp(item, "bfd");
+
+	if (!all && !statistics && !images && strcmp(item, "xml") != 0)
+		return op_fail(error, -EINVAL,
+			       "--verbose: '%s' is none of stats, sfile, bfd, debug, level1, xml, "
+			       "all",
+			       item);
+	request->tells_statistics |= all || statistics;
+	request->tells_images |= all || images;
+	return 0;
+}
+
+static int take_list(struct request *request, const char *text,
+		     int (*take)(struct request *, const char *, struct op_error *),
+		     struct op_error *error)
+{
+	OP_AUTO(op_freep) char *copy = strdup(text);
+	char *list = copy;
+	int err = copy ? 0 : op_fail_memory(error);
+
+	for (const char *item; !err && (item = op_next_item(&list));)
+		err = take(request, item, error);
+	return err;
+}
+
+static int take_threshold(struct request *request, const char *text, struct op_error *error)
+{
+	char *end;
+	double percent = strtod(text, &end);
+
+	if (end == text || (*end && strcmp(end, "%") != 0) || !(percent >= 0 && percent <= 100))
+		return op_fail(error, -EINVAL,
+			       "--threshold: '%s' is not a percentage from 0 to 100", text);
+	request->report.threshold = percent;
+	return 0;
+}
+
+static int take_style(struct request *request, const char *name, struct op_error *error)
+{
+	static const char *const names[] = {
+		[NAMES_MANGLED] = "none",
+		[NAMES_FULL] = "normal",
+		[NAMES_SHORT] = "smart",
+	};
+
+	for (enum name_style style = 0; style < OP_COUNT_OF(names); style++) {
+		if (!strcmp(name, names[style])) {
+			request->style = style;
+			request->has_chosen_style = true;
+			return 0;
+		}
+	}
+	return op_fail(error, -EINVAL, "--demangle: '%s' is none of none, normal, smart", name);
+}
+
+int request_take(struct request *request, int option, const char *argument, struct op_error *error)
+{
+	struct symbol_filter *symbols = &request->symbols;
+
+	switch (option) {
+	case 'i':
+	case 'e':
+		if (symbol_list_add(option == 'i' ? &symbols->included : &symbols->excluded,
+				    argument))
+			return op_fail_memory(error);
+		break;
+	case 'x':
+		request->profile.query.excludes_dependent = true;
+		break;
+	case 'm':
+		return take_list(request, argument, take_merge, error);
+	case 't':
+		return take_threshold(request, argument, error);
+	case 'D':
+		return take_style(request, argument, error);
+	case 'V':
+		return take_list(request, argument, take_verbose, error);
+	default:
+		request->session_dir = argument;
+	}
+	return 0;
+}
+
+static const char *default_session_dir(void)
+{
+	struct stat status;
+	bool has_local = !stat(OP_LOCAL_SESSION_DIR, &status) && S_ISDIR(status.st_mode);
+	const char *path = has_local ? "./" OP_LOCAL_SESSION_DIR : OP_SERVICE_SESSION_DIR;
+
+	fprintf(stderr, "Using %s for the session directory.\n", path);
+	return path;
+}
+
+static void tell(const struct request *request)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+	const struct odb_samples *sum = &request->profile.sum;
+
+	for (size_t i = 0; request->tells_statistics && i < sum->counters.count; i++) {
+		text.size = 0;
+		odb_stats_describe(&sum->counters.items[i].stats, &text);
+		op_text_say(stderr, "event", "%s: %s", sum->counters.items[i].event.name,
+			    op_buffer_text(&text));
+	}
+	for (uint32_t i = 0; request->tells_images && i < sum->images.count; i++)
+		op_text_say(stderr, "image", "%s", namer_image(request->namer, i));
+}
+
+int request_load(struct request *request, const char *const *words, struct op_warner warner,
+		 struct op_error *error)
+{
+	struct profile *profile = &request->profile;
+	int err = spec_parse(words, &request->spec, error);
+
+	profile->query.spec = &request->spec;
+	if (!err)
+		err = profile_load(profile,
+				   request->session_dir ? request->session_dir
+							: default_session_dir(),
+				   warner, error);
+	if (err)
+		return err;
+	if (namer_create(profile, request->style, warner, &request->namer))
+		return op_fail_memory(error);
+	tell(request);
+	return symbol_filter_apply(&request->symbols, profile, request->namer, error);
+}

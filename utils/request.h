@@ -1,0 +1,37 @@
+/* What the report tools' command lines have in common: which samples, and under what names. */
+#pragma once
+
+#include "libop/control/options.h"
+#include "utils/profile/filter.h"
+#include "utils/profile/report.h"
+
+/** A tool's own options without a letter start here. */
+enum { REQUEST_OPTION_OWN = OP_OPTION_OWN + 0x10 };
+
+/** For OP_GROUP. */
+extern const struct poptOption request_options[];
+
+/** Set the style and zero the rest. */
+struct request {
+	const char *session_dir;
+	struct report_options report;
+	enum name_style style;
+	bool has_chosen_style;
+	struct symbol_filter symbols;
+	bool tells_statistics;
+	bool tells_images;
+
+	/* The options set its query, and request_load() the rest. */
+	struct profile profile;
+	struct spec spec;
+	struct namer *namer;
+};
+
+void request_free(struct request *request);
+
+/** Take one of request_options. */
+int request_take(struct request *request, int option, const char *argument, struct op_error *error);
+
+/** Load the samples that the options and the specification @words choose. */
+int request_load(struct request *request, const char *const *words, struct op_warner warner,
+		 struct op_error *error);

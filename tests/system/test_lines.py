@@ -126,6 +126,7 @@ class Groups(Lines):
         self.record(flags=["-g0"])
         self.assertEqual(self.rows("--by=line")[0][2:], ["directly", "(no", "lines)"])
         self.assertEqual(self.rows("--by=file")[0][2:], ["lines", "(no", "lines)"])
+        self.assertEqual(self.rows("--by=symbol,line")[0][2:], ["directly", "(no", "lines)"])
         row = self.report("--by=line")["rows"][0]
         self.assertEqual((row["without_lines"], row.get("line")), ("directly", None))
 

@@ -11,6 +11,7 @@ from harness import EVERY_FAULT, PATIENCE, PROGRAMS
 from test_lines import COUNT, HEADER, THRICE, TWICE, Lines, line_of
 
 RED = "\033[1;31m"
+E_MACHINE, EM_VAX = 18, 75
 
 
 def annotated(text):
@@ -50,7 +51,7 @@ class Source(Lines):
         for mode in ("-s", "-a", "-sa"):
             with self.subTest(mode):
                 done = self.opannotate(mode)
-                others = re.findall(r"(\d+) samples .* are not shown", done.err)
+                others = re.findall(r"(\d+) of the samples .* cannot be shown", done.err)
                 others += re.findall(r"line zero> +(\d+)", done.out)
                 self.assertEqual(sum(samples for samples, _ in annotated(done.out)) +
                                  sum(map(int, others)), self.total())
@@ -126,12 +127,13 @@ class Source(Lines):
         self.record(flags=["-g0"])
         done = self.opannotate("-s", self.own, status=1)
         self.assertEqual(done.out, "")
-        self.assertRegex(done.err, r"\(100.0%\) in .*/lines are not shown: .*build with -g")
+        self.assertRegex(done.err, r"\(100.0%\), in .*/lines, cannot be shown: .*build with -g")
+        self.assertIn("none of this code has source lines", self.opannotate("-sa", self.own).err)
 
     def test_code_in_no_file(self):
         self.operf(self.build("anonymous.c"), 100)
         self.assertRegex(self.opannotate("-a", "lib-image:*tgid*", status=1).err,
-                         "not shown: its code was made at run time")
+                         "cannot be shown: its code was made at run time")
 
 
 class OutputDirectory(Lines):
@@ -214,6 +216,21 @@ class Assembly(Lines):
         self.assertRegex(out, rf"\n0+{expected[0].split(':')[0].strip()} <{re.escape(name)}>: /\*")
         self.assertRegex(name, r"^lines\+0x")
         self.assertEqual([line.split("<")[0] for _, line in annotated(out)][6:], expected)
+
+    def test_without_extents_only_instructions_with_samples_are_shown(self):
+        self.record(flags=["-s", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"])
+        lines = annotated(self.opannotate("-a", "-t10", self.own).out)
+        self.assertEqual([samples // COUNT for samples, line in lines if ":\t" in line], [3, 2, 1])
+
+    def test_unknown_architecture(self):
+        program = self.build("foreign.c", "-pie", "-fPIE")
+        offset = re.search(r"(\w+) T count_down", self.execute("nm", program).out)[1]
+        content = bytearray(program.read_bytes())
+        content[E_MACHINE] = EM_VAX
+        (self.dir / "vax").write_bytes(content)
+        self.operf(program, "vax", offset)
+        self.assertIn("cannot disassemble its architecture",
+                      self.opannotate("-a", "lib-image:vax", status=1).err)
 
 
 class Colour(Lines):

@@ -24,17 +24,31 @@ static void table_free(struct table *table)
 	op_buffer_free(&table->line);
 }
 
-/* Returns the number of characters. */
-static size_t add_value(struct table *table, enum group_kind kind, struct group_value value)
+/* Whether the name that stands in for a file or line has a column of its own. */
+static bool is_shown_elsewhere(const struct group *group, size_t key)
 {
+	for (size_t i = 0; i < GROUP_MAX_KEYS; i++)
+		if (group->values[i].text == group->values[key].text &&
+		    group->values[i].number != GROUP_NO_LINES)
+			return true;
+	return false;
+}
+
+/* Returns the number of characters. */
+static size_t add_value(struct table *table, const struct group *group, size_t key)
+{
+	enum group_kind kind = table->report->groups.keys.items[key]->kind;
+	struct group_value value = group->values[key];
 	const char *text = value.text ? value.text : "";
 	bool has_no_lines = value.number == GROUP_NO_LINES;
 	char rest[32] = "";
 
 	if (!table->options->has_long_filenames && kind != GROUP_NAME)
 		text = kind == GROUP_SOURCE && !has_no_lines ? path_last(text) : op_base_name(text);
+	if (has_no_lines && is_shown_elsewhere(group, key))
+		text = "";
 	if (has_no_lines)
-		snprintf(rest, sizeof(rest), " (no lines)");
+		snprintf(rest, sizeof(rest), "%s(no lines)", *text ? " " : "");
 	else if (value.number != ODB_NONE)
 		snprintf(rest, sizeof(rest), "%s%" PRIu64, value.text ? ":" : "", value.number);
 	else if (!value.text)
@@ -52,8 +66,7 @@ static void measure(struct table *table)
 	for (size_t key = 0; key + 1 < keys->count; key++) {
 		table->widths[key] = strlen(keys->items[key]->name);
 		for (size_t i = 0; i < table->report->row_count; i++) {
-			size_t length = add_value(table, keys->items[key]->kind,
-						  table->report->rows[i].group->values[key]);
+			size_t length = add_value(table, table->report->rows[i].group, key);
 
 			if (length > table->widths[key] && length <= WIDEST_COLUMN)
 				table->widths[key] = length;
@@ -94,7 +107,7 @@ static void add_row(struct table *table, const struct report_row *row)
 		op_buffer_printf(&table->line, "%*s", (int)padding + GAP, "");
 
 		size_t length =
-			row ? add_value(table, keys->items[i]->kind, row->group->values[i])
+			row ? add_value(table, row->group, i)
 			    : op_text_add(&table->line, keys->items[i]->name, OP_TEXT_TERMINAL);
 
 		padding = length < table->widths[i] ? table->widths[i] - length : 0;

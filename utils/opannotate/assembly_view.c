@@ -21,6 +21,7 @@ struct view {
 	struct gaps *gaps;
 	/* The image whose heading was printed last. */
 	const char *image;
+	bool has_lines;
 	struct op_buffer text;
 	op_source_frames calls;
 };
@@ -164,8 +165,8 @@ static int print_source_lines(struct run *run, const struct source *source, uint
 	return 0;
 }
 
-/* Where the text of the line is not to be had, its file and number stand for it. */
-static int print_source(struct run *run)
+/* The source of the line at hand, in *ret if it has that line. */
+static int find_source(struct run *run, const struct source **ret)
 {
 	struct view *view = run->view;
 	struct source *source = sources_find(view->sources, run->source.file);
@@ -174,10 +175,13 @@ static int print_source(struct run *run)
 	if (!source || sources_load(view->sources, source, code, run->function->image))
 		return -ENOMEM;
 	if (run->source.line <= source->starts.count)
-		return print_source_lines(run, source, run->source.line);
-	if (!view->options->shows_lines)
-		print_location(view->listing, &run->source, false);
+		*ret = source;
 	return 0;
+}
+
+static bool needs_lines(const struct objdump_options *options)
+{
+	return options->shows_source || options->shows_lines || options->shows_inlined;
 }
 
 /* Say where an instruction is from, if that is not where the one before was from. */
@@ -187,21 +191,25 @@ static int print_origin(struct run *run, uint64_t address)
 	const struct objdump_options *options = view->options;
 	struct code_place place = place_at(&run->start, address);
 	struct op_source_frame source = { 0 };
+	const struct source *text = NULL;
 
-	if ((options->shows_source || options->shows_lines || options->shows_inlined) &&
-	    namer_line(view->listing->namer, &place, &source))
+	if (needs_lines(options) && namer_line(view->listing->namer, &place, &source))
 		return -ENOMEM;
 	if (!source.file || !source.line ||
 	    (source.file == run->source.file && source.line == run->source.line))
 		return 0;
 	run->source = source;
-	if (options->shows_lines)
+	view->has_lines = true;
+	if (options->shows_source && find_source(run, &text))
+		return -ENOMEM;
+	/* Where the text of the line is not to be had, its file and number stand for it. */
+	if (options->shows_lines || (options->shows_source && !text))
 		print_location(view->listing, &source, false);
 	if (options->shows_inlined && namer_calls(view->listing->namer, &place, &view->calls))
 		return -ENOMEM;
 	for (size_t i = 1; i < view->calls.count; i++)
 		print_location(view->listing, &view->calls.items[i], true);
-	return options->shows_source ? print_source(run) : 0;
+	return text ? print_source_lines(run, text, source.line) : 0;
 }
 
 /* As in objdump: groups of four digits, with room for one more digit than the last address has. */
@@ -317,5 +325,8 @@ int assembly_view_print(struct listing *listing, struct objdump_options *options
 	for (size_t i = 0; i < report->row_count; i++)
 		if (print_function(&view, functions[i]) || view.text.failed)
 			return op_fail_memory(error);
+	if (view.image && needs_lines(options) && !view.has_lines)
+		op_warn(&listing->warner, "none of this code has source lines; build with -g, or "
+					  "install the debug symbols");
 	return view.image ? 0 : op_fail(error, -ENODATA, "none of the samples has code to show");
 }

@@ -44,10 +44,10 @@ static const char *why(const struct listing *listing, const struct gap *gap)
 {
 	switch (gap->cause) {
 	case GAP_NO_LINES:
-		return "there is no debug information for them; build with -g, install the debug "
+		return "the code has no debug information; build with -g, install the debug "
 		       "symbols, or use --assembly";
 	case GAP_NO_BYTES:
-		return "the file has no code at their addresses";
+		return "the file has no code at those addresses";
 	case GAP_NO_DISASSEMBLER:
 		return "this libopcodes cannot disassemble its architecture";
 	default:
@@ -64,25 +64,30 @@ static int by_samples(const void *left, const void *right)
 					: OP_COMPARE(a->image, b->image);
 }
 
-void gaps_explain(struct gaps *gaps, const struct listing *listing)
+static void explain(const struct listing *listing, const char *where, uint64_t samples,
+		    const char *reason)
 {
 	uint64_t total = 0;
-	uint64_t rest = 0;
 
 	OP_FOR_EACH (event, &listing->report->profile->events)
 		total += event->samples;
+	op_warn(&listing->warner, "%" PRIu64 " of the samples (%.1f%%), in %s, cannot be shown: %s",
+		samples, total ? 100.0 * (double)samples / (double)total : 0, where, reason);
+}
+
+void gaps_explain(struct gaps *gaps, const struct listing *listing)
+{
+	uint64_t rest = 0;
+
 	op_array_sort(&gaps->list, by_samples);
 	OP_FOR_EACH (gap, &gaps->list) {
-		if (gap - gaps->list.items >= MOST_EXPLANATIONS)
-			rest += gap->samples;
+		if (gap - gaps->list.items < MOST_EXPLANATIONS)
+			explain(listing, namer_image(listing->namer, gap->image), gap->samples,
+				why(listing, gap));
 		else
-			op_warn(&listing->warner,
-				"%" PRIu64 " samples (%.1f%%) in %s are not shown: %s",
-				gap->samples, 100.0 * (double)gap->samples / (double)total,
-				namer_image(listing->namer, gap->image), why(listing, gap));
+			rest += gap->samples;
 	}
 	if (rest)
-		op_warn(&listing->warner,
-			"%" PRIu64 " samples (%.1f%%) in further images are not shown", rest,
-			100.0 * (double)rest / (double)total);
+		explain(listing, "further images", rest,
+			"choose one with lib-image:PATH for the reason");
 }

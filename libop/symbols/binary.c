@@ -21,6 +21,8 @@ struct part {
 	bool has_fetched;
 	bool has_functions;
 	bool has_source;
+	bool has_go;
+	struct op_go go;
 	struct op_functions functions;
 	/* NULL without DWARF. */
 	struct op_source *source;
@@ -169,6 +171,14 @@ static void find_debug_file(const struct op_binary *binary, struct part *part, b
 	}
 }
 
+static const struct op_go *go_table(struct part *part)
+{
+	if (!part->has_go)
+		part->go = op_go_find(&part->object);
+	part->has_go = true;
+	return &part->go;
+}
+
 static bool has_symbols(const struct op_object *object)
 {
 	return op_symbol_table(object, SHT_SYMTAB).count;
@@ -193,6 +203,7 @@ static int load_functions(const struct op_binary *binary, struct part *part)
 			full = &part->mini_debug;
 	}
 	part->functions.object = &part->object;
+	part->functions.go = go_table(part);
 	part->functions.is_vdso = !strncmp(binary->origin.path, "[vdso", 5);
 	if (op_symbols_add(symbols, full, SHT_SYMTAB) ||
 	    op_symbols_add(symbols, &part->object, SHT_DYNSYM) || op_symbols_finish(symbols)) {
@@ -240,6 +251,21 @@ static int locate_source(struct op_binary *binary, uint64_t offset, struct place
 	return err;
 }
 
+static int add_go_calls(const struct op_go *go, uint64_t address, op_source_frames *frames)
+{
+	struct op_source_frame frame;
+	struct op_function outer;
+
+	if (!op_go_line(go, address, &frame) || !op_go_function(go, address, &outer))
+		return 0;
+	if (!op_array_push(frames, frame))
+		return -ENOMEM;
+	if (frame.function)
+		return 0;
+	return op_array_push(frames, (struct op_source_frame){ .function = outer.name }) ? 0
+											 : -ENOMEM;
+}
+
 int op_binary_source(struct op_binary *binary, uint64_t offset, op_source_frames *frames)
 {
 	struct place place;
@@ -248,6 +274,8 @@ int op_binary_source(struct op_binary *binary, uint64_t offset, op_source_frames
 	frames->count = 0;
 	if (!err && place.part->source)
 		err = op_source_calls(place.part->source, place.address, frames);
+	if (!err && !frames->count)
+		err = add_go_calls(go_table(place.part), place.address, frames);
 	return err == -ENOMEM ? err : 0;
 }
 
@@ -259,6 +287,8 @@ int op_binary_line(struct op_binary *binary, uint64_t offset, struct op_source_f
 	*ret = (struct op_source_frame){ 0 };
 	if (!err && place.part->source)
 		err = op_source_line(place.part->source, place.address, ret);
+	if (!err && !ret->file && op_go_line(go_table(place.part), place.address, ret))
+		ret->function = NULL;
 	return err || ret->file ? err : -ENOENT;
 }
 

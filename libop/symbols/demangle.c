@@ -4,6 +4,7 @@
 #include <setjmp.h>
 #include <string.h>
 
+#include "libop/base/array.h"
 #include "libop/base/buffer.h"
 #include "libop/base/cleanup.h"
 #include "libop/symbols/shorten.h"
@@ -39,6 +40,49 @@ static bool run(__typeof__(rust_demangle_callback) *demangler, const char *name,
 	return demangler(name, options, collect, &sink) && text->size;
 }
 
+static bool is_leaf(const struct demangle_component *part)
+{
+	static const enum demangle_component_type leaves[] = {
+		DEMANGLE_COMPONENT_NAME,	   DEMANGLE_COMPONENT_OPERATOR,
+		DEMANGLE_COMPONENT_BUILTIN_TYPE,   DEMANGLE_COMPONENT_SUB_STD,
+		DEMANGLE_COMPONENT_TEMPLATE_PARAM, DEMANGLE_COMPONENT_FUNCTION_PARAM,
+		DEMANGLE_COMPONENT_CHARACTER,	   DEMANGLE_COMPONENT_NUMBER,
+		DEMANGLE_COMPONENT_UNNAMED_TYPE,
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(leaves); i++)
+		if (part->type == leaves[i])
+			return true;
+	return false;
+}
+
+/* For a parameter pack libiberty searches the whole tree of a name and prints nothing meanwhile, so
+ * collect() cannot stop it. */
+static bool has_endless_pack(const char *name, int options)
+{
+	if (!strstr(name, "Dp") && !strstr(name, "sp") && !strstr(name, "sZ"))
+		return false;
+
+	OP_AUTO(op_freep) void *memory = NULL;
+	const struct demangle_component *root =
+		cplus_demangle_v3_components(name, options, &memory);
+	/* All parts are in one array, of two for each byte of the name. */
+	size_t size = 2 * strlen(name) * sizeof(*root);
+	OP_ARRAY(const struct demangle_component *) queue = { 0 };
+	bool is_endless = root && !op_array_push(&queue, root);
+
+	for (size_t i = 0; i < queue.count && !is_endless; i++) {
+		const struct demangle_component *part = queue.items[i];
+
+		if ((uintptr_t)part - (uintptr_t)memory < size && !is_leaf(part))
+			is_endless = queue.count > LONGEST_TEXT ||
+				     !op_array_push(&queue, part->u.s_binary.left) ||
+				     !op_array_push(&queue, part->u.s_binary.right);
+	}
+	op_array_free(&queue);
+	return is_endless;
+}
+
 enum form { FULL, SHORT, BRIEF };
 
 static char *demangle(const char *name, enum form form)
@@ -56,7 +100,8 @@ static char *demangle(const char *name, enum form form)
 	/* Rust first, since its older names are valid C++ too. */
 	bool is_rust = run(rust_demangle_callback, bare, 0, &text);
 
-	if (!is_rust && !run(cplus_demangle_v3_callback, bare, options, &text))
+	if (!is_rust && (has_endless_pack(bare, options) ||
+			 !run(cplus_demangle_v3_callback, bare, options, &text)))
 		return NULL;
 	op_buffer_add(&text, "", 1);
 	if (text.failed)

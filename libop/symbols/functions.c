@@ -84,6 +84,12 @@ static const struct op_span *sole_jumper(const struct op_functions *functions, u
 	return found;
 }
 
+static bool knows_nothing(const struct op_functions *functions)
+{
+	return !functions->symbols.sized.list.count && !functions->symbols.labels.list.count &&
+	       !functions->go->count && op_extents_are_empty(&functions->extents);
+}
+
 static int find_without_size(struct op_functions *functions, const struct op_section *code,
 			     uint64_t address, struct op_function *ret)
 {
@@ -103,11 +109,7 @@ static int find_without_size(struct op_functions *functions, const struct op_sec
 	struct op_span extent = op_extents_before(&functions->extents, address);
 
 	if (address - extent.start >= extent.size || extent.start < code->address)
-		return functions->symbols.sized.list.count ||
-				       functions->symbols.labels.list.count ||
-				       !op_extents_are_empty(&functions->extents)
-			       ? -ENOENT
-			       : -ENODATA;
+		return knows_nothing(functions) ? -ENODATA : -ENOENT;
 
 	const struct op_span *jumper =
 		functions->is_vdso ? sole_jumper(functions, extent.start) : NULL;
@@ -129,6 +131,8 @@ int op_functions_find(struct op_functions *functions, uint64_t address, struct o
 	/* Some linkers give stubs symbols, each in a form of its own. */
 	if (symbol && symbol->start >= code->address && !op_plt_is_section(code))
 		err = named(functions, symbol, symbol->start, symbol->size, ret);
+	else if (op_go_function(functions->go, address, ret) && ret->offset >= code->address)
+		err = 0;
 	else if (op_plt_is_section(code) || !*code->name)
 		err = op_plt_find(&functions->plt, functions->object, &functions->symbols, address,
 				  ret);

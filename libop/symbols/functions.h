@@ -1,13 +1,15 @@
-/* The functions of one ELF file, by link-time address: from its symbols, its PLT and its unwind
- * information. */
+/* The functions of one ELF file, by link-time address: from its symbols, its PLT, Go's table and
+ * its unwind information. */
 #pragma once
 
 #include "libop/symbols/eh_frame.h"
+#include "libop/symbols/go.h"
 #include "libop/symbols/plt.h"
 
-/** The owner zeroes it, sets the first two members, and fills and finishes the symbols. */
+/** The owner zeroes it, sets the first three members, and fills and finishes the symbols. */
 struct op_functions {
 	const struct op_object *object;
+	const struct op_go *go;
 	bool is_vdso;
 	struct op_symbols symbols;
 	struct op_plt plt;

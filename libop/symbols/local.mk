@@ -15,6 +15,8 @@ libop_libsymbols_a_SOURCES = \
 	libop/symbols/fields.h \
 	libop/symbols/functions.c \
 	libop/symbols/functions.h \
+	libop/symbols/go.c \
+	libop/symbols/go.h \
 	libop/symbols/lines.c \
 	libop/symbols/lines.h \
 	libop/symbols/object.c \

@@ -154,11 +154,16 @@ static int load_slots(struct op_plt *plt, const struct op_object *object,
 
 /* "" if the slot's content has no name; NULL if memory is short. */
 static const char *target_of(const struct op_object *object, struct op_symbols *symbols,
-			     const struct machine *machine, const struct op_relocation *slot)
+			     const struct machine *machine, const struct op_relocation *slot,
+			     uint64_t stub)
 {
 	if (slot->type == machine->indirect) {
 		const struct op_span *resolver = op_spans_find(&symbols->resolvers, slot->addend);
+		const struct op_span *label = op_spans_before(&symbols->labels, stub);
 
+		/* lld may move the symbol from the resolver to the stub. */
+		if (!resolver && label && label->start == stub)
+			resolver = label;
 		return resolver ? op_symbols_name(symbols, resolver) : "";
 	}
 	OP_FOR_EACH (table, &symbols->tables)
@@ -223,5 +228,6 @@ int op_plt_find(struct op_plt *plt, const struct op_object *object, struct op_sy
 	if (!slot || (slot->type != machine->jump_slot && !op_plt_is_section(code)))
 		return -ENOENT;
 	ret->size = stub.size;
-	return name_stub(symbols, target_of(object, symbols, machine, slot), &ret->name);
+	return name_stub(symbols, target_of(object, symbols, machine, slot, ret->offset),
+			 &ret->name);
 }

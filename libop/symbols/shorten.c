@@ -131,7 +131,8 @@ static bool drop_defaults(struct writer *writer, struct bracket *list)
 
 	size_t length = (size_t)(list->at - name);
 
-	if (list->count > MOST_ARGUMENTS || !follows(writer, name, "std::"))
+	if (list->count > MOST_ARGUMENTS || !follows(writer, name, "std::") ||
+	    (name - strlen("std::") > writer->start && *(name - strlen("std::") - 1) == ':'))
 		return false;
 	for (size_t i = 0; i < OP_COUNT_OF(templates); i++) {
 		if (strlen(templates[i].name) != length || !starts_with(name, templates[i].name))

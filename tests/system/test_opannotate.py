@@ -130,6 +130,16 @@ class Source(Lines):
         self.assertRegex(done.err, r"\(100.0%\), in .*/lines, cannot be shown: .*build with -g")
         self.assertIn("none of this code has source lines", self.opannotate("-sa", self.own).err)
 
+    def test_partial_debug_information(self):
+        self.compile()
+        self.execute("cc", "-O1", "-g0", "-Dmain=other", "-c", self.source)
+        (self.dir / "main.c").write_text(
+            "int other(int, char **); char page[1 << 16];\n"
+            "int main(int argc, char **argv) { page[1 << 15] = 1; return other(argc, argv); }\n")
+        self.execute("cc", "-g", "main.c", "lines.o", "-o", self.program)
+        self.operf(*EVERY_FAULT, self.program, COUNT)
+        self.assertIn("leaves out some code", self.opannotate("-s", self.own).err)
+
     def test_code_in_no_file(self):
         self.operf(self.build("anonymous.c"), 100)
         self.assertRegex(self.opannotate("-a", "lib-image:*tgid*", status=1).err,

@@ -40,10 +40,21 @@ static const char *why_no_file(const struct listing *listing, uint32_t image)
 	}
 }
 
+static bool has_some_lines(const struct report *report, uint32_t image)
+{
+	OP_FOR_EACH (row, &report->all_rows)
+		if (row->source.file && row->frame->image == image)
+			return true;
+	return false;
+}
+
 static const char *why(const struct listing *listing, const struct gap *gap)
 {
 	switch (gap->cause) {
 	case GAP_NO_LINES:
+		if (has_some_lines(listing->report, gap->image))
+			return "its debug information leaves out some code, such as PLT stubs; use "
+			       "--assembly";
 		return "the code has no debug information; build with -g, install the debug "
 		       "symbols, or use --assembly";
 	case GAP_NO_BYTES:

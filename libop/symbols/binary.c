@@ -69,6 +69,17 @@ void op_binary_close(struct op_binary *binary)
 
 OP_DEFINE_CLEANUP(struct op_binary, op_binary_close)
 
+static void stay_quiet(void *context, const char *message)
+{
+	(void)context;
+	(void)message;
+}
+
+static struct op_warner or_quiet(struct op_warner warner)
+{
+	return warner.warn ? warner : (struct op_warner){ .warn = stay_quiet };
+}
+
 /* Takes @object, whatever the result. */
 static int add_part(struct op_binary *binary, uint64_t offset, struct op_object *object)
 {
@@ -106,7 +117,7 @@ int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_bina
 
 	if (!binary || !(binary->origin.path = strdup(origin->path ? origin->path : "")))
 		return -ENOMEM;
-	binary->origin.warner = origin->warner;
+	binary->origin.warner = or_quiet(origin->warner);
 
 	int err = op_map_whole_file(fd, &binary->bytes);
 
@@ -125,12 +136,12 @@ int op_binary_open_by_build_id(const uint8_t *id, size_t size, struct op_warner 
 
 	if (!binary)
 		return -ENOMEM;
-	if (!op_debug_file_by_id(op_cursor_over(id, size), &warner, &object))
+	binary->origin.warner = or_quiet(warner);
+	if (!op_debug_file_by_id(op_cursor_over(id, size), &binary->origin.warner, &object))
 		return -ENOENT;
 	if (add_part(binary, 0, &object) ||
 	    !(binary->origin.path = strdup(object.path ? object.path : "")))
 		return -ENOMEM;
-	binary->origin.warner = warner;
 	binary->parts.items[0]->has_searched = true;
 	binary->parts.items[0]->has_fetched = true;
 	*ret = OP_TAKE(binary);

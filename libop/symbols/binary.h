@@ -14,7 +14,7 @@ struct op_binary;
 struct op_binary_origin {
 	/* Where the file lay when it ran, or "[vdso]". It only leads to debug files. */
 	const char *path;
-	/* Its context must live as long as the binary. */
+	/* All zeros for none. Its context must live as long as the binary. */
 	struct op_warner warner;
 };
 

@@ -16,7 +16,7 @@ static void warn_of_absence(const struct op_warner *warner, const char *why)
 {
 	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
 
-	if (warner->warn && !atomic_flag_test_and_set(&has_warned))
+	if (!atomic_flag_test_and_set(&has_warned))
 		op_warn(warner, "DEBUGINFOD_URLS is ignored: %s", why);
 }
 

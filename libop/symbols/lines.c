@@ -39,6 +39,12 @@ void op_lines_free(struct op_lines *lines)
 	op_spans_free(&lines->sequences);
 }
 
+/* Without measuring it: the view has seen to it that each string ends. */
+static const char *string_in(struct op_cursor strings, uint64_t offset)
+{
+	return offset < strings.left ? (const char *)strings.next + offset : "";
+}
+
 /* A value is a string, or else a number. */
 static const char *take_value(const struct reader *reader, struct op_cursor *header, uint64_t form,
 			      uint64_t *number)
@@ -47,11 +53,11 @@ static const char *take_value(const struct reader *reader, struct op_cursor *hea
 	case DW_FORM_string:
 		return op_cursor_string(header);
 	case DW_FORM_line_strp:
-		return op_bytes_string(reader->view->sections[OP_DWARF_LINE_STR],
-				       op_field(header, reader->offset_size));
+		return string_in(reader->view->sections[OP_DWARF_LINE_STR],
+				 op_field(header, reader->offset_size));
 	case DW_FORM_strp:
-		return op_bytes_string(reader->view->sections[OP_DWARF_STR],
-				       op_field(header, reader->offset_size));
+		return string_in(reader->view->sections[OP_DWARF_STR],
+				 op_field(header, reader->offset_size));
 	case DW_FORM_udata:
 		*number = op_field_uleb(header);
 		break;
@@ -254,6 +260,9 @@ int op_lines_read(struct op_lines *lines, const struct op_view *view, uint64_t o
 	struct op_cursor program = op_bytes_from(view->sections[OP_DWARF_LINE], offset);
 	struct op_cursor header = take_header(&reader, &program);
 	struct state state = { .file = 1, .line = 1 };
+
+	lines->stored_size = header.left + program.left;
+
 	bool has_memory =
 		take_lists(&reader, &header, directory) && op_array_push(&lines->firsts, 0);
 

@@ -29,6 +29,8 @@ struct op_lines {
 	/* The first row of each sequence, and at last the number of rows. */
 	OP_ARRAY(size_t) firsts;
 	struct op_spans sequences;
+	/* How many bytes were read for it, sound or not. */
+	uint64_t stored_size;
 };
 
 /** Read the table at @offset, as far as it is sound and describes code that @object has.

@@ -44,6 +44,8 @@ libop_libsymbols_a_SOURCES = \
 
 SYMBOL_LIBS = libop/libsymbols.a -liberty $(ELF_LIBS) $(LZMA_LIBS) -lz
 
+dist_doc_DATA += docs/names.md
+
 # What the system tests ask about addresses.
 check_PROGRAMS += tests/tools/lookup
 tests_tools_lookup_SOURCES = tests/tools/lookup.c

@@ -9,7 +9,7 @@
 #include "libop/elf/identity.h"
 
 /* Far above what linkers make. They keep searches short in a hostile file. */
-enum { MOST_SEGMENTS = 256, MOST_SECTIONS = 4096, MOST_NOTES = 256 };
+enum { MOST_SEGMENTS = 256, MOST_SECTIONS = 4096, MOST_NOTES = 256, LARGEST_NAMES = 1 << 20 };
 
 int op_map_whole_file(int fd, struct op_cursor *ret)
 {
@@ -76,7 +76,7 @@ static int read_sections(struct op_object *object, uint64_t offset, size_t count
 	struct op_cursor entry = op_bytes_from(table, names_at * size);
 	struct op_section names = take_section(object, &entry, (struct op_cursor){ 0 });
 
-	if (!offset || entry.failed || count > MOST_SECTIONS)
+	if (!offset || entry.failed || count > MOST_SECTIONS || names.size > LARGEST_NAMES)
 		return 0;
 	while (table.left)
 		if (!op_array_push(&object->sections,

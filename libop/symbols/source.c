@@ -11,7 +11,7 @@
 #include "libop/symbols/scopes.h"
 #include "libop/symbols/unpack.h"
 
-enum { MOST_REFERENCES = 8, MOST_QUALIFIERS = 32, MOST_RANGES = 1 << 24 };
+enum { MOST_REFERENCES = 8, MOST_QUALIFIERS = 32, MOST_SHARING = 16, MOST_RANGES = 1 << 24 };
 
 struct unit {
 	Dwarf_Die root;
@@ -33,6 +33,7 @@ struct op_source {
 	OP_ARRAY(struct unit) units;
 	struct op_spans unit_spans;
 	size_t ranges_seen;
+	uint64_t line_bytes_seen;
 	/* By Dwarf_CU, also for units that only declare functions. */
 	struct op_map scopes;
 	struct op_pool names;
@@ -133,7 +134,9 @@ static int find_unit(struct op_source *source, uint64_t address, struct unit **r
 	struct unit *unit = span ? &source->units.items[span->value] : NULL;
 
 	*ret = unit;
-	if (!unit || unit->has_lines)
+	/* In a hostile file, every unit has the same huge table. */
+	if (!unit || unit->has_lines ||
+	    source->line_bytes_seen / MOST_SHARING > source->view.sections[OP_DWARF_LINE].left)
 		return 0;
 
 	int err = op_lines_read(&unit->lines, &source->view,
@@ -141,6 +144,7 @@ static int find_unit(struct op_source *source, uint64_t address, struct unit **r
 				op_die_string(&unit->root, DW_AT_comp_dir), source->object);
 
 	unit->has_lines = !err;
+	source->line_bytes_seen += unit->lines.stored_size;
 	return err;
 }
 

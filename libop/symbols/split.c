@@ -10,6 +10,9 @@
 /* The columns of a package's index. In version 2, the last is for something else. */
 enum { COLUMN_INFO = 1, COLUMN_ABBREV = 3, COLUMN_STR_OFFSETS = 6, COLUMN_RNGLISTS = 8 };
 
+/* Any number of units may name one file that unpacks to much. */
+#define MOST_UNPACKED (UINT64_C(2) << 30)
+
 void op_package_close(struct op_package *package)
 {
 	op_view_close(&package->view);
@@ -125,8 +128,8 @@ static int open_in_package(struct op_package *package, uint64_t id, struct op_sp
 }
 
 /* @name counts from the first @length bytes of @directory. */
-static int open_dwo(const char *directory, size_t length, const char *name, uint64_t id,
-		    struct op_split *split)
+static int open_dwo(struct op_package *package, const char *directory, size_t length,
+		    const char *name, uint64_t id, struct op_split *split)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer path = { 0 };
 
@@ -134,9 +137,14 @@ static int open_dwo(const char *directory, size_t length, const char *name, uint
 	if (*name != '/' && length)
 		op_buffer_printf(&path, "%.*s/", (int)length, directory);
 	op_buffer_printf(&path, "%s", name);
-	if (op_object_open_path(&split->file, op_buffer_text(&path)))
+	if (package->unpacked > MOST_UNPACKED ||
+	    op_object_open_path(&split->file, op_buffer_text(&path)))
 		return -ENOENT;
-	return op_view_load(&split->view, &split->file, true) ? -ENOMEM : find_unit(split, id);
+	if (op_view_load(&split->view, &split->file, true))
+		return -ENOMEM;
+	for (size_t i = 0; split->file.blocks.count && i < OP_DWARF_SECTIONS; i++)
+		package->unpacked += split->view.sections[i].left;
+	return find_unit(split, id);
 }
 
 /* dwarf_formudata() would hold an offset against the section that libdw expects it in. */
@@ -198,11 +206,12 @@ int op_split_open(struct op_package *package, Dwarf_Die *skeleton, struct op_spl
 	int err = open_in_package(package, id, split);
 
 	if (err == -ENOENT)
-		err = open_dwo(directory, directory ? strlen(directory) : 0, name, id, split);
+		err = open_dwo(package, directory, directory ? strlen(directory) : 0, name, id,
+			       split);
 	if (err == -ENOENT)
-		err = open_dwo(package->path, beside, name, id, split);
+		err = open_dwo(package, package->path, beside, name, id, split);
 	if (err == -ENOENT)
-		err = open_dwo(package->path, beside, op_base_name(name), id, split);
+		err = open_dwo(package, package->path, beside, op_base_name(name), id, split);
 	if (!err)
 		*ret = OP_TAKE(split);
 	return err;

@@ -12,6 +12,8 @@ struct op_package {
 	struct op_object file;
 	struct op_view view;
 	struct op_cursor index;
+	/* How much has been unpacked from .dwo files. */
+	uint64_t unpacked;
 };
 
 void op_package_close(struct op_package *package);

@@ -59,17 +59,21 @@ int op_unpack_section(struct op_object *object, const struct op_section *section
 		op_cursor_u32(&packed);
 		size = __builtin_bswap64(op_cursor_u64(&packed));
 	} else {
-		*ret = packed;
+		const uint8_t *last = packed.next + packed.left - 1;
+
+		if (memchr(last, 0, (size_t)(object->bytes.next + object->bytes.left - last)))
+			*ret = packed;
 		return 0;
 	}
 	if (!size || !packed.left || size > largest_unpacked(packed.left))
 		return 0;
 
-	OP_AUTO(op_freep) void *plain = op_scratch_alloc(size, 1);
+	OP_AUTO(op_freep) char *plain = op_scratch_alloc(size + 1, 1);
 
 	if (!plain || !op_array_reserve(&object->blocks, 1))
 		return -ENOMEM;
 	if (unpack(method, packed, plain, size)) {
+		plain[size] = '\0';
 		*ret = op_cursor_over(plain, size);
 		object->blocks.items[object->blocks.count++] = OP_TAKE(plain);
 	}

@@ -8,7 +8,7 @@ const struct op_section *op_debug_section(const struct op_object *object, const 
 					  const char *suffix);
 
 /** The plain bytes of @section, which may be NULL. They belong to @object, and each call unpacks
- *  them anew. Returns 0 or -ENOMEM. */
+ *  them anew. A string that starts in them ends in readable memory. Returns 0 or -ENOMEM. */
 int op_unpack_section(struct op_object *object, const struct op_section *section,
 		      struct op_cursor *ret);
 

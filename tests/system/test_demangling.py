@@ -35,7 +35,8 @@ NAMES = (
     ("_ZN12_GLOBAL__N_11fEv", "(anonymous namespace)::f()", "(anonymous namespace)::f"),
     ("_ZZNK1A1fEiENKUlcE_clEc", "A::f(int) const::{lambda(char)#1}::operator()(char) const",
      "A::f::{lambda(char)#1}::operator()"),
-    ("_ZNSt8functionIFviEE4swapERS1_", "std::function<void (int)>::swap(std::function<void (int)>&)",
+    ("_ZNSt8functionIFviEE4swapERS1_",
+     "std::function<void (int)>::swap(std::function<void (int)>&)",
      "std::function<void (int)>::swap"),
     ("_ZThn8_N1A1fEi", "non-virtual thunk to A::f(int)", "non-virtual thunk to A::f"),
     ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write", "core::fmt::write"),
@@ -72,7 +73,7 @@ class Demangling(LookupTest):
         digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
         earlier = [*digits, *("1" + digit for digit in digits)]
         doubling = "_Z1f1AIiiE" + "".join(f"S_IS{each}_S{each}_E" for each in earlier)
-        pack = "_Z1fDp1AI" + "S_I" * 50 + "ii" + "".join(f"ES{each}_" for each in earlier[:50]) + "E"
+        pack = f"_Z1fDp1AI{'S_I' * 50}ii{''.join(f'ES{each}_' for each in earlier[:50])}E"
         names = [doubling, pack,
                  "_Z1f" + "P" * 8000 + "i", "_Z1f" + "1AI" * 2000 + "i" + "E" * 2000,
                  "_Z1f" + "F" * 8000, "_R" + "Nv" * 4000, "_RINvC1a1f" + "R" * 8000 + "uE",

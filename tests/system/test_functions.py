@@ -66,7 +66,8 @@ class Symbols(LookupTest):
     def test_symbol_and_code_by_name(self):
         label, jumper, last, absent = self.ask(
             self.library, ["=label", "=jumper", "=two_of_two", "=absent"])
-        self.assertEqual((label.start, jumper.code, absent.name), (self.at["label"], "f30f1efa", ""))
+        self.assertEqual((label.start, jumper.code), (self.at["label"], "f30f1efa"))
+        self.assertEqual(absent.name, "")
         self.assertRegex(last.code, "^eb..$")
 
     def test_only_a_vdso_lends_the_name_of_a_lone_jump(self):
@@ -165,7 +166,7 @@ class Go(LookupTest):
         work = self.symbol("full", "main.work")
         functions = [each for each in self.symbols("full")
                      if each.size and re.match(r"(runtime|main)\.[a-zA-Z(]", each.name)
-                     and "[" not in each.name and each.name not in ("runtime.text", "runtime.etext")]
+                     and not re.search(r"\[|^runtime\.e?text$", each.name)]
         self.assertGreater(len(functions), 500)
         addresses = [each.start + each.size // 2 for each in functions]
         for full, bare in zip(self.ask("full", addresses), self.ask(program, addresses)):

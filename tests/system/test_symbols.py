@@ -67,7 +67,7 @@ class Stubs(Test):
 
 
 class OddFiles(Test):
-    def test_complaints_of_libbfd_do_not_reach_the_terminal(self):
+    def test_damaged_sections_put_nothing_on_the_terminal(self):
         program = self.named("work")
         content = bytearray(program.read_bytes().replace(b".interp", b"\x1b[2Jerp"))
         # The first section claims to be in a group, and there is none.

@@ -37,7 +37,6 @@ static uint64_t start_of(const struct op_go *go, uint64_t number)
 /* Returns the offset of the names, or 0 if @table is none. */
 static uint64_t read_header(struct op_go *go, struct op_cursor table, size_t word)
 {
-	struct op_cursor *parts[] = { &go->units, &go->files, &go->values, &go->functions };
 	struct op_cursor header = table;
 
 	*go = (struct op_go){ .magic = op_cursor_u32(&header) };
@@ -54,8 +53,10 @@ static uint64_t read_header(struct op_go *go, struct op_cursor table, size_t wor
 	uint64_t names = op_field(&header, word);
 
 	go->names = op_bytes_from(table, names);
-	for (size_t i = 0; i < sizeof(parts) / sizeof(*parts); i++)
-		*parts[i] = op_bytes_from(table, op_field(&header, word));
+	go->units = op_bytes_from(table, op_field(&header, word));
+	go->files = op_bytes_from(table, op_field(&header, word));
+	go->values = op_bytes_from(table, op_field(&header, word));
+	go->functions = op_bytes_from(table, op_field(&header, word));
 	return !header.failed && go->count < go->functions.left / 2 / go->start_size ? names : 0;
 }
 

@@ -16,8 +16,7 @@ struct level {
 
 struct walk {
 	struct op_scopes *scopes;
-	const struct op_split *split;
-	const struct op_object *object;
+	const struct op_scopes_code *code;
 	size_t ranges_seen;
 	struct level levels[DEEPEST];
 };
@@ -29,6 +28,16 @@ void op_scopes_free(struct op_scopes *scopes)
 	op_spans_free(&scopes->functions);
 }
 
+static bool is_discarded(const struct op_scopes_code *code, uint64_t start, uint64_t end)
+{
+	if (start >= code->suspect_end)
+		return false;
+
+	struct op_span real = op_extents_before(code->extents, end - 1);
+
+	return real.start + real.size > start && (real.start != start || real.size != end - start);
+}
+
 static int add_range(void *context, uint64_t start, uint64_t end)
 {
 	struct walk *walk = context;
@@ -38,10 +47,13 @@ static int add_range(void *context, uint64_t start, uint64_t end)
 	if (++walk->ranges_seen > MOST_RANGES)
 		return -E2BIG;
 	/* Linkers leave what they discard at address 0, 1 or -1. */
-	if (start >= end || start <= 1 || !op_object_code_at(walk->object, start))
+	if (start >= end || start <= 1 || !op_object_code_at(walk->code->object, start))
 		return 0;
 	if (scope->tag == DW_TAG_subprogram)
-		return op_spans_add(&scopes->functions, start, end - start, scopes->list.count - 1);
+		return is_discarded(walk->code, start, end)
+			       ? 0
+			       : op_spans_add(&scopes->functions, start, end - start,
+					      scopes->list.count - 1);
 	scope->range_count++;
 	return op_array_push(&scopes->ranges, (struct op_scope_range){ start, end }) ? 0 : -ENOMEM;
 }
@@ -76,7 +88,7 @@ static int add_scope(struct walk *walk, struct level *level, int tag)
 
 	if (!op_array_push(&scopes->list, scope))
 		return -ENOMEM;
-	return is_code(tag) ? op_each_range(walk->split, &level->die, add_range, walk) : 0;
+	return is_code(tag) ? op_each_range(walk->code->split, &level->die, add_range, walk) : 0;
 }
 
 static int walk_unit(struct walk *walk, Dwarf_Die *root)
@@ -107,10 +119,9 @@ static int walk_unit(struct walk *walk, Dwarf_Die *root)
 	return 0;
 }
 
-int op_scopes_read(struct op_scopes *scopes, Dwarf_Die *root, const struct op_split *split,
-		   const struct op_object *object)
+int op_scopes_read(struct op_scopes *scopes, Dwarf_Die *root, const struct op_scopes_code *code)
 {
-	struct walk walk = { .scopes = scopes, .split = split, .object = object };
+	struct walk walk = { .scopes = scopes, .code = code };
 	int err = walk_unit(&walk, root);
 
 	if (!err)

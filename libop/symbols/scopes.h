@@ -1,7 +1,7 @@
 /* The functions, inlined calls, namespaces and classes of one unit, found in a single walk. */
 #pragma once
 
-#include "libop/symbols/spans.h"
+#include "libop/symbols/eh_frame.h"
 #include "libop/symbols/split.h"
 
 struct op_scope {
@@ -30,10 +30,19 @@ struct op_scopes {
 	struct op_spans functions;
 };
 
-/** Walk the unit at @root. @split is NULL for an ordinary one. Functions that are not in the code
- *  of @object cannot be found by address. Returns 0, or -ENOMEM with @scopes empty. */
-int op_scopes_read(struct op_scopes *scopes, Dwarf_Die *root, const struct op_split *split,
-		   const struct op_object *object);
+/** What tells a unit's code from what the linker discarded. */
+struct op_scopes_code {
+	const struct op_object *object;
+	/* NULL for an ordinary unit. */
+	const struct op_split *split;
+	/* gold leaves a discarded function at its offset in its section, where other code may be.
+	 * So below this address, a function must not contradict the unwind information. */
+	uint64_t suspect_end;
+	const struct op_extents *extents;
+};
+
+/** Walk the unit at @root. Returns 0, or -ENOMEM with @scopes empty. */
+int op_scopes_read(struct op_scopes *scopes, Dwarf_Die *root, const struct op_scopes_code *code);
 
 void op_scopes_free(struct op_scopes *scopes);
 

@@ -11,10 +11,19 @@
 #include "libop/symbols/scopes.h"
 #include "libop/symbols/unpack.h"
 
-enum { MOST_REFERENCES = 8, MOST_QUALIFIERS = 32, MOST_SHARING = 16, MOST_RANGES = 1 << 24 };
+enum {
+	MOST_REFERENCES = 8,
+	MOST_QUALIFIERS = 32,
+	MOST_SHARING = 16,
+	LARGEST_PADDING = 64,
+	MOST_RANGES = 1 << 24
+};
 
 struct unit {
 	Dwarf_Die root;
+	/* Whether the linker discarded some of its code, and at most how much it had in all. */
+	bool has_lost_code;
+	uint64_t size;
 	bool has_lines;
 	struct op_lines lines;
 	struct op_split *split;
@@ -29,6 +38,7 @@ struct op_source {
 	struct op_object shared_file;
 	struct op_view shared;
 	struct op_package package;
+	struct op_extents extents;
 	bool has_missed_split;
 	OP_ARRAY(struct unit) units;
 	struct op_spans unit_spans;
@@ -60,6 +70,7 @@ void op_source_close(struct op_source *source)
 	op_array_free(&source->units);
 	op_spans_free(&source->unit_spans);
 	op_pool_free(&source->names);
+	op_extents_free(&source->extents);
 	op_package_close(&source->package);
 	op_view_close(&source->view);
 	op_view_close(&source->shared);
@@ -72,12 +83,15 @@ OP_DEFINE_CLEANUP(struct op_source, op_source_close)
 static int add_unit_range(void *context, uint64_t start, uint64_t end)
 {
 	struct op_source *source = context;
+	struct unit *unit = &source->units.items[source->units.count - 1];
 
 	if (++source->ranges_seen > MOST_RANGES)
 		return -E2BIG;
+	unit->has_lost_code |= !start;
+	unit->size += start < end ? end - start + LARGEST_PADDING : 0;
 	if (start >= end || start <= 1 || !op_object_code_at(source->object, start))
 		return 0;
-	return op_spans_add(&source->unit_spans, start, end - start, source->units.count);
+	return op_spans_add(&source->unit_spans, start, end - start, source->units.count - 1);
 }
 
 /* Not from .debug_aranges, which some compilers leave out, also for a part of a program. */
@@ -92,10 +106,11 @@ static int index_units(struct op_source *source)
 
 		if (type != DW_UT_compile && type != DW_UT_skeleton)
 			continue;
-		if (op_each_range(NULL, &root, add_unit_range, source) == -ENOMEM ||
-		    (source->unit_spans.list.count > before &&
-		     !op_array_push(&source->units, (struct unit){ .root = root })))
+		if (!op_array_push(&source->units, (struct unit){ .root = root }) ||
+		    op_each_range(NULL, &root, add_unit_range, source) == -ENOMEM)
 			return -ENOMEM;
+		if (source->unit_spans.list.count == before)
+			source->units.count--;
 	}
 	return op_spans_finish(&source->unit_spans, NULL, NULL);
 }
@@ -121,7 +136,7 @@ int op_source_open(const struct op_object *object, struct op_object *debug,
 			return -ENOMEM;
 		dwarf_setalt(source->view.dwarf, source->shared.dwarf);
 	}
-	if (index_units(source))
+	if (index_units(source) || op_extents_init(&source->extents, object))
 		return -ENOMEM;
 	*ret = OP_TAKE(source);
 	return 0;
@@ -156,17 +171,33 @@ int op_source_line(struct op_source *source, uint64_t address, struct op_source_
 	return err || !unit ? err : op_lines_find(&unit->lines, address, frame);
 }
 
-/* The scopes of the unit that @die is in. NULL if memory is short. */
-static struct op_scopes *scopes_around(struct op_source *source, Dwarf_Die *die,
-				       const struct op_split *split)
+static int by_root(const void *root, const void *unit)
 {
+	return OP_COMPARE(((const Dwarf_Die *)root)->addr, ((const struct unit *)unit)->root.addr);
+}
+
+/* The scopes of the unit that @die is in, which is @unit unless that is NULL. Returns NULL if
+ * memory is short. */
+static struct op_scopes *scopes_around(struct op_source *source, Dwarf_Die *die,
+				       const struct unit *unit)
+{
+	struct op_scopes_code code = { .object = source->object, .extents = &source->extents };
 	struct op_scopes *scopes = op_map_get(&source->scopes, (uintptr_t)die->cu);
 	Dwarf_Die root;
 
 	if (scopes || !(scopes = calloc(1, sizeof(*scopes))))
 		return scopes;
-	if ((dwarf_diecu(die, &root, NULL, NULL) &&
-	     op_scopes_read(scopes, &root, split, source->object)) ||
+
+	bool has_root = dwarf_diecu(die, &root, NULL, NULL);
+
+	if (has_root && !unit)
+		unit = bsearch(&root, source->units.items, source->units.count, sizeof(*unit),
+			       by_root);
+	if (unit) {
+		code.split = unit->split;
+		code.suspect_end = unit->has_lost_code ? unit->size : 0;
+	}
+	if ((has_root && op_scopes_read(scopes, &root, &code)) ||
 	    op_map_put(&source->scopes, (uintptr_t)die->cu, scopes)) {
 		op_scopes_free(scopes);
 		free(scopes);
@@ -191,8 +222,7 @@ static int load_scopes(struct op_source *source, struct unit *unit)
 			"%s: inlined calls are left out, since %s is missing or another build's",
 			source->origin->path, split_name);
 	}
-	unit->scopes =
-		scopes_around(source, unit->split ? &unit->split->root : &unit->root, unit->split);
+	unit->scopes = scopes_around(source, unit->split ? &unit->split->root : &unit->root, unit);
 	return unit->scopes ? 0 : -ENOMEM;
 }
 

@@ -77,6 +77,19 @@ class Dwarf(SourceTest):
                 self.make(f"-fuse-ld={linker}", version)
                 self.assert_calls(why=(linker, version))
 
+    def test_functions_of_a_discarded_section_are_ignored(self):
+        """gold leaves each at its offset in the section, which here is within main()."""
+        (self.dir / "many.c").write_text(
+            "volatile int sink;\n"
+            + "".join(f"void unused{i}(void) {{ sink = {i}; }}\n" for i in range(600))
+            + f"int main(void) {{ {'sink = 1;' * 20} }}\n")
+        for linker in ("bfd", "gold", "lld", "mold"):
+            program = self.compile("gcc", self.dir / "many.c", "-g", "-Wl,--gc-sections",
+                                   f"-fuse-ld={linker}")
+            main = self.symbol(program, "main")
+            for answer in self.ask(program, range(main.start, main.start + main.size)):
+                self.assertEqual(answer.frames, [("main", f"{self.dir}/many.c:602")], linker)
+
     def test_link_time_optimisation(self):
         self.make("-flto")
         self.assert_calls()

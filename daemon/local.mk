@@ -10,6 +10,16 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_findings.h \
 	daemon/opd_image.c \
 	daemon/opd_image.h \
+	daemon/opd_jit.c \
+	daemon/opd_jit.h \
+	daemon/opd_jit_files.c \
+	daemon/opd_jit_files.h \
+	daemon/opd_jit_reader.c \
+	daemon/opd_jit_reader.h \
+	daemon/opd_keep.h \
+	daemon/opd_keep_file.c \
+	daemon/opd_keep_kernel.c \
+	daemon/opd_keep_remapped.c \
 	daemon/opd_keeper.c \
 	daemon/opd_keeper.h \
 	daemon/opd_kernel.c \
@@ -22,8 +32,13 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_machine.h \
 	daemon/opd_maps.c \
 	daemon/opd_maps.h \
+	daemon/opd_parser.c \
+	daemon/opd_parser.h \
+	daemon/opd_parser_child.c \
 	daemon/opd_proc.c \
 	daemon/opd_proc.h \
+	daemon/opd_procfs.c \
+	daemon/opd_procfs.h \
 	daemon/opd_recorder.c \
 	daemon/opd_recorder.h \
 	daemon/opd_recording.c \
@@ -41,11 +56,17 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_slices.c \
 	daemon/opd_slices.h \
 	daemon/opd_source.c \
-	daemon/opd_source.h
+	daemon/opd_source.h \
+	daemon/opd_user.c \
+	daemon/opd_user.h \
+	daemon/opd_vault.c \
+	daemon/opd_vault.h \
+	daemon/opd_vmlinux.c \
+	daemon/opd_vmlinux.h
 
-RECORDER_LIBS = daemon/librecorder.a $(SECCOMP_LIBS)
+RECORDER_LIBS = daemon/librecorder.a $(STORE_LIBS) $(SECCOMP_LIBS) $(ELF_LIBS)
 
 bin_PROGRAMS += bin/oprofiled
 dist_man_MANS += docs/man/oprofiled.8
 bin_oprofiled_SOURCES = daemon/oprofiled.c daemon/opd_daemon.c daemon/opd_daemon.h
-bin_oprofiled_LDADD = $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS)
+bin_oprofiled_LDADD = $(RECORDER_LIBS) $(BASE_LIBS)

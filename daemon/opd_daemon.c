@@ -13,8 +13,10 @@ OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
 static int try_settings(const struct op_settings *settings, struct op_error *error)
 {
 	struct opd_source *source = NULL;
-	int err = opd_source_open(settings, whole_system, &source, error);
+	int err = opd_recording_check(settings, error);
 
+	if (!err)
+		err = opd_source_open(settings, whole_system, &source, error);
 	opd_source_close(source);
 	return err;
 }
@@ -68,6 +70,8 @@ int opd_daemon_open(struct opd_daemon *daemon, const char *session_dir, bool pau
 	if (!err)
 		err = odb_store_open(session_dir, (struct op_warner){ keep_for_log, &messages },
 				     &daemon->store, error);
+	if (!err)
+		err = opd_recording_share(&daemon->settings, daemon->store, error);
 	if (err)
 		return err;
 	daemon->store->warner = opd_log_warner(&daemon->log);
@@ -151,6 +155,8 @@ static int do_setup(struct request *request)
 	err = try_settings(&settings, &request->error);
 	if (!err)
 		err = stop_sampling(daemon, &request->error);
+	if (!err)
+		err = opd_recording_share(&settings, daemon->store, &request->error);
 	if (err)
 		return err;
 	daemon->settings = settings;
@@ -198,6 +204,10 @@ static int do_reset(struct request *request)
 		err = odb_store_reset(daemon->store, &request->error);
 	if (!err)
 		opd_log_note(&daemon->log, "reset the current session");
+	if (daemon->recording)
+		opd_recording_prune(daemon->recording);
+	else
+		odb_store_prune(daemon->store);
 	resume(daemon);
 	return err;
 }

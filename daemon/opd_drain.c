@@ -9,9 +9,13 @@
 #include "libop/base/clock.h"
 #include "libop/base/worker.h"
 
+/* Sets how far reports lag, and how much a crash loses. */
+#define LONGEST_ROUND (250 * OP_MILLISECOND)
+#define LONGEST_GLANCE (50 * OP_MILLISECOND)
+
 enum {
-	/* Sets how far reports lag, and how much a crash loses. */
-	TICK_MS = 250,
+	/* How much longer glances are apart once the side rings have been quiet for a round. */
+	QUIET_FACTOR = 4,
 	SMALLEST_QUEUE = 16 << 20,
 	/* An MMAP2 with the longest path. */
 	LARGEST_SIDE_RECORD = PATH_MAX + 128,
@@ -21,6 +25,9 @@ enum {
 struct opd_drain {
 	struct opd_rings *rings;
 	size_t queue_limit;
+	uint64_t glance;
+	/* Atomic. */
+	uint64_t pace;
 	int epoll_fd;
 	int stop_fd;
 	int ready_fd;
@@ -34,22 +41,28 @@ struct opd_drain {
 	size_t queued_bytes;
 };
 
-static void drain_rings(struct opd_drain *drain, bool within_limit)
-{
-	uint64_t started = op_now();
-	bool is_complete = true;
+enum reach { SIDE_RINGS, ALL_RINGS, BEYOND_THE_LIMIT };
 
-	for (uint32_t i = 0; i < drain->rings->all.count; i++) {
+/* Returns whether there were any side records. */
+static bool drain_rings(struct opd_drain *drain, enum reach reach)
+{
+	size_t count = reach == SIDE_RINGS ? drain->rings->cpu_count : drain->rings->all.count;
+	uint64_t started = op_now();
+	bool is_complete = reach != SIDE_RINGS;
+	bool has_side_records = false;
+
+	for (uint32_t i = 0; i < count; i++) {
 		struct opd_ring *ring = &drain->rings->all.items[i];
 		size_t limit = drain->queue_limit * (opd_ring_is_side(ring) ? 2 : 1);
 		size_t largest = opd_ring_is_side(ring) ? LARGEST_SIDE_RECORD : LARGEST_SAMPLE;
 		struct op_chunk *chunk = NULL;
 
-		if ((within_limit && drain->queued_bytes >= limit) ||
+		if ((reach != BEYOND_THE_LIMIT && drain->queued_bytes >= limit) ||
 		    op_ring_take(&ring->ring, largest, &chunk))
 			is_complete = false;
 		if (!chunk)
 			continue;
+		has_side_records |= opd_ring_is_side(ring);
 		chunk->stream = i;
 		*drain->batch_end = chunk;
 		drain->batch_end = &chunk->next;
@@ -57,18 +70,28 @@ static void drain_rings(struct opd_drain *drain, bool within_limit)
 	}
 	if (is_complete)
 		drain->batch.complete_until = started;
+	return has_side_records;
 }
 
 static void *run(void *argument)
 {
 	struct opd_drain *drain = argument;
 	struct epoll_event events[64];
+	uint64_t round_at = op_now();
+	uint64_t busy_at = round_at;
 
 	/* Where we may: this thread does little, but under heavy load must not wait for its turn.
 	 */
 	setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MIN);
 	for (;;) {
-		int count = epoll_wait(drain->epoll_fd, events, OP_COUNT_OF(events), TICK_MS);
+		uint64_t pace = __atomic_load_n(&drain->pace, __ATOMIC_RELAXED);
+		uint64_t pause =
+			drain->glance * (op_now() - busy_at > LONGEST_ROUND ? QUIET_FACTOR : 1);
+		uint64_t timeout = MIN(MIN(pause, LONGEST_GLANCE), MAX(pace, drain->glance));
+		int count = epoll_wait(drain->epoll_fd, events, OP_COUNT_OF(events),
+				       (int)(timeout / OP_MILLISECOND));
+		uint64_t now = op_now();
+		bool is_round = count > 0 || now - round_at >= pace;
 
 		for (int i = 0; i < count; i++) {
 			if (events[i].data.fd == drain->stop_fd)
@@ -78,9 +101,13 @@ static void *run(void *argument)
 				epoll_ctl(drain->epoll_fd, EPOLL_CTL_DEL, events[i].data.fd, NULL);
 		}
 		pthread_mutex_lock(&drain->lock);
-		drain_rings(drain, true);
+		if (drain_rings(drain, is_round ? ALL_RINGS : SIDE_RINGS))
+			busy_at = now;
 		pthread_mutex_unlock(&drain->lock);
-		eventfd_write(drain->ready_fd, 1);
+		if (is_round)
+			round_at = now;
+		if (is_round || busy_at == now)
+			eventfd_write(drain->ready_fd, 1);
 	}
 }
 
@@ -93,7 +120,7 @@ static int watch(const struct opd_drain *drain, int fd)
 
 OP_DEFINE_CLEANUP(struct opd_drain, opd_drain_destroy)
 
-int opd_drain_start(struct opd_rings *rings, struct opd_drain **ret)
+int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain **ret)
 {
 	OP_AUTO(opd_drain_destroyp) struct opd_drain *drain = malloc(sizeof(*drain));
 
@@ -101,6 +128,8 @@ int opd_drain_start(struct opd_rings *rings, struct opd_drain **ret)
 		return -ENOMEM;
 	*drain = (struct opd_drain){
 		.rings = rings,
+		.glance = glance,
+		.pace = LONGEST_ROUND,
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 		.ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
@@ -145,6 +174,11 @@ void opd_drain_destroy(struct opd_drain *drain)
 	free(drain);
 }
 
+void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval)
+{
+	__atomic_store_n(&drain->pace, MIN(interval, LONGEST_ROUND), __ATOMIC_RELAXED);
+}
+
 int opd_drain_fd(const struct opd_drain *drain)
 {
 	return drain->ready_fd;
@@ -157,7 +191,7 @@ struct opd_batch opd_drain_take(struct opd_drain *drain, bool up_to_now)
 	eventfd_read(drain->ready_fd, &wakeups);
 	pthread_mutex_lock(&drain->lock);
 	if (up_to_now)
-		drain_rings(drain, false);
+		drain_rings(drain, BEYOND_THE_LIMIT);
 
 	struct opd_batch batch = drain->batch;
 

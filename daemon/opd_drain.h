@@ -7,13 +7,18 @@
 
 struct opd_drain;
 
-/** Start draining @rings, which must outlive it. */
-int opd_drain_start(struct opd_rings *rings, struct opd_drain **ret);
+/** Start draining @rings, which must outlive it. Between its rounds it glances at the side rings,
+ *  every @glance while they are busy and less often otherwise. */
+int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain **ret);
 
 /** Accepts NULL. */
 void opd_drain_destroy(struct opd_drain *drain);
 
-/** Readable a few times a second, and whenever a ring was filling up. */
+/** Make a round at least this often, as far as the glances allow, and in any case a few times a
+ *  second. */
+void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval);
+
+/** Readable after each round, and when a glance has found something. */
 int opd_drain_fd(const struct opd_drain *drain);
 
 struct opd_batch {

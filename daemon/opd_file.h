@@ -1,4 +1,4 @@
-/* Decides which version of a file a mapping got.
+/* Decides which version of a file a mapping got, and holds that file until the keeper has it.
  *
  * A mapping's record names an inode, but inodes are rewritten and reused. The file that we find
  * afterwards is the one that was mapped if it has not changed since the mapping was made. */
@@ -8,14 +8,36 @@
 #include "libop/base/worker.h"
 #include "libop/perf/record.h"
 
+/** All zeros but for the first two fields is one that looks at no files. */
 struct opd_files {
 	struct opd_images *images;
 	uint64_t hash_seed;
-	/* Looks where the kernel's caches have no answer. NULL if files are not to be looked at. */
+
+	/* Looks where the kernel's caches have no answer. */
 	struct op_worker *finder;
+	uint64_t root_device;
+	/* The looks taken for records whose turn has not come, by record and oldest first. */
+	struct op_map probes;
+	TAILQ_HEAD(, opd_probe) probes_by_age;
+	/* The time until which earlier waits for the finder count against further ones. */
+	uint64_t waited_until;
+	uint64_t holds_checked_at;
+	/* When a version was last found that we did not know. */
+	uint64_t news_at;
 };
 
+/** Begin to look at files. */
+int opd_files_start(struct opd_files *files);
+void opd_files_free(struct opd_files *files);
+
+/** Look at the file of a record that will be delivered later. Never waits. */
+void opd_files_preview(struct opd_files *files, const struct op_record *record);
+
 /** The image for a record that maps a file; an unresolved one if its content cannot be told.
- *  Waits a second at most for a file system, and not again while that one hangs.
+ *  @parent is the process's, or 0. Waits for file systems a quarter of the time at most.
  *  NULL if memory is short. */
-struct opd_image *opd_files_image(struct opd_files *files, const struct op_record *record);
+struct opd_image *opd_files_image(struct opd_files *files, const struct op_record *record,
+				  uint32_t parent);
+
+/** Every record from before @now has been delivered: let go of what is not needed any more. */
+void opd_files_advance(struct opd_files *files, uint64_t now);

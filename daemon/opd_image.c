@@ -32,7 +32,7 @@ int opd_images_init(struct opd_images *images, size_t counter_count, const char 
 			return -ENOMEM;
 	images->unknown = add_stand_in(images, ODB_IMAGE_UNKNOWN, "[unknown]");
 	images->cut = add_stand_in(images, ODB_IMAGE_CUT, "[truncated]");
-	images->vdso = add_stand_in(images, ODB_IMAGE_VDSO, "[vdso]");
+	images->vdso = add_stand_in(images, ODB_IMAGE_VDSO, OPD_VDSO_NAME);
 	return images->unknown && images->cut && images->vdso ? 0 : -ENOMEM;
 }
 
@@ -55,6 +55,7 @@ struct opd_image *opd_images_add(struct opd_images *images, const struct odb_ima
 	if (!image)
 		return NULL;
 	image->stored = *stored;
+	image->fd = -1;
 	image->stored.name = memcpy((char *)image + size, stored->name, name_size);
 	image->is_listed = op_pool_find(&images->filter, stored->name);
 	LIST_INSERT_HEAD(&images->all, image, link);
@@ -75,6 +76,22 @@ struct opd_image *opd_images_add_keyed(struct opd_images *images, const struct o
 	return image;
 }
 
+void opd_images_hold_file(struct opd_images *images, struct opd_image *image, int fd)
+{
+	image->fd = fd;
+	LIST_INSERT_HEAD(&images->held, image, held_link);
+	images->held_count++;
+}
+
+int opd_images_take_file(struct opd_images *images, struct opd_image *image)
+{
+	if (image->fd >= 0) {
+		LIST_REMOVE(image, held_link);
+		images->held_count--;
+	}
+	return op_take_fd(&image->fd);
+}
+
 bool opd_images_mark_stale(struct opd_images *images, uint64_t now)
 {
 	struct opd_image *image;
@@ -82,7 +99,7 @@ bool opd_images_mark_stale(struct opd_images *images, uint64_t now)
 	bool any = false;
 
 	LIST_FOREACH (image, &images->all, link) {
-		if (image->users)
+		if (image->users || image->fd >= 0)
 			continue;
 		if (image->key && image->version.checked_at + IDLE_FILE_LIFETIME > now &&
 		    ++idle_files <= MOST_IDLE_FILES)
@@ -115,6 +132,7 @@ void opd_images_sweep(struct opd_images *images)
 			continue;
 		if (image->key)
 			unchain(images, image);
+		opd_image_release(image->replaced.image);
 		LIST_REMOVE(image, link);
 		images->count--;
 		free(image);

@@ -4,11 +4,14 @@
 #include <sys/queue.h>
 
 #include "daemon/opd_locate.h"
+#include "daemon/opd_maps.h"
 #include "libdb/odb_model.h"
 #include "libop/base/map.h"
 #include "libop/base/pool.h"
 
-/** Whether the keeper has work to do on an image: hashing a file, or saving kernel symbols. */
+#define OPD_VDSO_NAME "[vdso]"
+
+/** Whether the keeper has work to do on an image. */
 enum opd_keeping {
 	OPD_KEPT,
 	OPD_UNKEPT,
@@ -26,6 +29,8 @@ struct opd_version {
 	bool is_unknown;
 	/* A sighting alone cannot be told to be of this file. */
 	bool has_lookalikes;
+	/* No program or library, but memory that a JIT writes to. */
+	bool is_scratch;
 };
 
 struct opd_image {
@@ -38,12 +43,21 @@ struct opd_image {
 	bool is_stale;
 	/* In the list of images that a table holds while the keeper is not done with them. */
 	bool is_unsettled;
+	/* A table holds it before it was kept, and has had no sample in it since. */
+	bool is_bystander;
 	SLIST_ENTRY(opd_image) unsettled_link;
 	LIST_ENTRY(opd_image) link;
 	/* Files only. Those of one key are chained, newest first. */
 	uint64_t key;
 	struct opd_image *older;
 	struct opd_version version;
+	/* The file, held for the keeper; or -1. */
+	int fd;
+	LIST_ENTRY(opd_image) held_link;
+	/* The last process that was sampled in it. */
+	uint32_t sampled_pid;
+	/* Anonymous regions only: the mapping of a file that it took the place of, if any. */
+	struct opd_mapping replaced;
 	/* Its handle in each counter's live table, or 0. */
 	uint32_t handles[];
 };
@@ -52,12 +66,17 @@ struct opd_images {
 	LIST_HEAD(, opd_image) all;
 	size_t count;
 	struct op_map by_key;
+	LIST_HEAD(, opd_image) held;
+	size_t held_count;
 	size_t counter_count;
 	struct op_pool filter;
 	bool has_filter;
+	/* Otherwise they are not of this machine's present. */
+	bool keeps_code;
 	/* Stand-ins that always exist. */
 	struct opd_image *unknown;
 	struct opd_image *cut;
+	/* That of 64-bit processes, which is our own. */
 	struct opd_image *vdso;
 };
 
@@ -72,6 +91,12 @@ struct opd_image *opd_images_add(struct opd_images *images, const struct odb_ima
 /** The same, to be found through by_key under @key, which is not 0. */
 struct opd_image *opd_images_add_keyed(struct opd_images *images, const struct odb_image *stored,
 				       uint64_t key);
+
+/** Give @fd to an image that has none. */
+void opd_images_hold_file(struct opd_images *images, struct opd_image *image, int fd);
+
+/** Take the image's descriptor back; -1 if it has none. */
+int opd_images_take_file(struct opd_images *images, struct opd_image *image);
 
 /** Mark the images that nothing needs any more. Files stay a while, to spare hashing them again.
  *  Returns whether there are any. */

@@ -1,24 +1,41 @@
-/* The keeper secures what a report will need to name an image's addresses: a file's content hash,
- * or the symbols of kernel code. It works on a thread of its own, and only for images that were
- * sampled. An image's keeping field tells when it is done. */
+/* The keeper secures what a report will need to name an image's addresses: a file's content hash
+ * and a copy of it, or the symbols of kernel code. It works on threads of its own, and only for
+ * images that were sampled. An image's keeping field tells when it is done. */
 #pragma once
 
-#include "daemon/opd_image.h"
+#include "daemon/opd_kernel.h"
 #include "daemon/opd_log.h"
+#include "daemon/opd_proc.h"
+#include "daemon/opd_vault.h"
 #include "libop/base/clock.h"
+#include "libop/base/worker.h"
 
 /** How long we wait for it. An image that it has not reached by then is sealed as unresolved. */
 #define OPD_KEEPER_PATIENCE (10 * OP_SECOND)
 
-struct opd_keeper;
+typedef OP_ARRAY(struct opd_image *) opd_image_list;
 
-/** @images_fd is the store's images/ directory, which must stay open. */
-int opd_keeper_create(int images_fd, struct opd_log *log, struct opd_keeper **ret);
-void opd_keeper_destroy(struct opd_keeper *keeper);
+/** The owner fills in the first five fields and zeroes the rest. */
+struct opd_keeper {
+	struct opd_images *images;
+	struct opd_procs *procs;
+	const struct opd_kernel *kernel;
+	struct opd_vault *vault;
+	struct opd_log *log;
+
+	struct op_worker *worker;
+	/* Collected, because one pass over the kernel's symbols serves them all. */
+	opd_image_list kernel_images;
+};
+
+int opd_keeper_start(struct opd_keeper *keeper);
+
+/** Returns false if a job is stuck, and may yet use the vault. */
+bool opd_keeper_free(struct opd_keeper *keeper);
 
 /** Ask for an OPD_UNKEPT image to be kept. The work may not start before the next poll. */
 void opd_keeper_request(struct opd_keeper *keeper, struct opd_image *image);
 
-/** Start what was asked for and take in the results, waiting up to @timeout for all of them.
- *  Returns whether they are all in. */
+/** Start what was asked for and take in the results, waiting up to @timeout for them. Returns
+ *  whether all are in that we still have patience for. */
 bool opd_keeper_poll(struct opd_keeper *keeper, uint64_t timeout);

@@ -14,9 +14,11 @@ static void map_image(struct opd_kernel *kernel, struct opd_image *image, uint64
 			(struct opd_mapping){ start, end, start - image->stored.start, image });
 }
 
-int opd_kernel_init(struct opd_kernel *kernel, struct opd_images *images, const uint8_t boot_id[16])
+int opd_kernel_init(struct opd_kernel *kernel, struct opd_images *images, const uint8_t boot_id[16],
+		    const char *vmlinux)
 {
-	struct odb_image core = { .name = OPD_KERNEL_NAME, .kind = ODB_IMAGE_KERNEL };
+	struct odb_image core = { .name = vmlinux ? vmlinux : ODB_KERNEL_NAME,
+				  .kind = ODB_IMAGE_KERNEL };
 
 	kernel->images = images;
 	kernel->core = opd_image_hold(opd_images_add(images, &core));

@@ -6,9 +6,6 @@
 #include "daemon/opd_maps.h"
 #include "libop/perf/record.h"
 
-/** OProfile's name for the running kernel, which scripts match on. */
-#define OPD_KERNEL_NAME "/proc/kallsyms"
-
 struct opd_kernel {
 	struct opd_images *images;
 	struct opd_image *core;
@@ -20,9 +17,9 @@ struct opd_kernel {
 	bool misses_functions;
 };
 
-/** Set up the zeroed @kernel, which the caller frees whatever the result. */
-int opd_kernel_init(struct opd_kernel *kernel, struct opd_images *images,
-		    const uint8_t boot_id[16]);
+/** Set up the zeroed @kernel, which the caller frees whatever the result. @vmlinux may be NULL. */
+int opd_kernel_init(struct opd_kernel *kernel, struct opd_images *images, const uint8_t boot_id[16],
+		    const char *vmlinux);
 void opd_kernel_free(struct opd_kernel *kernel);
 
 /** Apply a KERNEL, MODULE or KSYMBOL record. KERNEL comes before any sample. Returns NULL, or a

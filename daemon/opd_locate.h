@@ -2,18 +2,29 @@
  * namespace, or lead to something else by now. Thread-safe. */
 #pragma once
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+#include "libop/perf/record.h"
 
 /** A file, and one mapping of it through which it may be reached. */
 struct opd_sighting {
 	dev_t device;
 	uint64_t inode;
 	uint32_t pid;
+	/* Another task that probably sees the same files, or 0. */
+	uint32_t relative;
 	uint64_t start;
 	uint64_t end;
+	uint64_t offset;
 };
+
+struct opd_sighting opd_sighting_of(const struct op_record *record);
+
+/** Copy the name of a mapping without the kernel's mark for a deleted file, if it has that. */
+bool opd_mapped_path(const char *name, char path[PATH_MAX]);
 
 /** What tells a file's versions apart. The times are wall-clock times. */
 struct opd_stamp {
@@ -24,12 +35,16 @@ struct opd_stamp {
 	uint64_t born;
 	uint64_t modified;
 	uint64_t changed;
+	uint32_t mode;
+	uint32_t links;
+	uint32_t owner;
+	uint32_t group;
 };
 
 struct opd_found {
 	struct opd_stamp stamp;
-	/* The process still maps it, but it has no name any more. */
-	bool is_unlinked;
+	/* It is the process's program, which the kernel lets nobody write to. */
+	bool is_running;
 	/* Files in other snapshots have the sighting's device and inode too... */
 	bool has_lookalikes;
 	/* ...and since it was not reached through the process, this may be one of them. */
@@ -43,5 +58,17 @@ int opd_locate(const char *path, const struct opd_sighting *sighting, struct opd
 int opd_locate_cached(const char *path, const struct opd_sighting *sighting,
 		      struct opd_found *found);
 
-/** Open for reading what opd_locate() found. */
+/** Stamp the file behind any descriptor, from the kernel's caches. -EINVAL unless it is regular. */
+int opd_stamp_file(int fd, struct opd_stamp *stamp, uint64_t *inode);
+
+/** Open for reading what an O_PATH descriptor leads to. */
 int opd_open_located(int path_fd);
+
+/** Whether the file that @path_fd leads to has been moved away from @path. */
+bool opd_has_moved(int path_fd, const char *path);
+
+/** Trade @path_fd, if we may, for a descriptor that does not make umount fail. */
+int opd_unpin_mount(int path_fd);
+
+/** A file's wall-clock time on our clock. One in the future shows a skewed clock, and is 0. */
+uint64_t opd_file_time(uint64_t wall_time);

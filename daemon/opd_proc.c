@@ -5,6 +5,8 @@
 #include <sys/sysmacros.h>
 
 #include "daemon/opd_anon.h"
+#include "daemon/opd_jit.h"
+#include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 
@@ -114,7 +116,7 @@ static struct opd_proc *add_process(struct opd_procs *procs, uint32_t pid, uint6
 		return NULL;
 	}
 	proc->tgid = pid;
-	proc->start_time = start_time;
+	proc->start_time = proc->program_start = start_time;
 	return proc;
 }
 
@@ -174,6 +176,8 @@ static void on_fork(struct opd_procs *procs, const struct op_record *record)
 
 	if (!proc)
 		return;
+	if (is_process)
+		proc->parent = record->other.pid;
 	if (is_process && found) {
 		opd_maps_inherit(&proc->maps, &creator.proc->maps);
 		procs->mappings_added += proc->maps.count;
@@ -208,6 +212,9 @@ static void on_exec(struct opd_procs *procs, struct opd_proc *proc, uint64_t tim
 			set_exited(procs, thread, true, time);
 	forget_mappings(proc);
 	proc->awaits_application = true;
+	proc->program_start = time;
+	if (proc->jit)
+		OP_TAKE(proc->jit)->facts.ended_at = time;
 }
 
 static void on_comm(struct opd_procs *procs, const struct op_record *record)
@@ -266,6 +273,7 @@ static void on_process(struct opd_procs *procs, const struct op_record *record)
 	if (!proc)
 		return;
 	forget_mappings(proc);
+	proc->parent = record->process.parent;
 	set_application(procs, proc, record->process.is_kernel_thread ? procs->kernel : NULL);
 	proc->awaits_application = !proc->application;
 }
@@ -290,7 +298,7 @@ static bool is_same_code(const struct opd_mapping *old, const struct op_mmap *fo
 	const struct opd_sighting *file = &old->image->version.sighting;
 
 	if (old->image->stored.kind != ODB_IMAGE_FILE)
-		return opd_anon_matches(found->path);
+		return opd_anon_matches(found->path) || opd_anon_is_memfd(found->path);
 	return file->inode == found->inode && file->device == makedev(found->major, found->minor) &&
 	       old->offset - old->start == found->offset - found->start;
 }
@@ -383,6 +391,19 @@ bool opd_procs_trim(struct opd_procs *procs)
 		}
 	}
 	return true;
+}
+
+uint64_t opd_proc_exit_time(const struct opd_proc *proc)
+{
+	const struct opd_thread *thread;
+	uint64_t time = 0;
+
+	LIST_FOREACH (thread, &proc->threads, sibling) {
+		if (!thread->has_exited)
+			return 0;
+		time = MAX(time, thread->seen_at);
+	}
+	return time;
 }
 
 void opd_procs_reap(struct opd_procs *procs, uint64_t now)

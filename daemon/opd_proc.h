@@ -34,6 +34,12 @@ struct opd_proc {
 	/* Its mappings are the same before a gap and in the scan that will follow. */
 	bool is_confirmed;
 	uint64_t start_time;
+	/* Its start, or its last exec. */
+	uint64_t program_start;
+	/* 0 if unknown. */
+	uint32_t parent;
+	/* NULL until the program has anonymous code. It belongs to opd_jits. */
+	struct opd_jit *jit;
 	/* NULL if unknown. */
 	struct opd_image *application;
 	LIST_HEAD(, opd_thread) threads;
@@ -78,9 +84,19 @@ bool opd_procs_trim(struct opd_procs *procs);
 /** Forget the threads that exited long enough before @now for their last samples to be through. */
 void opd_procs_reap(struct opd_procs *procs, uint64_t now);
 
+/** When the last of its threads exited; 0 while any lives. */
+uint64_t opd_proc_exit_time(const struct opd_proc *proc);
+
 static inline struct opd_proc *opd_procs_process(const struct opd_procs *procs, uint32_t pid)
 {
 	return op_map_get(&procs->processes, pid);
+}
+
+static inline bool opd_procs_has_jit(const struct opd_procs *procs, uint32_t pid)
+{
+	const struct opd_proc *proc = opd_procs_process(procs, pid);
+
+	return proc && proc->jit;
 }
 
 /** The thread, or failing that another of its process; NULL if the process is unknown. */

@@ -24,6 +24,10 @@ struct opd_recorder_options {
 	unsigned separate;
 	/* As in op_settings; NULL for all. */
 	const char *images;
+	/* The kernel's file, or NULL. */
+	const char *vmlinux;
+	/* How finely samples in a JIT's code are timed. Not 0, except in a replay. */
+	uint64_t jit_tick;
 	/* If not 0, keep only this process, from its exec or a scan on, and its descendants. */
 	uint32_t follow_pid;
 	/* The records are not of this machine's present, so its files say nothing about them. */
@@ -50,6 +54,12 @@ uint64_t opd_recorder_deadline(const struct opd_recorder *recorder);
 /** Every record from before @time has been delivered: show them to readers, and tidy up. */
 void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time);
 
+/** How often it would like to advance just now: new code has to be kept before it is gone. */
+uint64_t opd_recorder_pace(const struct opd_recorder *recorder);
+
+/** Begin to fetch whatever names are new; @is_the_end if no more records will come. */
+void opd_recorder_catch_up(struct opd_recorder *recorder, bool is_the_end);
+
 /** Wait up to @timeout until readers can name what they see. Returns whether they can. */
 bool opd_recorder_identify(struct opd_recorder *recorder, uint64_t timeout);
 
@@ -59,6 +69,9 @@ int opd_recorder_check(const struct opd_recorder *recorder, struct op_error *err
 /** Close the open slice and wait until all are sealed. The next advance opens a new one, and must
  *  come before any more samples. */
 int opd_recorder_seal(struct opd_recorder *recorder, struct op_error *error);
+
+/** Delete from images/ what neither a session nor a living process needs. */
+int opd_recorder_prune(struct opd_recorder *recorder);
 
 struct opd_recorder_status {
 	/* Of all counters, since the start. */

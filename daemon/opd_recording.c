@@ -2,10 +2,12 @@
 
 #include <inttypes.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "daemon/opd_keeper.h"
 #include "daemon/opd_machine.h"
 #include "daemon/opd_source.h"
+#include "daemon/opd_vmlinux.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
@@ -13,6 +15,12 @@
 #define DUMP_STEP (200 * OP_MILLISECOND)
 #define LOSS_LOG_INTERVAL (10 * OP_SECOND)
 #define STATISTICS_INTERVAL (600 * OP_SECOND)
+
+/* A mapping is looked at within a few samples of it, and a JIT's code is timed to a few more. */
+#define SHORTEST_GLANCE (5 * OP_MILLISECOND)
+#define SHORTEST_JIT_TICK (2 * OP_MILLISECOND)
+#define LONGEST_JIT_TICK (250 * OP_MILLISECOND)
+enum { SAMPLES_PER_GLANCE = 5, SAMPLES_PER_JIT_TICK = 16 };
 
 _Static_assert((int)OP_MAX_EVENTS <= (int)ODB_MAX_COUNTERS, "every event gets a table");
 
@@ -32,6 +40,38 @@ struct opd_recording {
 	uint64_t statistics_logged_at;
 };
 
+/* The time between two samples of a busy CPU at the highest rate; 0 if there is no telling. */
+static uint64_t shortest_interval(const struct op_settings *settings)
+{
+	uint64_t shortest = OP_SECOND;
+
+	for (const struct op_event *event = settings->events;
+	     event < settings->events + settings->event_count; event++)
+		shortest = MIN(shortest, !event->period ? OP_SECOND / settings->frequency
+					 : op_event_is_clock(event) ? event->period
+								    : 0);
+	return shortest;
+}
+
+int opd_recording_check(const struct op_settings *settings, struct op_error *error)
+{
+	uint32_t group;
+	int err = op_settings_group(settings, &group, error);
+
+	return err || !settings->vmlinux[0] ? err : opd_vmlinux_check(settings->vmlinux, error);
+}
+
+int opd_recording_share(const struct op_settings *settings, struct odb_store *store,
+			struct op_error *error)
+{
+	uint32_t group;
+	int err = op_settings_group(settings, &group, error);
+
+	if (!err && group != ODB_NO_GROUP)
+		umask(S_IWGRP | S_IRWXO);
+	return err ? err : odb_store_share(store, group, error);
+}
+
 OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
 
 int opd_recording_start(const struct op_settings *settings, struct opd_target target,
@@ -46,11 +86,14 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 	recording->target = target;
 	recording->log = log;
 
-	int err = opd_source_open(settings, target, &recording->source, error);
+	uint64_t glance = MAX(SAMPLES_PER_GLANCE * shortest_interval(settings), SHORTEST_GLANCE);
+	int err = opd_recording_check(settings, error);
 
+	if (!err)
+		err = opd_source_open(settings, target, &recording->source, error);
 	recording->now = recording->statistics_logged_at = op_now();
 	if (!err)
-		err = opd_source_start(recording->source, error);
+		err = opd_source_start(recording->source, glance, error);
 	if (!err)
 		*ret = OP_TAKE(recording);
 	return err;
@@ -89,6 +132,10 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.slice = settings->slice,
 		.separate = settings->separate,
 		.images = settings->images,
+		.vmlinux = settings->vmlinux[0] ? settings->vmlinux : NULL,
+		.jit_tick = MIN(
+			MAX(SAMPLES_PER_JIT_TICK * shortest_interval(settings), SHORTEST_JIT_TICK),
+			LONGEST_JIT_TICK),
 		.follow_pid = recording->target.pid,
 	};
 
@@ -166,6 +213,7 @@ static void feed(struct opd_recording *recording, uint64_t until)
 		opd_source_release(recording->source, recording->now, &recording->sink);
 		opd_recorder_advance(recording->recorder, recording->now);
 	}
+	opd_source_set_pace(recording->source, opd_recorder_pace(recording->recorder));
 	if (recording->now >= recording->losses_logged_at + LOSS_LOG_INTERVAL)
 		log_losses(recording);
 	if (recording->now >= recording->statistics_logged_at + STATISTICS_INTERVAL)
@@ -179,11 +227,12 @@ void opd_recording_work(struct opd_recording *recording)
 	feed(recording, opd_source_collect(recording->source, &recording->sink));
 }
 
-static void catch_up(struct opd_recording *recording)
+static void catch_up(struct opd_recording *recording, bool is_the_end)
 {
 	uint64_t deadline = op_now() + OPD_KEEPER_PATIENCE;
 
 	feed(recording, opd_source_collect_all(recording->source, &recording->sink));
+	opd_recorder_catch_up(recording->recorder, is_the_end);
 	/* Samples keep coming while the keeper reads a large or slow file. */
 	while (!opd_recorder_identify(recording->recorder, DUMP_STEP) && op_now() < deadline)
 		opd_recording_work(recording);
@@ -191,22 +240,32 @@ static void catch_up(struct opd_recording *recording)
 
 int opd_recording_dump(struct opd_recording *recording, struct op_error *error)
 {
-	catch_up(recording);
+	catch_up(recording, false);
 	return opd_recorder_check(recording->recorder, error);
+}
+
+static int seal(struct opd_recording *recording, bool is_the_end, struct op_error *error)
+{
+	catch_up(recording, is_the_end);
+	recording->is_sealed = true;
+	return opd_recorder_seal(recording->recorder, error);
 }
 
 int opd_recording_seal(struct opd_recording *recording, struct op_error *error)
 {
-	catch_up(recording);
-	recording->is_sealed = true;
-	return opd_recorder_seal(recording->recorder, error);
+	return seal(recording, false, error);
+}
+
+int opd_recording_prune(struct opd_recording *recording)
+{
+	return opd_recorder_prune(recording->recorder);
 }
 
 int opd_recording_finish(struct opd_recording *recording, struct op_error *error)
 {
 	opd_source_stop(recording->source);
 
-	int err = opd_recording_seal(recording, error);
+	int err = seal(recording, true, error);
 
 	log_losses(recording);
 	log_statistics(recording);

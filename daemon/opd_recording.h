@@ -7,6 +7,13 @@
 
 struct opd_recording;
 
+/** Fails if a file or group that @settings name will not do. */
+int opd_recording_check(const struct op_settings *settings, struct op_error *error);
+
+/** Give @store to the group of @settings, or take it from the one that had it. */
+int opd_recording_share(const struct op_settings *settings, struct odb_store *store,
+			struct op_error *error);
+
 /** Open the events and start sampling. Samples queue up until opd_recording_attach(), so a
  *  failure before that leaves the store untouched. */
 int opd_recording_start(const struct op_settings *settings, struct opd_target target,
@@ -28,6 +35,9 @@ int opd_recording_dump(struct opd_recording *recording, struct op_error *error);
 /** Seal every sample taken before the call. The session is then free to be moved or cleared,
  *  until the next call of any other function here. */
 int opd_recording_seal(struct opd_recording *recording, struct op_error *error);
+
+/** After a seal: delete from images/ what neither a session nor the recording needs. */
+int opd_recording_prune(struct opd_recording *recording);
 
 /** Stop sampling and seal. Afterwards only the status can be asked. */
 int opd_recording_finish(struct opd_recording *recording, struct op_error *error);

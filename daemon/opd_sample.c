@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/opd_jit.h"
+
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* Tasks that we know nothing about are told apart by pid, outside opd_thread.context's range. */
@@ -142,6 +144,23 @@ static struct opd_sfile *sfile_for(struct opd_sampler *sampler, const struct opd
 	return sfile;
 }
 
+/* Whether a frame in @image takes a generation. Also tells the JIT's follower that it ran. */
+static bool is_timed(const struct opd_thread *thread, const struct opd_image *image)
+{
+	struct opd_jit *jit = image->stored.kind == ODB_IMAGE_ANON ? thread->proc->jit : NULL;
+
+	if (!jit)
+		return false;
+	jit->is_sampled = true;
+	return jit->facts.header.timed_from && odb_image_has_generations(&image->stored);
+}
+
+static uint64_t generation_of(const struct opd_thread *thread, const struct op_sample *sample)
+{
+	return odb_jit_generation(&thread->proc->jit->facts.header, sample->time)
+	       << ODB_GENERATION_SHIFT;
+}
+
 /* An unknown address gets a range that matches nothing. */
 static const struct opd_range_memo *
 fill_range(struct opd_sampler *sampler, struct opd_cpu_memo *memo, unsigned mode, uint64_t address)
@@ -161,6 +180,7 @@ fill_range(struct opd_sampler *sampler, struct opd_cpu_memo *memo, unsigned mode
 	range->sfile =
 		sfile_for(sampler, memo, mapping ? mapping->image : sampler->images->unknown);
 	range->sfile->pins++;
+	range->sfile->is_timed = is_timed(memo->thread, range->sfile->key.image);
 	if (mapping) {
 		range->start = mapping->start;
 		range->size = mapping->end - mapping->start;
@@ -230,8 +250,11 @@ static size_t resolve_callers(struct opd_sampler *sampler, const struct opd_thre
 							      ODB_CUT_AT_UNMAPPED_CALLER };
 				break;
 			}
-			*next++ = (struct opd_frame){ mapping->image,
-						      address - mapping->start + mapping->offset };
+			*next = (struct opd_frame){ mapping->image,
+						    address - mapping->start + mapping->offset };
+			if (is_timed(thread, mapping->image))
+				next->offset |= generation_of(thread, sample);
+			next++;
 		}
 		if (frames == depth) {
 			*next++ =
@@ -246,11 +269,11 @@ static uint32_t take_place(struct opd_sampler *sampler, const struct opd_cpu_mem
 			   const struct opd_sfile *sfile, uint32_t counter)
 {
 	const struct opd_thread *thread = memo->thread;
-	uint32_t image = opd_slices_image(sampler->slices, counter, sfile->key.image);
+	uint32_t image = opd_slices_image(sampler->slices, counter, sfile->key.image, memo->pid);
 	struct odb_context context = {
 		.start_time = thread ? thread->proc->start_time : 0,
-		.application =
-			opd_slices_image(sampler->slices, counter, application_of(sampler, thread)),
+		.application = opd_slices_application(sampler->slices, counter,
+						      application_of(sampler, thread)),
 		.tgid = memo->pid,
 		.tid = sfile->key.tid,
 		.cpu = sfile->key.cpu,
@@ -266,14 +289,17 @@ static uint32_t take_place(struct opd_sampler *sampler, const struct opd_cpu_mem
 }
 
 /* The node of the sample's callers, or 0 if the table is full. */
-static uint32_t store_callers(struct opd_sampler *sampler, uint32_t counter, size_t count)
+static uint32_t store_callers(struct opd_sampler *sampler, const struct op_sample *sample,
+			      size_t count)
 {
+	uint32_t counter = sample->counter;
 	struct odb_table *table = sampler->slices->counters[counter].table;
 	uint32_t node = 0;
 
 	while (count--) {
 		const struct opd_frame *frame = &sampler->callers[count];
-		uint32_t image = opd_slices_image(sampler->slices, counter, frame->image);
+		uint32_t image =
+			opd_slices_image(sampler->slices, counter, frame->image, sample->pid);
 
 		node = image ? odb_table_add_node(table, node, image, frame->offset) : 0;
 		if (!node)
@@ -306,7 +332,7 @@ static bool store(struct opd_sampler *sampler, const struct op_sample *sample,
 			return false;
 	}
 	if (located->caller_count) {
-		caller = store_callers(sampler, sample->counter, located->caller_count);
+		caller = store_callers(sampler, sample, located->caller_count);
 		if (!caller)
 			return false;
 	}
@@ -362,6 +388,8 @@ static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *m
 	*located = (struct located){ memo, range->sfile, sample->ip + range->bias, 0 };
 	if (range->sfile->is_ignored)
 		return ODB_FILTERED;
+	if (range->sfile->is_timed)
+		located->offset |= generation_of(memo->thread, sample);
 	if (sample->callchain.count && counter->event.depth)
 		located->caller_count = resolve_callers(sampler, memo->thread, sample,
 							MIN(counter->event.depth, OP_MAX_DEPTH));
@@ -393,7 +421,8 @@ static bool add_familiar(const struct opd_cpu_memo *memo, struct odb_table *tabl
 {
 	const struct opd_range_memo *range =
 		is_memo_of(memo, sample) ? known_range(memo, sample) : NULL;
-	uint32_t place = range ? range->sfile->places[sample->counter] : 0;
+	uint32_t place =
+		range && !range->sfile->is_timed ? range->sfile->places[sample->counter] : 0;
 
 	return place &&
 	       odb_table_add_sample(table, place, 0, sample->ip + range->bias, sample->period);

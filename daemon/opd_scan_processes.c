@@ -1,7 +1,10 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/mman.h>
 
+#include "daemon/opd_anon.h"
+#include "daemon/opd_procfs.h"
 #include "daemon/opd_scan.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
@@ -15,7 +18,6 @@ enum {
 	TASK_WORKQUEUE_WORKER = 0x20,
 	TASK_KERNEL_THREAD = 0x200000,
 
-	LARGEST_MAPS = 256 << 20,
 	MOST_PASSES = 4,
 };
 
@@ -77,7 +79,7 @@ static char *read_task_file(struct scan *scan, uint32_t tid, const char *name)
 	char path[48];
 
 	snprintf(path, sizeof(path), "task/%u/%s", tid, name);
-	if (op_read_file(scan->dir_fd, path, LARGEST_MAPS, &scan->text))
+	if (op_read_file(scan->dir_fd, path, OPD_LARGEST_MAPS, &scan->text))
 		return NULL;
 	scan->text.data[scan->text.size] = '\0';
 	return scan->text.data;
@@ -95,65 +97,83 @@ static struct op_record record_of(const struct scan *scan, uint32_t type, uint32
 	return (struct op_record){ .type = type, .pid = scan->pid, .tid = tid, .time = scan->time };
 }
 
-/* The only escape in a maps file is that of the newline. */
-static void unescape(char *path)
+typedef OP_ARRAY(struct op_mmap) mmap_list;
+
+static void mmaps_free(mmap_list *mmaps)
 {
-	for (char *escape; (escape = strstr(path, "\\012")); path = escape + 1) {
-		*escape = '\n';
-		memmove(escape + 1, escape + 4, strlen(escape + 4) + 1);
-	}
+	op_array_free(mmaps);
 }
 
-/* Parse "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". Returns false unless it is code. */
-static bool parse_mapping(char *line, struct op_mmap *mmap)
+/* Anonymous code that lies before a file's later parts may be a copy of its earlier ones. Announce
+ * these first, as the loader did; the recorder compares the bytes before it believes them. */
+static bool guess_original(const struct op_mmap *anon, const struct op_mmap *next_file,
+			   struct op_mmap *original)
 {
-	mmap->start = strtoull(line, &line, 16);
-	if (*line != '-')
-		return false;
-	mmap->size = strtoull(line + 1, &line, 16) - mmap->start;
-	if (strnlen(line, 5) < 5 || line[3] != 'x')
-		return false;
-	mmap->offset = strtoull(line + 5, &line, 16);
-	mmap->major = (uint32_t)strtoul(line, &line, 16);
-	if (*line != ':')
-		return false;
-	mmap->minor = (uint32_t)strtoul(line + 1, &line, 16);
-	mmap->inode = strtoull(line, &line, 10);
-	line += strspn(line, " ");
-	unescape(line);
-	mmap->path = line;
-	return true;
+	uint64_t distance = next_file->start - anon->start;
+
+	*original = *next_file;
+	original->start = anon->start;
+	original->size = anon->size;
+	original->offset -= distance;
+	return next_file->offset && distance <= next_file->offset + OPD_WIDEST_SEGMENT_GAP;
+}
+
+/* The code in the text of a maps file, lowest first. */
+static int list_code(char *text, mmap_list *code)
+{
+	OP_AUTO(mmaps_free) mmap_list anon = { 0 };
+	struct op_mmap original;
+	struct op_mmap mmap;
+
+	for (char *line; (line = strsep(&text, "\n"));) {
+		if (!opd_procfs_mapping(line, &mmap))
+			continue;
+		if (opd_anon_matches(mmap.path)) {
+			if ((mmap.prot & PROT_EXEC) && !op_array_push(&anon, mmap))
+				return -ENOMEM;
+			continue;
+		}
+		OP_FOR_EACH (region, &anon)
+			if ((guess_original(region, &mmap, &original) &&
+			     !op_array_push(code, original)) ||
+			    !op_array_push(code, *region))
+				return -ENOMEM;
+		anon.count = 0;
+		if ((mmap.prot & PROT_EXEC) && !op_array_push(code, mmap))
+			return -ENOMEM;
+	}
+	OP_FOR_EACH (region, &anon)
+		if (!op_array_push(code, *region))
+			return -ENOMEM;
+	return 0;
 }
 
 static int scan_mappings(struct scan *scan, uint32_t tid)
 {
-	struct opd_findings *findings = scan->findings;
-	size_t first = findings->records.count;
-	char *text = read_task_file(scan, tid, "maps");
+	OP_AUTO(mmaps_free) mmap_list code = { 0 };
+	struct op_record record = record_of(scan, PERF_RECORD_MMAP2, tid);
 	char program[PATH_MAX] = "";
 	char link[48];
 
+	if (list_code(read_task_file(scan, tid, "maps"), &code))
+		return -ENOMEM;
 	snprintf(link, sizeof(link), "task/%u/exe", tid);
-
-	bool seeks_program = readlinkat(scan->dir_fd, link, program, sizeof(program) - 1) > 0;
-
-	for (char *line; (line = strsep(&text, "\n"));) {
-		struct op_record record = record_of(scan, PERF_RECORD_MMAP2, tid);
-
-		if (!parse_mapping(line, &record.mmap))
-			continue;
-		record.mmap.path = op_pool_intern(&findings->strings, record.mmap.path);
-		if (!record.mmap.path || opd_findings_add(findings, record))
-			return -ENOMEM;
-		if (seeks_program && !strcmp(record.mmap.path, program)) {
-			struct op_record *last =
-				&findings->records.items[findings->records.count - 1];
-
-			record = *last;
-			*last = findings->records.items[first];
-			findings->records.items[first] = record;
-			seeks_program = false;
+	if (readlinkat(scan->dir_fd, link, program, sizeof(program) - 1) > 0) {
+		OP_FOR_EACH (mmap, &code) {
+			if (strcmp(mmap->path, program) != 0)
+				continue;
+			record.mmap = *mmap;
+			memmove(code.items + 1, code.items,
+				(size_t)(mmap - code.items) * sizeof(*mmap));
+			code.items[0] = record.mmap;
+			break;
 		}
+	}
+	OP_FOR_EACH (mmap, &code) {
+		record.mmap = *mmap;
+		record.mmap.path = op_pool_intern(&scan->findings->strings, mmap->path);
+		if (!record.mmap.path || opd_findings_add(scan->findings, record))
+			return -ENOMEM;
 	}
 	return 0;
 }

@@ -22,6 +22,8 @@ struct opd_sfile {
 	uint16_t pins;
 	/* By the image filter. */
 	bool is_ignored;
+	/* Its frames carry a generation. */
+	bool is_timed;
 	/* Its place in each counter's live table, or 0. */
 	uint32_t places[];
 };

@@ -44,10 +44,7 @@ struct opd_slice {
 int opd_slices_init(struct opd_slices *slices)
 {
 	STAILQ_INIT(&slices->closed);
-
-	int err = opd_keeper_create(slices->store->images_fd, slices->log, &slices->keeper);
-
-	return err ? err : op_worker_create("op-sealer", &slices->sealer);
+	return op_worker_create("op-sealer", &slices->sealer);
 }
 
 static void let_go_of_tables(struct opd_slice *slice)
@@ -83,7 +80,6 @@ static struct opd_slice *take_closed(struct opd_slices *slices)
 void opd_slices_free(struct opd_slices *slices)
 {
 	op_worker_destroy(slices->sealer);
-	opd_keeper_destroy(slices->keeper);
 	destroy_slice(slices->open);
 	OP_FOR_EACH (slice, &slices->failed)
 		destroy_slice(*slice);

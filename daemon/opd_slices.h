@@ -27,6 +27,7 @@ struct opd_slices {
 
 	struct odb_store *store;
 	struct opd_log *log;
+	struct opd_keeper *keeper;
 	struct odb_info machine;
 	/* 0 to let each table's size follow its use. */
 	size_t fixed_table_size;
@@ -38,12 +39,11 @@ struct opd_slices {
 	/* Could not be sealed. They get another try once the disk has taken a later one. */
 	OP_ARRAY(struct opd_slice *) failed;
 	bool may_retry;
-	struct opd_keeper *keeper;
 	struct op_worker *sealer;
 };
 
-/** Start the threads. The caller has filled in the events, store, log, machine and table size of
- *  the zeroed @slices, and frees it whatever the result. */
+/** Start the sealer. The caller has filled in the events, store, log, keeper, machine and table
+ * size of the zeroed @slices, and frees it whatever the result. */
 int opd_slices_init(struct opd_slices *slices);
 
 /** Slices that are not sealed yet stay on disk as live tables. */
@@ -71,17 +71,31 @@ int opd_slices_check(const struct opd_slices *slices, struct op_error *error);
 /** The totals of all counters since the start. */
 struct odb_stats opd_slices_stats(const struct opd_slices *slices);
 
-/** The handle of @image in a counter's open table, or 0 if that is full. */
-static inline uint32_t opd_slices_image(struct opd_slices *slices, uint32_t counter,
-					struct opd_image *image)
+/** The handle of @image in a counter's open table, or 0 if that is full. It need not be kept. */
+static inline uint32_t opd_slices_application(struct opd_slices *slices, uint32_t counter,
+					      struct opd_image *image)
 {
-	if (image->handles[counter])
-		return image->handles[counter];
-	if (image->keeping != OPD_KEPT && !image->is_unsettled) {
+	if (!image->handles[counter]) {
+		image->handles[counter] =
+			odb_table_add_image(slices->counters[counter].table, &image->stored);
+		image->is_bystander |= image->keeping != OPD_KEPT;
+	}
+	return image->handles[counter];
+}
+
+/** The same for an image that process @pid was sampled in. */
+static inline uint32_t opd_slices_image(struct opd_slices *slices, uint32_t counter,
+					struct opd_image *image, uint32_t pid)
+{
+	uint32_t handle = opd_slices_application(slices, counter, image);
+
+	if (image->is_bystander && !image->is_unsettled) {
 		opd_image_hold(image)->is_unsettled = true;
 		SLIST_INSERT_HEAD(&slices->unsettled, image, unsettled_link);
 	}
-	image->handles[counter] =
-		odb_table_add_image(slices->counters[counter].table, &image->stored);
-	return image->handles[counter];
+	if (image->is_unsettled) {
+		image->is_bystander = false;
+		image->sampled_pid = pid;
+	}
+	return handle;
 }

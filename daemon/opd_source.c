@@ -103,11 +103,11 @@ static int scan_bpf(struct opd_source *source)
 				       : opd_scan_bpf(&source->findings);
 }
 
-int opd_source_start(struct opd_source *source, struct op_error *error)
+int opd_source_start(struct opd_source *source, uint64_t glance, struct op_error *error)
 {
 	/* Events on a command's own task turn themselves on at its exec. */
 	bool is_automatic = source->target.per_task && source->target.is_command;
-	int err = opd_drain_start(&source->rings, &source->drain);
+	int err = opd_drain_start(&source->rings, glance, &source->drain);
 
 	if (err)
 		return op_fail_system(error, err, "cannot start draining the rings");
@@ -134,6 +134,11 @@ void opd_source_stop(struct opd_source *source)
 {
 	opd_rings_switch(&source->rings, false, false);
 	opd_rings_switch(&source->rings, true, false);
+}
+
+void opd_source_set_pace(struct opd_source *source, uint64_t interval)
+{
+	opd_drain_set_pace(source->drain, interval);
 }
 
 int opd_source_fd(const struct opd_source *source)
@@ -217,6 +222,7 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 		source->drops[chunk->stream].was_full |= chunk->was_full;
 		if (chunk->was_full && opd_ring_is_side(&source->rings.all.items[chunk->stream]))
 			note_gap(source, end_time_of(chunk));
+		op_order_preview(source->order, chunk, sink);
 		op_order_add(source->order, chunk);
 	}
 	for (size_t i = 0; i < source->rings.all.count; i++)

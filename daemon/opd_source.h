@@ -14,14 +14,18 @@ void opd_source_close(struct opd_source *source);
 
 const struct opd_rings *opd_source_rings(const struct opd_source *source);
 
-int opd_source_start(struct opd_source *source, struct op_error *error);
+/** A mapping is previewed within about @glance. */
+int opd_source_start(struct opd_source *source, uint64_t glance, struct op_error *error);
 void opd_source_stop(struct opd_source *source);
+
+/** Have samples to collect this often, if that is not less than a glance. */
+void opd_source_set_pace(struct opd_source *source, uint64_t interval);
 
 /** Readable when there is something to collect. */
 int opd_source_fd(const struct opd_source *source);
 
-/** Take in what has been drained, and tell @sink of losses. Returns the time before which all
- *  records are in. */
+/** Take in what has been drained, and tell @sink of losses and coming mappings. Returns the time
+ * before which all records are in. */
 uint64_t opd_source_collect(struct opd_source *source, const struct op_sink *sink);
 
 /** The same for all that has happened up to this call. */

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "daemon/opd_daemon.h"
+#include "daemon/opd_parser.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/control/options.h"
@@ -187,6 +188,7 @@ int main(int argc, char **argv)
 	struct opd_daemon daemon = { .log = { .program = PROGRAM, .terminal = stderr } };
 	struct op_error error;
 
+	opd_parser_serve_if_asked(argv);
 	op_settings_options(settings, false);
 	op_settings_init(&daemon.settings);
 

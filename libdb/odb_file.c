@@ -37,6 +37,8 @@ struct section_header {
 
 _Static_assert(sizeof(struct file_header) == 32, "stored as it is");
 _Static_assert(sizeof(struct section_header) == 24, "stored as it is");
+_Static_assert(sizeof(struct file_header) + sizeof(struct section_header) == ODB_FIRST_SECTION,
+	       "as promised");
 
 void odb_file_begin(struct op_buffer *file, const char *magic)
 {
@@ -116,6 +118,18 @@ int odb_file_check_start(struct op_cursor *cursor, const char *magic, struct op_
 	if (required_features)
 		return op_fail(error, -ENOTSUP, "it needs features of a newer version; upgrade");
 	return 0;
+}
+
+struct op_cursor odb_file_take(struct op_cursor *rest)
+{
+	struct op_cursor start = *rest;
+	struct file_header header;
+
+	op_cursor_copy(&start, &header, sizeof(header));
+
+	const void *file = op_cursor_take(rest, header.size, 1);
+
+	return op_cursor_over(file, file ? header.size : 0);
 }
 
 static int inflate(const struct section_header *header, const void *stored, struct op_buffer *plain)

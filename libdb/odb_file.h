@@ -6,7 +6,11 @@
 #include "libop/base/buffer.h"
 #include "libop/base/cursor.h"
 
-enum { ODB_MAGIC_SIZE = 8 };
+enum {
+	ODB_MAGIC_SIZE = 8,
+	/* Where the first section's content starts. It is plain if it is small. */
+	ODB_FIRST_SECTION = 56,
+};
 
 struct odb_section {
 	uint32_t type;
@@ -29,6 +33,9 @@ int odb_file_load(int dir_fd, const char *name, struct op_buffer *file, struct o
 
 /** Check the magic and the version, which all our files start with. */
 int odb_file_check_start(struct op_cursor *cursor, const char *magic, struct op_error *error);
+
+/** The next of several files that lie end to end in @rest; empty if it is not all there. */
+struct op_cursor odb_file_take(struct op_cursor *rest);
 
 /** Takes a section and returns 0, -ENOMEM or -EBADMSG; a failed @content also means damage. */
 typedef int odb_section_fn(void *context, struct odb_section section, struct op_cursor *content);

@@ -51,6 +51,9 @@ struct odb_event {
 	uint32_t depth;
 };
 
+/** OProfile's name for a kernel without a vmlinux, which scripts match on. */
+#define ODB_KERNEL_NAME "/proc/kallsyms"
+
 enum odb_image_kind {
 	/* An address in no known mapping; the offset is the address. */
 	ODB_IMAGE_UNKNOWN,

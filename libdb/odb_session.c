@@ -273,6 +273,11 @@ static int remove_files(int dir_fd, bool only_scratch)
 	return 0;
 }
 
+int odb_remove_scratch(int dir_fd)
+{
+	return remove_files(dir_fd, true);
+}
+
 /* Returns whether a slice was made. */
 static bool recover_tables(const struct odb_session *session, struct entry entry)
 {
@@ -296,7 +301,7 @@ static bool recover_tables(const struct odb_session *session, struct entry entry
 int odb_session_recover(const struct odb_session *session)
 {
 	OP_AUTO(entries_free) entry_list entries = { 0 };
-	int err = remove_files(session->dir_fd, true);
+	int err = odb_remove_scratch(session->dir_fd);
 	int sealed = 0;
 
 	if (!err)

@@ -38,5 +38,8 @@ int odb_session_seal(const struct odb_session *session, uint64_t sequence);
 /** Seal whatever a writer that died has left. Returns the number of slices made, or -errno. */
 int odb_session_recover(const struct odb_session *session);
 
+/** Delete the files in any directory that were being written when a writer died. */
+int odb_remove_scratch(int dir_fd);
+
 /** Delete the session's files, and no others. */
 int odb_session_clear(int dir_fd);

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "libdb/odb_file.h"
+#include "libdb/odb_images.h"
 #include "libdb/odb_session.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
@@ -245,6 +246,7 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 				     .samples_fd = -1,
 				     .images_fd = -1,
 				     .lock_fd = -1,
+				     .group = ODB_NO_GROUP,
 				     .warner = warner };
 	if (!store->path ||
 	    asprintf(&current_path, "%s/" ODB_SAMPLES_DIR "/" ODB_CURRENT, path) < 0)
@@ -265,6 +267,7 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 	store->images_fd = open_private_directory(store->dir_fd, path, ODB_IMAGES_DIR, true, error);
 	if (store->images_fd < 0)
 		return store->images_fd;
+	odb_remove_scratch(store->images_fd);
 	err = load_identity(store, error);
 	if (!err)
 		err = recover(store, error);
@@ -362,6 +365,13 @@ int odb_store_reset(struct odb_store *store, struct op_error *error)
 	return err ? op_fail_system(error, err, "cannot clear %s", store->current_path) : 0;
 }
 
+void odb_store_prune(struct odb_store *store)
+{
+	OP_AUTO(odb_ids_free) odb_ids needed = { 0 };
+
+	odb_images_prune(store->images_fd, store->samples_fd, &needed);
+}
+
 int odb_store_retire(struct odb_store *store, struct op_error *error)
 {
 	int found = has_samples(store, error);
@@ -381,5 +391,6 @@ int odb_store_retire(struct odb_store *store, struct op_error *error)
 	if (err)
 		return op_fail_system(error, err, "cannot clear the previous session in %s",
 				      store->path);
-	return rename_current(store, ODB_PREVIOUS, error);
+	err = rename_current(store, ODB_PREVIOUS, error);
+	return err ? err : fd >= 0;
 }

@@ -13,6 +13,8 @@
 #define ODB_CURRENT "current"
 #define ODB_PREVIOUS "previous"
 
+#define ODB_NO_GROUP UINT32_MAX
+
 /** Only the warner may be changed from outside. */
 struct odb_store {
 	char *path;
@@ -26,6 +28,8 @@ struct odb_store {
 	/* Secret to those who cannot read the store, so they cannot craft files of equal hash. */
 	uint64_t hash_seed;
 	uint64_t next_sequence;
+	/* Who may read it beside its owner, or ODB_NO_GROUP. */
+	uint32_t group;
 	struct op_warner warner;
 };
 
@@ -36,6 +40,10 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 
 /** Releases the lock. Accepts NULL. */
 void odb_store_close(struct odb_store *store);
+
+/** Let the members of @group read the store; with ODB_NO_GROUP, take that back. Of images/, they
+ *  get only the kernel's symbols: whoever writes the rest decides for each file. */
+int odb_store_share(struct odb_store *store, uint32_t group, struct op_error *error);
 
 /** Whether anything has ever been recorded or set up in @path. */
 bool odb_store_exists(const char *path);
@@ -61,5 +69,9 @@ int odb_store_save(struct odb_store *store, const char *name, struct op_error *e
 /** Delete the current session's samples. */
 int odb_store_reset(struct odb_store *store, struct op_error *error);
 
-/** Make the current session, unless it is empty, the previous one, which is deleted. */
+/** Delete from images/ what no session needs. Nothing may be recording. */
+void odb_store_prune(struct odb_store *store);
+
+/** Make the current session, unless it is empty, the previous one, which is deleted. Returns 1 if
+ *  there was one, 0 if not, or -errno. */
 int odb_store_retire(struct odb_store *store, struct op_error *error);

@@ -37,6 +37,11 @@ libop_libop_a_SOURCES = \
 	libop/control/socket.h \
 	libop/elf/identity.c \
 	libop/elf/identity.h \
+	libop/elf/notes.c \
+	libop/elf/notes.h \
+	libop/jit/jitdump.c \
+	libop/jit/parse.h \
+	libop/jit/perf_map.c \
 	libop/perf/event.c \
 	libop/perf/event.h \
 	libop/perf/order.c \

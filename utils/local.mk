@@ -21,6 +21,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/load.c \
 	utils/profile/names.c \
 	utils/profile/names.h \
+	utils/profile/original.c \
+	utils/profile/original.h \
 	utils/profile/path.c \
 	utils/profile/path.h \
 	utils/profile/profile.c \

@@ -140,6 +140,9 @@ static void settle_arguments(struct arguments *arguments)
 			request->style = NAMES_BRIEF;
 	}
 	request->report.separates_versions = request->report.has_lines;
+	request->profile.query.needs_source =
+		request->report.has_lines ||
+		group_keys_without_source(&request->report.keys).count < request->report.keys.count;
 	request->profile.query.with_callers = arguments->format->needs_callers;
 	arguments->options.report = request->report;
 }

@@ -11,6 +11,9 @@ enum { OPTION_SESSION_DIR = OP_OPTION_OWN };
 const struct poptOption request_options[] = {
 	OP_VALUED("session-dir", 0, OPTION_SESSION_DIR, "DIR",
 		  "./" OP_LOCAL_SESSION_DIR " if it exists, else " OP_SERVICE_SESSION_DIR),
+	OP_VALUED("image-path", 'p', 'p', "DIRS",
+		  "also look here for files of which no copy was kept"),
+	OP_VALUED("root", 'R', 'R', "DIR", "look for those and their debug files under this root"),
 	OP_VALUED("include-symbols", 'i', 'i', "LIST", "only samples in these symbols"),
 	OP_VALUED("exclude-symbols", 'e', 'e', "LIST", "no samples in these symbols"),
 	OP_FLAG("exclude-dependent", 'x', 'x', "only samples in each application's own image"),
@@ -120,6 +123,12 @@ int request_take(struct request *request, int option, const char *argument, stru
 		break;
 	case 'x':
 		request->profile.query.excludes_dependent = true;
+		break;
+	case 'p':
+		request->profile.query.image_paths = argument;
+		break;
+	case 'R':
+		request->profile.query.root = argument;
 		break;
 	case 'm':
 		return take_list(request, argument, take_merge, error);

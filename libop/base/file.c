@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "libop/base/cleanup.h"
 
@@ -39,6 +41,19 @@ int op_open_regular(int dir_fd, const char *name)
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return op_errno();
 	return S_ISREG(status.st_mode) ? op_take_fd(&fd) : -EINVAL;
+}
+
+int op_open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve)
+{
+	struct open_how how = { .flags = (unsigned)flags | O_CLOEXEC, .resolve = resolve };
+	int attempts = 8;
+	int fd;
+
+	/* A rename or mount anywhere can spoil a confined lookup. */
+	do
+		fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+	while (fd < 0 && errno == EAGAIN && (resolve & RESOLVE_IN_ROOT) && --attempts);
+	return fd;
 }
 
 int op_read_file(int dir_fd, const char *name, size_t limit, struct op_buffer *content)

@@ -17,6 +17,9 @@ int op_write_all(int fd, const void *data, size_t size);
 /** Open a regular file for reading. Anything else is -EINVAL, and a FIFO does not block. */
 int op_open_regular(int dir_fd, const char *name);
 
+/** As openat() with O_CLOEXEC, under the RESOLVE_ flags of openat2(2). */
+int op_open_resolving(int dir_fd, const char *path, int flags, uint64_t resolve);
+
 /** Replace @content with the file's. Returns -EFBIG for one of more than @limit bytes. */
 int op_read_file(int dir_fd, const char *name, size_t limit, struct op_buffer *content);
 

@@ -3,21 +3,98 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "libop/base/clock.h"
 
-STAILQ_HEAD(job_queue, op_job);
+enum {
+	MOST_THREADS = 32,
+	MOST_THREADS_PER_USER = 3,
+	MOST_JOBS_PER_USER = 4096,
+};
+
+TAILQ_HEAD(job_queue, op_job);
 
 struct op_worker {
-	pthread_t thread;
-	pthread_mutex_t lock;
-	pthread_cond_t changed;
-	struct job_queue waiting;
-	struct job_queue done;
-	bool stopping;
+	const char *name;
 	/* Submitted and not yet finished; only the owner uses this. */
 	size_t remaining;
+
+	pthread_mutex_t lock;
+	pthread_cond_t has_work;
+	pthread_cond_t has_result;
+	/* The first job of each lane. */
+	struct job_queue lanes;
+	struct job_queue done;
+	pthread_t threads[MOST_THREADS];
+	size_t thread_count;
+	size_t running_count;
+	bool stopping;
 };
+
+static bool is_same_lane(struct op_lane a, struct op_lane b)
+{
+	return a.user == b.user && a.subject == b.subject;
+}
+
+static bool may_start(const struct op_worker *worker, const struct op_job *job)
+{
+	const struct op_job *other;
+	size_t running = 0;
+
+	if (job->is_running || !job->lane.user)
+		return !job->is_running;
+	TAILQ_FOREACH (other, &worker->lanes, link)
+		if (other->is_running && other->lane.user == job->lane.user &&
+		    ++running == MOST_THREADS_PER_USER)
+			return false;
+	return true;
+}
+
+static struct op_job *next_job(const struct op_worker *worker)
+{
+	struct op_job *job;
+
+	TAILQ_FOREACH (job, &worker->lanes, link)
+		if (may_start(worker, job))
+			break;
+	return job;
+}
+
+static void *work(void *argument);
+
+static int add_thread(struct op_worker *worker)
+{
+	int err =
+		op_thread_start(&worker->threads[worker->thread_count], worker->name, work, worker);
+
+	worker->thread_count += !err;
+	return err;
+}
+
+/* If no thread can be had, the job waits for one of those that there are. */
+static void call_for_help(struct op_worker *worker)
+{
+	if (worker->running_count < worker->thread_count)
+		pthread_cond_signal(&worker->has_work);
+	else if (worker->thread_count < MOST_THREADS)
+		add_thread(worker);
+}
+
+static void retire(struct op_worker *worker, struct op_job *job)
+{
+	struct op_job *next = job->next_in_lane;
+
+	TAILQ_REMOVE(&worker->lanes, job, link);
+	if (next) {
+		next->first_since = op_now();
+		next->last_in_lane = job->last_in_lane;
+		next->lane_length = job->lane_length - 1;
+		TAILQ_INSERT_TAIL(&worker->lanes, next, link);
+	}
+	TAILQ_INSERT_TAIL(&worker->done, job, link);
+	pthread_cond_signal(&worker->has_result);
+}
 
 static void *work(void *argument)
 {
@@ -25,18 +102,21 @@ static void *work(void *argument)
 
 	pthread_mutex_lock(&worker->lock);
 	while (!worker->stopping) {
-		struct op_job *job = STAILQ_FIRST(&worker->waiting);
+		struct op_job *job = next_job(worker);
 
 		if (!job) {
-			pthread_cond_wait(&worker->changed, &worker->lock);
+			pthread_cond_wait(&worker->has_work, &worker->lock);
 			continue;
 		}
-		STAILQ_REMOVE_HEAD(&worker->waiting, link);
+		job->is_running = true;
+		worker->running_count++;
+		if (next_job(worker))
+			call_for_help(worker);
 		pthread_mutex_unlock(&worker->lock);
 		job->run(job);
 		pthread_mutex_lock(&worker->lock);
-		STAILQ_INSERT_TAIL(&worker->done, job, link);
-		pthread_cond_broadcast(&worker->changed);
+		worker->running_count--;
+		retire(worker, job);
 	}
 	pthread_mutex_unlock(&worker->lock);
 	return NULL;
@@ -64,12 +144,14 @@ int op_worker_create(const char *name, struct op_worker **ret)
 
 	if (!worker)
 		return -ENOMEM;
+	worker->name = name;
 	pthread_mutex_init(&worker->lock, NULL);
-	pthread_cond_init(&worker->changed, NULL);
-	STAILQ_INIT(&worker->waiting);
-	STAILQ_INIT(&worker->done);
+	pthread_cond_init(&worker->has_work, NULL);
+	pthread_cond_init(&worker->has_result, NULL);
+	TAILQ_INIT(&worker->lanes);
+	TAILQ_INIT(&worker->done);
 
-	int err = op_thread_start(&worker->thread, name, work, worker);
+	int err = add_thread(worker);
 
 	if (err) {
 		free(worker);
@@ -79,32 +161,70 @@ int op_worker_create(const char *name, struct op_worker **ret)
 	return 0;
 }
 
-void op_worker_destroy(struct op_worker *worker)
+bool op_worker_destroy(struct op_worker *worker)
 {
 	if (!worker)
-		return;
+		return true;
 
-	bool busy = op_worker_collect(worker);
+	bool is_idle = !op_worker_collect(worker);
 
 	pthread_mutex_lock(&worker->lock);
 	worker->stopping = true;
-	pthread_cond_broadcast(&worker->changed);
+	pthread_cond_broadcast(&worker->has_work);
 	pthread_mutex_unlock(&worker->lock);
-	if (busy) {
-		pthread_detach(worker->thread);
-		return;
+	for (size_t i = 0; i < worker->thread_count; i++) {
+		if (is_idle)
+			pthread_join(worker->threads[i], NULL);
+		else
+			pthread_detach(worker->threads[i]);
 	}
-	pthread_join(worker->thread, NULL);
-	free(worker);
+	if (is_idle)
+		free(worker);
+	return is_idle;
 }
 
 void op_worker_submit(struct op_worker *worker, struct op_job *job)
 {
+	struct op_job *first;
+
+	*job = (struct op_job){ job->run,
+				job->finish,
+				job->lane,
+				.submitted_at = op_now(),
+				.last_in_lane = job,
+				.lane_length = 1 };
 	worker->remaining++;
 	pthread_mutex_lock(&worker->lock);
-	STAILQ_INSERT_TAIL(&worker->waiting, job, link);
+	TAILQ_FOREACH (first, &worker->lanes, link)
+		if (is_same_lane(first->lane, job->lane))
+			break;
+	if (first) {
+		first->last_in_lane->next_in_lane = job;
+		first->last_in_lane = job;
+		first->lane_length++;
+	} else {
+		job->first_since = job->submitted_at;
+		TAILQ_INSERT_TAIL(&worker->lanes, job, link);
+		if (may_start(worker, job))
+			call_for_help(worker);
+	}
 	pthread_mutex_unlock(&worker->lock);
-	pthread_cond_broadcast(&worker->changed);
+}
+
+bool op_worker_is_behind(struct op_worker *worker, struct op_lane lane, uint64_t patience)
+{
+	const struct op_job *first;
+	bool is_late = false;
+	size_t jobs = 0;
+
+	pthread_mutex_lock(&worker->lock);
+	TAILQ_FOREACH (first, &worker->lanes, link) {
+		jobs += first->lane.user == lane.user ? first->lane_length : 0;
+		is_late |=
+			is_same_lane(first->lane, lane) && op_now() - first->first_since > patience;
+	}
+	pthread_mutex_unlock(&worker->lock);
+	return is_late || jobs >= MOST_JOBS_PER_USER;
 }
 
 size_t op_worker_collect(struct op_worker *worker)
@@ -112,10 +232,10 @@ size_t op_worker_collect(struct op_worker *worker)
 	while (worker->remaining) {
 		pthread_mutex_lock(&worker->lock);
 
-		struct op_job *job = STAILQ_FIRST(&worker->done);
+		struct op_job *job = TAILQ_FIRST(&worker->done);
 
 		if (job)
-			STAILQ_REMOVE_HEAD(&worker->done, link);
+			TAILQ_REMOVE(&worker->done, job, link);
 		pthread_mutex_unlock(&worker->lock);
 		if (!job)
 			break;
@@ -125,19 +245,52 @@ size_t op_worker_collect(struct op_worker *worker)
 	return worker->remaining;
 }
 
+static void await_result(struct op_worker *worker, uint64_t deadline)
+{
+	struct timespec until = op_to_timespec(deadline);
+
+	pthread_mutex_lock(&worker->lock);
+	if (TAILQ_EMPTY(&worker->done))
+		pthread_cond_clockwait(&worker->has_result, &worker->lock, CLOCK_MONOTONIC, &until);
+	pthread_mutex_unlock(&worker->lock);
+}
+
 bool op_worker_wait(struct op_worker *worker, size_t remaining, uint64_t timeout)
 {
-	struct timespec deadline = op_to_timespec(op_now() + timeout);
-	int timed_out = 0;
+	uint64_t deadline = op_now() + timeout;
 
 	while (op_worker_collect(worker) > remaining) {
-		if (timed_out)
+		if (op_now() >= deadline)
 			return false;
-		pthread_mutex_lock(&worker->lock);
-		if (STAILQ_EMPTY(&worker->done))
-			timed_out = pthread_cond_clockwait(&worker->changed, &worker->lock,
-							   CLOCK_MONOTONIC, &deadline);
-		pthread_mutex_unlock(&worker->lock);
+		await_result(worker, deadline);
+	}
+	return true;
+}
+
+/* When the last lane will be behind, unless it moves. */
+static uint64_t end_of_hope(struct op_worker *worker, uint64_t patience)
+{
+	const struct op_job *first;
+
+	pthread_mutex_lock(&worker->lock);
+
+	uint64_t end = TAILQ_EMPTY(&worker->done) ? 0 : UINT64_MAX;
+
+	TAILQ_FOREACH (first, &worker->lanes, link)
+		end = MAX(end, first->first_since + patience);
+	pthread_mutex_unlock(&worker->lock);
+	return end;
+}
+
+bool op_worker_settle(struct op_worker *worker, uint64_t patience, uint64_t timeout)
+{
+	uint64_t deadline = op_now() + timeout;
+
+	for (uint64_t end;
+	     op_worker_collect(worker) && (end = end_of_hope(worker, patience)) > op_now();) {
+		if (op_now() >= deadline)
+			return false;
+		await_result(worker, MIN(end, deadline));
 	}
 	return true;
 }

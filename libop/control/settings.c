@@ -1,5 +1,6 @@
 #include "libop/control/settings.h"
 
+#include <grp.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
@@ -147,6 +148,45 @@ static int set_cgroup(struct op_settings *settings, char *path, struct op_error 
 	return 0;
 }
 
+static int set_vmlinux(struct op_settings *settings, char *path, struct op_error *error)
+{
+	OP_AUTO(op_freep) char *real = realpath(path, NULL);
+
+	if (!strcmp(path, "none"))
+		settings->vmlinux[0] = '\0';
+	else if (real || (path[0] == '/' && strlen(path) < sizeof(settings->vmlinux)))
+		op_text_fill(settings->vmlinux, sizeof(settings->vmlinux), real ? real : path);
+	else
+		return op_fail(error, -EINVAL, "there is no file '%s'", path);
+	return 0;
+}
+
+static int set_no_vmlinux(struct op_settings *settings, char *text, struct op_error *error)
+{
+	(void)text;
+	return set_vmlinux(settings, (char[]){ "none" }, error);
+}
+
+static int set_group(struct op_settings *settings, char *name, struct op_error *error)
+{
+	if (!*name || strlen(name) >= sizeof(settings->group))
+		return op_fail(error, -EINVAL, "give a group's name or number, or 'none'");
+	op_text_fill(settings->group, sizeof(settings->group), strcmp(name, "none") ? name : "");
+	return 0;
+}
+
+int op_settings_group(const struct op_settings *settings, uint32_t *ret, struct op_error *error)
+{
+	const struct group *group = settings->group[0] ? getgrnam(settings->group) : NULL;
+	uint64_t number = group ? group->gr_gid : UINT32_MAX;
+
+	if (settings->group[0] && !group &&
+	    !op_parse_number(settings->group, UINT32_MAX - 1, &number))
+		return op_fail(error, -EINVAL, "--group: there is no group '%s'", settings->group);
+	*ret = (uint32_t)number;
+	return 0;
+}
+
 static int set_slice(struct op_settings *settings, char *text, struct op_error *error)
 {
 	if (!op_parse_duration(text, &settings->slice) || settings->slice < SHORTEST_SLICE ||
@@ -180,7 +220,7 @@ static const struct setting {
 	const char *argument;
 	/* NULL for another name of the setting before it. */
 	const char *help;
-	/* May change the text. NULL if there is nothing to set. */
+	/* May change the text. */
 	int (*set)(struct op_settings *settings, char *text, struct op_error *error);
 } table[] = {
 	{ "event", 'e', 0, "EVENT", "sample NAME[:COUNT[:0[:KERNEL[:USER]]]]; repeatable",
@@ -198,7 +238,11 @@ static const struct setting {
 	  set_ring_size },
 	{ "verbose", 'V', POPT_ARGFLAG_OPTIONAL, "LIST",
 	  "trace sfile, samples, arcs, module, misc, all", set_verbose },
-	{ "no-vmlinux", 0, 0, NULL, "no effect: kernel symbols need no vmlinux", NULL },
+	{ "group", 0, 0, "GROUP", "let its members read the samples, or none", set_group },
+	{ "vmlinux", 'k', 0, "FILE", "the kernel's file, for its source lines and instructions",
+	  set_vmlinux },
+	{ "no-vmlinux", 0, 0, NULL, "do without; the kernel's functions are named anyway",
+	  set_no_vmlinux },
 };
 
 _Static_assert(OP_COUNT_OF(table) < OP_SETTINGS_OPTIONS, "the popt table has room for its end");
@@ -246,7 +290,7 @@ int op_settings_apply(struct op_settings *settings, struct op_cursor words, stru
 		OP_AUTO(op_freep) char *text = strdup(value_if_named(word, setting->name));
 		int err = text ? 0 : op_fail_memory(error);
 
-		if (!err && setting->set)
+		if (!err)
 			err = setting->set(&changed, text, error);
 		if (err) {
 			op_error_prefix(error, "--%s", setting->name);
@@ -277,6 +321,8 @@ void op_settings_write(const struct op_settings *settings, struct op_buffer *wor
 		    settings->slice / (in_seconds ? OP_SECOND : OP_MILLISECOND),
 		    in_seconds ? "s" : "ms");
 	op_word_add(words, "ring-size", "%" PRIu64 "K", settings->ring_size >> 10);
+	op_word_add(words, "group", "%s", settings->group[0] ? settings->group : "none");
+	op_word_add(words, "vmlinux", "%s", settings->vmlinux[0] ? settings->vmlinux : "none");
 	op_buffer_printf(words, "verbose=");
 	write_flags(settings->verbose, verbose_names, words);
 	op_buffer_add_string(words, "");
@@ -298,7 +344,8 @@ void op_settings_options(struct poptOption options[OP_SETTINGS_OPTIONS], bool fo
 			.descrip = setting->help,
 			.argDescrip = setting->argument,
 		};
-		if (for_operf && setting->set != set_events && setting->set != set_verbose)
+		if (for_operf && setting->set != set_events && setting->set != set_verbose &&
+		    setting->set != set_vmlinux)
 			options->shortName = 0;
 		/* An optional argument would swallow the command. */
 		if (for_operf)

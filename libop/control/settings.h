@@ -42,6 +42,9 @@ struct op_settings {
 	char images[4 * PATH_MAX];
 	/* Empty for all. */
 	char cgroup[PATH_MAX];
+	/* These two are empty for none. */
+	char vmlinux[PATH_MAX];
+	char group[256];
 };
 
 /** The daemon's defaults. */
@@ -49,6 +52,9 @@ void op_settings_init(struct op_settings *settings);
 
 /** Apply @words in order; the first event replaces the earlier ones. Changes nothing on failure. */
 int op_settings_apply(struct op_settings *settings, struct op_cursor words, struct op_error *error);
+
+/** The id of the group; UINT32_MAX if there is none. */
+int op_settings_group(const struct op_settings *settings, uint32_t *ret, struct op_error *error);
 
 /** Append the words that give these settings. */
 void op_settings_write(const struct op_settings *settings, struct op_buffer *words);

@@ -7,9 +7,6 @@
 #include "libop/base/clock.h"
 #include "libop/base/error.h"
 
-/* Small enough to stay in the CPU's cache between the read and the hash. */
-enum { BLOCK_SIZE = 128 << 10 };
-
 static void free_state(XXH3_state_t **state)
 {
 	XXH3_freeState(*state);
@@ -17,8 +14,14 @@ static void free_state(XXH3_state_t **state)
 
 int op_file_identity(int fd, uint64_t seed, struct op_id *ret)
 {
+	return op_file_identity_tee(fd, seed, &(struct op_tee){ .block_size = OP_CACHED_BLOCK },
+				    ret);
+}
+
+int op_file_identity_tee(int fd, uint64_t seed, const struct op_tee *tee, struct op_id *ret)
+{
 	OP_AUTO(free_state) XXH3_state_t *state = XXH3_createState();
-	OP_AUTO(op_freep) char *block = malloc(BLOCK_SIZE);
+	OP_AUTO(op_freep) char *block = aligned_alloc((size_t)getpagesize(), tee->block_size);
 	struct stat before;
 	struct stat after;
 
@@ -30,12 +33,17 @@ int op_file_identity(int fd, uint64_t seed, struct op_id *ret)
 		return -EFBIG;
 	XXH3_128bits_reset_withSeed(state, seed);
 	for (off_t done = 0; done < before.st_size;) {
-		ssize_t got = TEMP_FAILURE_RETRY(pread(fd, block, BLOCK_SIZE, done));
+		ssize_t got = TEMP_FAILURE_RETRY(pread(fd, block, tee->block_size, done));
 
 		if (got <= 0)
 			return got ? op_errno() : -ESTALE;
 		XXH3_128bits_update(state, block, (size_t)got);
 		done += got;
+
+		int err = tee->take ? tee->take(tee->context, block, (size_t)got) : 0;
+
+		if (err)
+			return err;
 	}
 	if (fstat(fd, &after) < 0)
 		return op_errno();

@@ -106,16 +106,21 @@ static uint64_t heap_oldest(const struct heap *heap)
 	return heap->count ? heap->entries[0].time : UINT64_MAX;
 }
 
-/* The next record of a stream that has a chunk, or NULL if its size makes no sense. */
-static const struct perf_event_header *peek(const struct stream *stream)
+/* NULL at the end, or if its size makes no sense. */
+static const struct perf_event_header *record_at(const struct op_chunk *chunk, size_t position)
 {
-	const struct perf_event_header *header =
-		(const void *)(stream->first->data + stream->position);
-	size_t left = stream->first->size - stream->position;
+	const struct perf_event_header *header = (const void *)(chunk->data + position);
+	size_t left = chunk->size - position;
 
 	if (left < sizeof(*header) || !header->size || header->size % 8 || header->size > left)
 		return NULL;
 	return header;
+}
+
+/* The next record of a stream that has a chunk. */
+static const struct perf_event_header *peek(const struct stream *stream)
+{
+	return record_at(stream->first, stream->position);
 }
 
 static uint64_t next_time(const struct stream *stream)
@@ -155,6 +160,23 @@ static struct op_record blank_record(const struct stream *stream, uint32_t type)
 		.counter = stream->config.counter,
 		.cpu = stream->config.cpu,
 	};
+}
+
+void op_order_preview(const struct op_order *order, const struct op_chunk *chunk,
+		      const struct op_sink *sink)
+{
+	const struct stream *stream = &order->streams[chunk->stream];
+	const struct perf_event_header *header;
+
+	if (!sink->preview || stream->config.counter != OP_NO_COUNTER)
+		return;
+	for (size_t position = 0; (header = record_at(chunk, position)); position += header->size) {
+		struct op_record record = blank_record(stream, 0);
+
+		if (header->type == PERF_RECORD_MMAP2 &&
+		    op_record_decode(&stream->config.layout, header, &record))
+			sink->preview(sink->context, &record);
+	}
 }
 
 static void deliver_lost(struct stream *stream, uint64_t total, const struct op_sink *sink)

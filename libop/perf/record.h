@@ -103,7 +103,8 @@ enum {
 	OP_RECORD_CALLCHAIN_DEFERRED = 22,
 	/* The rest are made by sources. This one stands for bytes that could not be decoded. */
 	OP_RECORD_MALFORMED = 0x10000,
-	/* Records about tasks and mappings may be missing from here until the next scan. */
+	/* Records about tasks and mappings may be missing from here until the next scan. Those of
+	   BPF programs count as missing until a KSYMBOL record without an address. */
 	OP_RECORD_GAP,
 	/* Straight after a GAP: that scan will find this mapping, given as in MMAP2. */
 	OP_RECORD_STILL_MAPPED,
@@ -226,4 +227,7 @@ struct op_sink {
 	void (*sample)(void *context, const struct op_sample *sample);
 	void (*record)(void *context, const struct op_record *record);
 	void *context;
+	/* May be NULL. Gets a live source's MMAP2 records as soon as they are seen, out of order.
+	 */
+	void (*preview)(void *context, const struct op_record *record);
 };

@@ -1,6 +1,6 @@
 EXTRA_PROGRAMS += tests/bench/replay
 CLEANFILES += tests/bench/replay
-EXTRA_DIST += tests/bench/run.py tests/bench/work.sql
+EXTRA_DIST += tests/bench/run.py tests/bench/work.cc tests/bench/work.sql
 PHONY_TARGETS += bench
 
 tests_bench_replay_SOURCES = tests/bench/replay.c tests/bench/stream.c tests/bench/stream.h

@@ -149,7 +149,8 @@ class ControlCharacters(Test):
                 self.assert_tame(self.opreport(*options).out, showing)
         self.assertTrue(any(re.match(r"symbol\x1b\[2J\nNEXT", row["symbol"])
                             for row in self.report("-l")["rows"]))
-        program.unlink()
+        for path in (program, *self.session.glob("images/*.file")):
+            path.unlink()
         self.assert_tame(self.opreport("-l").err, ["file"])
         self.assert_tame(self.opreport("--format=folded").out, ["file"])
 

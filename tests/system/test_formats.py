@@ -46,4 +46,4 @@ class Formats(Test):
         self.assertEqual(self.status()["settings"], {
             "events": ["cpu-clock:250000:0:1:1", "page-faults:0:0:0:1"], "frequency": 199,
             "separate": "lib,kernel,thread,cpu", "callgraph": 16, "image": "all", "cgroup": "all",
-            "slice_ns": 10**10, "ring_size": 64 << 10})
+            "slice_ns": 10**10, "ring_size": 64 << 10, "group": "none", "vmlinux": "none"})

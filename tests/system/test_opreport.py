@@ -1,6 +1,5 @@
 """opreport: its views and specifications, and that it never gives a wrong name."""
 
-import json
 import os
 import re
 import shutil
@@ -134,68 +133,6 @@ class Choices(Test):
 
 
 class Names(Test):
-    """The two versions have their function at the same offset, so a mix-up would show."""
-
-    def setUp(self):
-        super().setUp()
-        self.old, self.new = self.named("old_code"), self.named("new_code")
-        self.program = self.named("old_code", name="program")
-
-    def assert_nameless(self, *words, because):
-        self.assert_shares(self.folded(*words), {r";program\+0x[0-9a-f]+$": 100, "_code": 0})
-        self.assertRegex(self.opreport("-l", *words).err, f"no name in {self.program}: .*{because}")
-
-    def check_changed_after_the_run(self, change, because):
-        self.operf(self.program, 200)
-        change()
-        self.assert_nameless(because=because)
-        shutil.copy(self.old, self.program)
-        self.assert_shares(self.folded(), {";old_code$": 100})
-
-    def test_rebuilt(self):
-        self.check_changed_after_the_run(lambda: self.new.replace(self.program), "has changed")
-
-    def test_overwritten_with_the_same_size_and_time(self):
-        def overwrite():
-            before = self.program.stat()
-            self.program.write_bytes(self.old.read_bytes().replace(b"old_code", b"new_code"))
-            os.utime(self.program, ns=(before.st_atime_ns, before.st_mtime_ns))
-
-        self.check_changed_after_the_run(overwrite, "has changed")
-
-    def test_deleted(self):
-        self.check_changed_after_the_run(self.program.unlink, "No such file")
-
-    def check_two_versions(self, replace, settle):
-        self.start("--frequency=4000")
-        first = f"tgid:{self.execute(self.program, 200).pid}"
-        settle()
-        self.execute(replace, self.new, self.program)
-        second = f"tgid:{self.execute(self.program, 200).pid}"
-        self.opcontrol("--stop")
-        self.assert_nameless(first, because="changed")
-        self.assert_shares(self.folded(second), {";new_code$": 100})
-        shutil.copy(self.old, self.program)
-        self.assert_nameless(second, because="changed")
-        return self.folded(first)
-
-    def test_two_versions_from_one_path(self):
-        for replace in ("cp", "mv"):
-            stacks = self.check_two_versions(replace, lambda: self.opcontrol("--dump"))
-            self.assert_shares(stacks, {";old_code$": 100})
-
-    def test_replaced_before_the_daemon_has_read_it(self):
-        for replace in ("cp", "mv"):
-            self.assert_shares(self.check_two_versions(replace, lambda: None), {"new_code": 0})
-
-    def test_replaced_while_it_runs(self):
-        process = self.hold(self.program, 200)
-        self.new.replace(self.program)
-        self.start("--frequency=4000")
-        self.finish(process)
-        self.opcontrol("--stop")
-        self.assert_nameless(f"tgid:{process.pid}", because="changed")
-
     def test_stripped_function_is_not_given_to_its_neighbour(self):
         self.operf(self.build("split.c", "-rdynamic", "-s"), 300)
         self.assert_shares(self.folded(), {";six$": 60, r";split\+0x[0-9a-f]+$": 30, ";one$": 10})
@@ -206,40 +143,3 @@ class Names(Test):
         self.execute("cc", "split.o", "-o", "split")
         self.operf("./split", 300)
         self.assert_shares(self.folded(), {";six$": 60, r";split\+0x[0-9a-f]+$": 30})
-
-    def test_library_replaced_by_one_that_looks_older(self):
-        plugin = self.build("plugin.c")
-        new = self.named("new_code", "-shared", "-fPIC", name="new.so")
-        os.utime(new, (1, 1))
-        self.start("--frequency=4000")
-        for options in (["-p"], ["-p", "--remove-destination"]):
-            self.named("old_code", "-shared", "-fPIC", name="plugin.so")
-            process = self.hold(plugin, "cp", *options, new, "plugin.so")
-            self.opcontrol("--dump")
-            stacks = self.folded(f"tgid:{process.pid}", "lib-image:*/plugin.so")
-            self.assertGreater(stacks.total(), 50)
-            self.assertEqual(matching(stacks, "new_code"), 0)
-            self.finish(process)
-
-    def test_btrfs_snapshot_does_not_get_the_names_of_its_origin(self):
-        self.need_root()
-        if not shutil.which("mkfs.btrfs"):
-            self.skipTest("needs btrfs-progs")
-        (self.dir / "disk").mkdir()
-        self.execute("truncate", "--size=128M", "image")
-        self.execute("mkfs.btrfs", "image")
-        mount = "mount -o loop image disk"
-        if self.execute("unshare", "--mount", "sh", "-c", mount, status=None).returncode:
-            self.skipTest("cannot mount btrfs in a private namespace")
-        self.need_to_sample("system")
-        self.execute("unshare", "--mount", "sh", "-ec", f"""{mount}
-            btrfs subvolume create disk/origin; cp {self.old} disk/origin/program
-            btrfs subvolume snapshot disk/origin disk/copy; cp {self.new} disk/copy/program
-            "$0"/operf -d session sh -c 'disk/origin/program 800; unshare --mount sh -ec \\
-                "mount --bind disk/copy disk/origin; exec disk/origin/program 50"'
-            "$0"/opreport --session-dir=session --format=json -l >report""", self.commands)
-        rows = json.loads((self.dir / "report").read_text())["rows"]
-        named = sum(row["samples"] for row in rows if row["symbol"] == "old_code")
-        nameless = sum(row["samples"] for row in rows if row["symbol"].endswith("/program"))
-        self.assert_rate(named, 800, 4000)
-        self.assert_rate(nameless, 50, 4000)

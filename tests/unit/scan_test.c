@@ -252,7 +252,7 @@ struct space {
 static void space_init(struct space *space)
 {
 	require_ok(opd_images_init(&space->images, 1, ""));
-	require_ok(opd_kernel_init(&space->kernel, &space->images, (const uint8_t[16]){ 1 }));
+	require_ok(opd_kernel_init(&space->kernel, &space->images, (const uint8_t[16]){ 1 }, NULL));
 }
 
 static void space_free(struct space *space)
@@ -321,7 +321,7 @@ START_TEST(function_keeps_its_place_in_the_range_of_a_module)
 	scan_modules(&machine);
 	apply_all(&space, &machine.findings);
 	ck_assert_str_eq(image_at(&space, 0x6000)->name, "bpf");
-	ck_assert_str_eq(image_at(&space, 0x6010)->name, OPD_KERNEL_NAME);
+	ck_assert_str_eq(image_at(&space, 0x6010)->name, ODB_KERNEL_NAME);
 }
 END_TEST
 
@@ -337,7 +337,7 @@ START_TEST(functions_are_named_only_while_none_of_their_records_can_be_missing)
 	opd_scan_bpf_retract(&findings, second_gap);
 	apply_all(&space, &findings);
 	apply(&space, &function);
-	ck_assert_str_eq(image_at(&space, 0x6000)->name, OPD_KERNEL_NAME);
+	ck_assert_str_eq(image_at(&space, 0x6000)->name, ODB_KERNEL_NAME);
 
 	require_ok(opd_scan_bpf(&findings));
 	apply_all(&space, &findings);
@@ -348,7 +348,7 @@ START_TEST(functions_are_named_only_while_none_of_their_records_can_be_missing)
 	apply_all(&space, &findings);
 	apply(&space,
 	      &(struct op_record){ PERF_RECORD_KSYMBOL, .ksymbol = { 0x7000, 1, .name = "own" } });
-	ck_assert_str_eq(image_at(&space, 0x7000)->name, OPD_KERNEL_NAME);
+	ck_assert_str_eq(image_at(&space, 0x7000)->name, ODB_KERNEL_NAME);
 }
 END_TEST
 

@@ -144,7 +144,7 @@ START_TEST(retiring_replaces_the_previous_session_unless_this_one_is_empty)
 	record(store, NULL);
 	require_ok(odb_store_retire(store, &error));
 	record(store, &model);
-	require_ok(odb_store_retire(store, &error));
+	ck_assert_int_eq(odb_store_retire(store, &error), 1);
 	require_ok(odb_store_retire(store, &error));
 	assert_session_holds(SAMPLES "previous", &model);
 }
@@ -169,7 +169,7 @@ START_TEST(sequence_numbers_are_never_reused)
 		else if (action == 1)
 			require_ok(odb_store_reset(store, &error));
 		else if (action == 2)
-			require_ok(odb_store_retire(store, &error));
+			require(odb_store_retire(store, &error) >= 0);
 		if (rng_below(&rng, 2)) {
 			odb_store_close(store);
 			store = open_store(no_warnings());

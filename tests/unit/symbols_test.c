@@ -46,7 +46,7 @@ START_TEST(offset_gets_the_innermost_symbol_around_it_also_after_saving)
 		require(op_array_push(&wanted, offset));
 	require_ok(odb_symbols_add(&file, &table));
 	require_ok(odb_symbols_save(dir_fd, (struct op_id){ 1 }, &file));
-	require_ok(odb_symbols_load(dir_fd, (struct op_id){ 1 }, &wanted, &loaded, &error));
+	require_ok(odb_symbols_load(dir_fd, (struct op_id){ 1 }, &wanted, &loaded, NULL, &error));
 	op_array_free(&wanted);
 	for (uint32_t offset = 0; offset < SPACE; offset++) {
 		const char *expected = "";
@@ -162,7 +162,8 @@ START_TEST(large_kernel_keeps_every_function_and_alias_across_batches)
 	require_ok(fseek(list, 0, SEEK_SET));
 	require_ok(op_kallsyms_read(list, &request, 1));
 	require_ok(odb_symbols_save(dir_fd, (struct op_id){ 1 }, &file));
-	require_ok(odb_symbols_load(dir_fd, (struct op_id){ 1 }, &last_bytes, &loaded, &error));
+	require_ok(
+		odb_symbols_load(dir_fd, (struct op_id){ 1 }, &last_bytes, &loaded, NULL, &error));
 	for (int i = 0; i < FUNCTIONS; i++) {
 		snprintf(name, sizeof(name), "f%d", i);
 		require(!strcmp(name_at(&loaded, last_bytes.items[i]), name));

@@ -29,7 +29,8 @@ static const char *why_no_file(const struct listing *listing, uint32_t image)
 
 	switch (listing->report->profile->sum.images.items[image].kind) {
 	case ODB_IMAGE_KERNEL:
-		return "the kernel's code is known only if it was recorded with --vmlinux";
+		return "its code is known only from the right vmlinux; record with --vmlinux, or "
+		       "install the kernel's debug symbols";
 	case ODB_IMAGE_MODULE:
 	case ODB_IMAGE_KERNEL_FUNCTION:
 		return "the code of modules and BPF programs is not kept";

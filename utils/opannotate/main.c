@@ -142,6 +142,7 @@ static void settle_arguments(struct arguments *arguments)
 
 	/* A line has the samples of all who ran it. */
 	arguments->request.profile.query.merges_libraries = true;
+	arguments->request.profile.query.needs_source = true;
 	report->view = REPORT_DETAILS;
 	report->has_global_percent = true;
 	report->separates_versions = true;

@@ -115,7 +115,11 @@ static int change_store(const char *session_dir, const char *name, struct op_err
 
 	if (err)
 		return err;
-	return name ? odb_store_save(store, name, error) : odb_store_reset(store, error);
+	if (name)
+		return odb_store_save(store, name, error);
+	err = odb_store_reset(store, error);
+	odb_store_prune(store);
+	return err;
 }
 
 static int do_save(struct call *call, struct op_error *error)

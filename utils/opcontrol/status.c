@@ -35,13 +35,14 @@ static void print_settings(const struct status *status)
 	       settings->separate & OP_SEPARATE_KERNEL ? " kernel" : "",
 	       settings->separate & OP_SEPARATE_THREAD ? " thread" : "",
 	       settings->separate & OP_SEPARATE_CPU ? " cpu" : "");
-	print_line("vmlinux file", "none");
+	print_line("vmlinux file", op_word_value(status->words, "vmlinux"));
 	print_line("Image filter", settings->images[0] ? settings->images : "none");
 	printf("Call-graph depth: %" PRIu64 "\n", settings->depth);
 	printf("Frequency: %" PRIu64 " Hz\n", settings->frequency);
 	print_line("Cgroup", op_word_value(status->words, "cgroup"));
 	print_line("Slice", op_word_value(status->words, "slice"));
 	print_line("Ring size", op_word_value(status->words, "ring-size"));
+	print_line("Group", op_word_value(status->words, "group"));
 }
 
 static void print_text(const struct status *status)
@@ -80,6 +81,8 @@ static void put_settings(struct json_writer *writer, json_object *object,
 	json_put_text(writer, object, "cgroup", op_word_value(status->words, "cgroup"));
 	json_put_count(writer, object, "slice_ns", settings->slice);
 	json_put_count(writer, object, "ring_size", settings->ring_size);
+	json_put_text(writer, object, "group", op_word_value(status->words, "group"));
+	json_put_text(writer, object, "vmlinux", op_word_value(status->words, "vmlinux"));
 }
 
 static int print_json(const struct status *status)

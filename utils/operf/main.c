@@ -1,6 +1,7 @@
 /* operf: records one command, one process, one cgroup or the whole system, without a daemon. */
 #include <inttypes.h>
 
+#include "daemon/opd_parser.h"
 #include "daemon/opd_recording.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
@@ -146,12 +147,16 @@ static int record(struct arguments *arguments, struct op_error *error)
 	if (!err)
 		err = odb_store_open(arguments->session_dir, opd_log_warner(&log), &store, error);
 	if (!err)
-		err = workload_launch(&workload, *arguments->command, error);
-	/* Only a run that has really started pushes the one before it aside. */
-	if (!err && !arguments->appends)
-		err = odb_store_retire(store, error);
+		err = opd_recording_share(settings, store, error);
 	if (!err)
-		err = opd_recording_attach(recording, store, error);
+		err = workload_launch(&workload, *arguments->command, error);
+	if (err)
+		return err;
+
+	/* Only a run that has really started pushes the one before it aside. */
+	int dropped = arguments->appends ? 0 : odb_store_retire(store, error);
+
+	err = dropped < 0 ? dropped : opd_recording_attach(recording, store, error);
 	if (err)
 		return err;
 	if (lacks_kernel)
@@ -166,6 +171,9 @@ static int record(struct arguments *arguments, struct op_error *error)
 	err = opd_recording_finish(recording, error);
 	if (err)
 		return err;
+	/* Only now, so that the files that this run has needed too are not copied again. */
+	if (dropped)
+		odb_store_prune(store);
 	print_summary(recording, target, arguments->session_dir, &log);
 	return workload_exit_status(&workload);
 }
@@ -195,6 +203,7 @@ int main(int argc, char **argv)
 	OP_AUTO(op_options_free) struct op_options options = { 0 };
 	struct op_error error;
 
+	opd_parser_serve_if_asked(argv);
 	op_settings_options(settings, true);
 
 	int result = op_options_parse(&command, argc, argv, stdout, &options, &error);

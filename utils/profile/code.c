@@ -3,44 +3,67 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "libdb/odb_images.h"
 #include "libdb/odb_symbols.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/elf/identity.h"
+#include "utils/profile/jit.h"
+#include "utils/profile/original.h"
+#include "utils/profile/vmlinux.h"
 
 struct code {
+	const struct profile *profile;
 	const struct odb_image *image;
 	struct op_binary *binary;
 	uint64_t modified;
 	struct op_symtab saved;
+	struct vmlinux vmlinux;
+	struct jit_names *jit;
+	/* Some address had several names at about the time of its sample. */
+	bool has_doubts;
 	/* Why no symbols could be read, or NULL. */
 	char *problem;
 };
 
-static int load_file(struct code *code, struct op_warner warner, struct op_error *error)
+static int load_file(struct code *code, const struct profile *profile, struct op_warner warner,
+		     struct op_error *error)
 {
-	const struct odb_image *image = code->image;
+	OP_AUTO(op_closep) int fd = original_open(profile, code->image, error);
+	OP_AUTO(op_buffer_free) struct op_buffer place = { 0 };
+	bool is_file = code->image->kind == ODB_IMAGE_FILE;
+	struct op_binary_origin origin = {
+		is_file ? original_place(profile, code->image->name, 0, &place) : code->image->name,
+		warner
+	};
 	struct stat status;
 
-	if (!op_id_is_set(image->id))
-		return op_fail(error, -ESTALE,
-			       "the recorder could not identify it: it had changed or gone, or was "
-			       "too slow to read");
+	if (fd < 0)
+		return fd;
+	if (!origin.path)
+		return -ENOMEM;
+	if (is_file && !fstat(fd, &status))
+		code->modified = op_from_timespec(status.st_mtim);
 
-	OP_AUTO(op_closep) int fd = op_open_regular(AT_FDCWD, image->name);
-	struct op_id id = { 0 };
-	int err = fd < 0 ? fd : op_file_identity(fd, image->hash_seed, &id);
+	int err = op_binary_open(fd, &origin, &code->binary);
 
-	if (err && err != -EINVAL && err != -ESTALE && err != -EFBIG)
-		return op_fail_system(error, err, "it cannot be read");
-	if (!op_id_equal(id, image->id))
-		return op_fail(error, -ESTALE, "it has changed and is no longer the file that ran");
-	code->modified = fstat(fd, &status) ? 0 : op_from_timespec(status.st_mtim);
-	err = op_binary_open(fd,
-			     &(struct op_binary_origin){ .path = image->name, .warner = warner },
-			     &code->binary);
 	return err ? op_fail_system(error, err, "its symbols cannot be read") : 0;
+}
+
+static int load_jit(struct code *code, const struct profile *profile, struct op_error *error)
+{
+	int err = -ENOENT;
+
+	OP_FOR_EACH (fd, &profile->image_dirs)
+		if (err == -ENOENT)
+			err = jit_names_load(*fd, code->image->id, &code->jit, error);
+	if (err == -EACCES)
+		return op_fail(error, err,
+			       "its JIT's names are private to the user who recorded them");
+	if (err && err != -ENOENT)
+		op_error_prefix(error, "images/%s",
+				odb_kept_name(code->image->id, ODB_KEPT_JIT).text);
+	return err == -ENOENT ? 0 : err;
 }
 
 static void offsets_free(odb_offsets *offsets)
@@ -53,8 +76,8 @@ static int ascending(const void *a, const void *b)
 	return OP_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static int load_kernel(const struct profile *profile, uint32_t number, struct op_symtab *table,
-		       struct op_error *error)
+static int load_saved(const struct profile *profile, uint32_t number, struct op_symtab *table,
+		      struct op_buffer *notes, struct op_error *error)
 {
 	const struct odb_image *image = &profile->sum.images.items[number];
 	OP_AUTO(offsets_free) odb_offsets wanted = { 0 };
@@ -70,12 +93,60 @@ static int load_kernel(const struct profile *profile, uint32_t number, struct op
 	op_array_sort(&wanted, ascending);
 	OP_FOR_EACH (fd, &profile->image_dirs)
 		if (err == -ENOENT)
-			err = odb_symbols_load(*fd, image->id, &wanted, table, error);
+			err = odb_symbols_load(*fd, image->id, &wanted, table, notes, error);
+	if (err == -ENOENT && image->kind == ODB_IMAGE_MODULE)
+		return op_fail(error, err, "it was unloaded before its symbols could be saved");
 	if (err == -ENOENT)
 		return op_fail(error, err,
 			       "the symbols of that boot are not in the session's images/");
 	if (err)
-		op_error_prefix(error, "images/%s", odb_symbols_name(image->id).text);
+		op_error_prefix(error, "images/%s",
+				odb_kept_name(image->id, ODB_KEPT_SYMBOLS).text);
+	return err;
+}
+
+static void close_vmlinux(struct code *code)
+{
+	op_binary_close(code->vmlinux.binary);
+	code->vmlinux = (struct vmlinux){ 0 };
+}
+
+static void load_vmlinux(struct code *code, struct op_cursor notes, struct op_warner warner)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer place = { 0 };
+	bool is_given = strcmp(code->image->name, ODB_KERNEL_NAME) != 0;
+	struct op_error errors[2] = { 0 };
+	const char *path;
+
+	for (size_t i = 0;
+	     is_given && (path = original_place(code->profile, code->image->name, i, &place));
+	     i++) {
+		OP_AUTO(op_closep) int fd = op_open_regular(AT_FDCWD, path);
+		struct stat status;
+
+		if (!vmlinux_open(&code->vmlinux, fd, &(struct op_binary_origin){ path, warner },
+				  notes, &errors[i > 0])) {
+			code->modified = fstat(fd, &status) ? 0 : op_from_timespec(status.st_mtim);
+			return;
+		}
+		close_vmlinux(code);
+	}
+	/* Only if need be, since it may take a download. */
+	if (!code->profile->query.needs_source || !vmlinux_find(&code->vmlinux, notes, warner))
+		return;
+	close_vmlinux(code);
+	if (is_given)
+		op_warn(&warner, "%s is not used: %s", code->image->name, errors[0].message);
+}
+
+static int load_kernel(struct code *code, uint32_t number, struct op_warner warner,
+		       struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer notes = { 0 };
+	int err = load_saved(code->profile, number, &code->saved, &notes, error);
+
+	if (!err && code->image->kind == ODB_IMAGE_KERNEL)
+		load_vmlinux(code, op_cursor_over(notes.data, notes.size), warner);
 	return err;
 }
 
@@ -90,11 +161,14 @@ int code_open(const struct profile *profile, uint32_t image, struct op_warner wa
 
 	if (!code)
 		return -ENOMEM;
+	code->profile = profile;
 	code->image = &profile->sum.images.items[image];
-	if (code->image->kind == ODB_IMAGE_FILE)
-		err = load_file(code, warner, &error);
+	if (code->image->kind == ODB_IMAGE_FILE || code->image->kind == ODB_IMAGE_VDSO)
+		err = load_file(code, profile, warner, &error);
+	else if (code->image->kind == ODB_IMAGE_ANON && op_id_is_set(code->image->id))
+		err = load_jit(code, profile, &error);
 	else if (code->image->kind == ODB_IMAGE_KERNEL || code->image->kind == ODB_IMAGE_MODULE)
-		err = load_kernel(profile, image, &code->saved, &error);
+		err = load_kernel(code, image, warner, &error);
 	if (err == -ENOMEM || (err && !(code->problem = strdup(error.message))))
 		return -ENOMEM;
 	if (err)
@@ -108,9 +182,24 @@ void code_close(struct code *code)
 	if (!code)
 		return;
 	op_binary_close(code->binary);
+	close_vmlinux(code);
+	jit_names_destroy(code->jit);
 	op_symtab_free(&code->saved);
 	free(code->problem);
 	free(code);
+}
+
+/* A process's regions are one image here, in which offsets are addresses. */
+static int find_generated(struct code *code, uint64_t address, struct jit_span span,
+			  struct op_function *ret)
+{
+	struct jit_function function;
+	int err = jit_names_find(code->jit, address, span, &function);
+
+	code->has_doubts |= err == -ENOTUNIQ;
+	*ret = err ? (struct op_function){ .offset = address }
+		   : (struct op_function){ function.name, function.address, function.size };
+	return err;
 }
 
 static int find_function(struct code *code, uint64_t offset, struct op_function *ret)
@@ -129,23 +218,37 @@ static int find_function(struct code *code, uint64_t offset, struct op_function 
 	return 0;
 }
 
-int code_find(struct code *code, uint64_t offset, struct code_place *ret)
+int code_find(struct code *code, const struct odb_frame *frame, struct code_place *ret)
 {
+	const struct odb_image *image = &code->profile->sum.images.items[frame->image];
+	bool is_timed = odb_image_has_generations(image);
+	uint64_t offset = is_timed ? (uint32_t)frame->offset : frame->offset;
 	struct op_function function = { .offset = offset };
-	int err = find_function(code, offset, &function);
-	uint64_t address = code->binary ? op_binary_address(code->binary, offset)
-					: code->image->start + offset;
+	struct code_place place = { .address = image->start + offset,
+				    .binary = code->binary,
+				    .binary_offset = offset };
+	int err;
 
-	*ret = (struct code_place){
-		.function = function.name,
-		.is_in_bare_image = err == -ENODATA,
-		.function_offset = function.offset,
-		.function_address = address - (offset - function.offset),
-		.function_size = function.size,
-		.address = address,
-		.binary = code->binary,
-		.binary_offset = offset,
-	};
+	if (code->jit) {
+		uint32_t generation = (uint32_t)(frame->offset >> ODB_GENERATION_SHIFT);
+
+		offset = place.address;
+		err = find_generated(
+			code, offset,
+			is_timed ? jit_names_span(code->jit, generation) : JIT_ANY_TIME, &function);
+	} else {
+		err = find_function(code, offset, &function);
+	}
+	if (!err && vmlinux_offset(&code->vmlinux, offset, function.offset, &place.binary_offset))
+		place.binary = code->vmlinux.binary;
+	if (place.binary)
+		place.address = op_binary_address(place.binary, place.binary_offset);
+	place.function = function.name;
+	place.is_in_bare_image = err == -ENODATA;
+	place.function_offset = function.offset;
+	place.function_address = place.address - (offset - function.offset);
+	place.function_size = function.size;
+	*ret = place;
 	return err == -ENOMEM ? err : 0;
 }
 
@@ -158,7 +261,17 @@ const char *code_explain(const struct code *code, double percent)
 {
 	if (code->problem)
 		return percent < 0.1 ? NULL : code->problem;
-	return code->image->kind == ODB_IMAGE_FILE && percent >= 5
-		       ? "it is stripped; install its debug symbols"
+	if (percent < 5)
+		return NULL;
+	if (code->image->kind == ODB_IMAGE_FILE)
+		return "it is stripped; install its debug symbols";
+	if (code->has_doubts)
+		return "its JIT reused their addresses at about that time";
+	if (code->jit)
+		return "its JIT has not named that code";
+	return code->image->kind == ODB_IMAGE_ANON
+		       ? "have its JIT write a perf map or jitdump, as with node --perf-basic-prof "
+			 "or "
+			 "java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
 		       : NULL;
 }

@@ -30,8 +30,9 @@ struct code_place {
 	uint64_t binary_offset;
 };
 
-/** Look up the offset of one of the profile's frames. Returns 0 or -ENOMEM. */
-int code_find(struct code *code, uint64_t offset, struct code_place *ret);
+/** Look up a frame of its image, or of another region with the same JIT names. Returns 0 or
+ * -ENOMEM. */
+int code_find(struct code *code, const struct odb_frame *frame, struct code_place *ret);
 
 /** When the file that ran was last modified, as a wall time; 0 if that is not known. */
 uint64_t code_modified(const struct code *code);

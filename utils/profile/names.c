@@ -12,6 +12,9 @@ enum { MOST_EXPLANATIONS = 8 };
 
 struct image_names {
 	const char *name;
+	/* The regions of one JIT all have the code of the first. Otherwise its own number. */
+	uint32_t first;
+	bool is_jit;
 	/* NULL until it is needed. */
 	struct code *code;
 };
@@ -30,6 +33,25 @@ struct namer {
 	struct frame_name *frames;
 };
 
+static int join_regions(struct namer *namer)
+{
+	OP_AUTO(op_map_free) struct op_map by_id = { 0 };
+
+	for (uint32_t i = 0; i < namer->profile->sum.images.count; i++) {
+		const struct odb_image *image = &namer->profile->sum.images.items[i];
+		struct image_names *names = &namer->images[i];
+		uint64_t key = op_hash_mix(image->id.high, image->id.low);
+		const struct image_names *first =
+			image->kind == ODB_IMAGE_ANON ? op_map_get(&by_id, key) : NULL;
+
+		names->first = first ? first->first : i;
+		names->is_jit = first || profile_has_jit_names(namer->profile, image);
+		if (names->is_jit && op_map_put(&by_id, key, names))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 OP_DEFINE_CLEANUP(struct namer, namer_destroy)
 
 int namer_create(const struct profile *profile, enum name_style style, struct op_warner warner,
@@ -46,11 +68,11 @@ int namer_create(const struct profile *profile, enum name_style style, struct op
 	namer->warner = warner;
 	namer->images = calloc(sum->images.count + 1, sizeof(*namer->images));
 	namer->frames = calloc(sum->frames.count + 1, sizeof(*namer->frames));
-	if (!namer->images || !namer->frames)
+	if (!namer->images || !namer->frames || join_regions(namer))
 		return -ENOMEM;
 	for (size_t i = 0; i < sum->images.count; i++) {
 		name.size = 0;
-		profile_image_name(&sum->images.items[i], &name);
+		profile_image_name(profile, &sum->images.items[i], &name);
 		namer->images[i].name = op_pool_intern(&namer->strings, op_buffer_text(&name));
 		if (name.failed || !namer->images[i].name)
 			return -ENOMEM;
@@ -81,7 +103,7 @@ const char *namer_image(const struct namer *namer, uint32_t image)
 
 const struct code *namer_code(const struct namer *namer, uint32_t image)
 {
-	return namer->images[image].code;
+	return namer->images[namer->images[image].first].code;
 }
 
 static int load_code(struct namer *namer, uint32_t number)
@@ -118,9 +140,9 @@ static const char *shown_name(struct namer *namer, const char *raw)
 	return shown && !op_map_put(&namer->shown, (uintptr_t)raw, (void *)shown) ? shown : NULL;
 }
 
-static const char *stand_in_name(struct namer *namer, const struct odb_image *image,
-				 uint64_t offset)
+static const char *stand_in_name(struct namer *namer, uint32_t number, uint64_t offset)
 {
+	const struct odb_image *image = &namer->profile->sum.images.items[number];
 	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
 
 	/* These offsets are run-time addresses or causes, which would only scatter the samples. */
@@ -129,15 +151,17 @@ static const char *stand_in_name(struct namer *namer, const struct odb_image *im
 	else if (image->kind == ODB_IMAGE_UNKNOWN || image->kind == ODB_IMAGE_CUT)
 		op_buffer_printf(&name, "%s", image->name);
 	else
-		op_buffer_printf(&name, "%s+0x%" PRIx64, op_base_name(image->name), offset);
+		op_buffer_printf(&name, "%s+0x%" PRIx64,
+				 namer->images[number].is_jit ? PROFILE_JIT_NAME
+							      : op_base_name(image->name),
+				 offset);
 	return name.failed ? NULL : op_pool_intern(&namer->strings, op_buffer_text(&name));
 }
 
 const char *namer_function(struct namer *namer, uint32_t image, const struct op_function *function)
 {
 	return function->name ? shown_name(namer, function->name)
-			      : stand_in_name(namer, &namer->profile->sum.images.items[image],
-					      function->offset);
+			      : stand_in_name(namer, image, function->offset);
 }
 
 const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
@@ -147,14 +171,14 @@ const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
 
 	if (name->symbol)
 		return name;
-	if (load_code(namer, frame->image) ||
-	    code_find(namer->images[frame->image].code, frame->offset, &name->place))
+	name->image = namer->images[frame->image].first;
+	if (load_code(namer, name->image) ||
+	    code_find(namer->images[name->image].code, frame, &name->place))
 		return NULL;
 
 	struct op_function function = { .name = name->place.function,
 					.offset = name->place.function_offset };
 
-	name->image = frame->image;
 	name->symbol = namer_function(namer, frame->image, &function);
 	return name->symbol ? name : NULL;
 }
@@ -249,7 +273,7 @@ void namer_explain(const struct namer *namer)
 	OP_FOR_EACH (counter, &sum->counters) {
 		OP_FOR_EACH (count, &counter->counts[ODB_STACKS]) {
 			uint32_t frame = sum->nodes.items[count->node].frame;
-			uint32_t image = sum->frames.items[frame].image;
+			uint32_t image = namer->images[sum->frames.items[frame].image].first;
 
 			total += count->samples;
 			unnamed[image].image = image;

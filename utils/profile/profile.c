@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "libdb/odb_images.h"
 #include "libop/base/cleanup.h"
 
 void profile_free(struct profile *profile)
@@ -27,9 +28,21 @@ uint32_t profile_application(const struct profile *profile, const struct odb_sam
 		       : image;
 }
 
-void profile_image_name(const struct odb_image *image, struct op_buffer *name)
+bool profile_has_jit_names(const struct profile *profile, const struct odb_image *image)
 {
-	if (image->kind == ODB_IMAGE_ANON)
+	OP_FOR_EACH (fd, &profile->image_dirs)
+		if (image->kind == ODB_IMAGE_ANON &&
+		    !faccessat(*fd, odb_kept_name(image->id, ODB_KEPT_JIT).text, F_OK, 0))
+			return true;
+	return false;
+}
+
+void profile_image_name(const struct profile *profile, const struct odb_image *image,
+			struct op_buffer *name)
+{
+	if (profile_has_jit_names(profile, image))
+		op_buffer_printf(name, PROFILE_JIT_NAME " (tgid:%u)", image->tgid);
+	else if (image->kind == ODB_IMAGE_ANON)
 		op_buffer_printf(name, "%s (tgid:%u range:0x%" PRIx64 "-0x%" PRIx64 ")",
 				 image->name, image->tgid, image->start,
 				 image->start + image->size - 1);
@@ -49,10 +62,13 @@ struct chooser {
 static int match_images(struct chooser *chooser)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
+	bool has_patterns = false;
 
-	for (size_t i = 0; i < chooser->samples->images.count; i++) {
+	for (enum spec_tag tag = SPEC_IMAGE; tag <= SPEC_IMAGE_EXCLUDE; tag++)
+		has_patterns |= spec_has(chooser->profile->query.spec, tag);
+	for (size_t i = 0; has_patterns && i < chooser->samples->images.count; i++) {
 		name.size = 0;
-		profile_image_name(&chooser->samples->images.items[i], &name);
+		profile_image_name(chooser->profile, &chooser->samples->images.items[i], &name);
 		for (enum spec_tag tag = SPEC_IMAGE; tag <= SPEC_IMAGE_EXCLUDE; tag++)
 			if (spec_matches(chooser->profile->query.spec, tag, op_buffer_text(&name)))
 				chooser->matches[i] |= 1U << tag;

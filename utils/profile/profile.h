@@ -14,6 +14,12 @@ struct profile_query {
 	bool merges_libraries;
 	/* Only samples in the application's own image. */
 	bool excludes_dependent;
+	/* Source lines or instructions will be shown. */
+	bool needs_source;
+	/* Where else to look for files: under this root, and in this list of directories. May be
+	 * NULL. */
+	const char *root;
+	const char *image_paths;
 };
 
 /** What is known of a counter beyond its samples. */
@@ -75,8 +81,14 @@ static inline double profile_cores(const struct profile *profile, uint32_t count
 uint32_t profile_application(const struct profile *profile, const struct odb_samples *samples,
 			     uint32_t context, uint32_t image);
 
+#define PROFILE_JIT_NAME "[jit]"
+
+/** Whether @image is anonymous code whose process has named some. */
+bool profile_has_jit_names(const struct profile *profile, const struct odb_image *image);
+
 /** Append the name by which reports show an image, and specifications match it. */
-void profile_image_name(const struct odb_image *image, struct op_buffer *name);
+void profile_image_name(const struct profile *profile, const struct odb_image *image,
+			struct op_buffer *name);
 
 struct profile_arc {
 	/* Frames. */

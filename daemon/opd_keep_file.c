@@ -1,0 +1,331 @@
+/* Hashes and copies files and vDSOs. */
+#include <fcntl.h>
+#include <link.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "daemon/opd_keep.h"
+#include "daemon/opd_procfs.h"
+#include "daemon/opd_user.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/file.h"
+#include "libop/elf/identity.h"
+
+enum {
+	/* Larger files have lanes of their own, so that they hold up only each other. Their id does
+	   not wait for their copy. */
+	LARGE_FILE = 128 << 20,
+	/* For files that are mostly holes. */
+	LARGEST_HOLLOW_TO_COPY = 16 << 20,
+	LARGEST_HOLLOW_TO_HASH = 1 << 30,
+	/* How far before its code an embedded ELF file may start. */
+	FARTHEST_HEADER = 256 << 20,
+	SMALLEST_PAGE = 4096,
+	LARGEST_VDSO = 1 << 20,
+};
+
+struct file_job {
+	struct op_job job;
+	struct opd_keeper *keeper;
+	struct opd_vault *vault;
+	struct opd_image *image;
+	enum { FILE_ON_DISK, OWN_VDSO, OTHER_VDSO } source;
+	struct opd_keep_target target;
+	int held_fd;
+	uint64_t hash_seed;
+	struct opd_original original;
+	int hashed;
+	/* As from opd_vault_keep(). */
+	int kept;
+	char path[];
+};
+
+/* Anyone can set the time of modification back, so a change needs another explanation. */
+static bool has_same_content(const struct opd_keep_target *target, const struct opd_found *found,
+			     int path_fd)
+{
+	const struct opd_stamp *then = &target->stamp;
+	const struct opd_stamp *now = &found->stamp;
+
+	if (now->device != then->device || now->born != then->born || now->size != then->size)
+		return false;
+	return found->is_running ||
+	       (now->modified == then->modified &&
+		(now->changed == then->changed || now->links != then->links ||
+		 now->mode != then->mode || now->owner != then->owner ||
+		 now->group != then->group || opd_has_moved(path_fd, target->path)));
+}
+
+int opd_keep_open(const struct opd_keep_target *target, int held_fd)
+{
+	struct opd_found found = { 0 };
+	uint64_t inode;
+
+	if (held_fd >= 0 && !opd_stamp_file(held_fd, &found.stamp, &inode) &&
+	    has_same_content(target, &found, held_fd))
+		return opd_open_located(held_fd);
+
+	OP_AUTO(op_closep) int path_fd = opd_locate(target->path, &target->sighting, &found);
+
+	if (path_fd < 0)
+		return path_fd;
+	/* Another process may have started the file anew since it changed. */
+	found.is_running &= target->is_fresh;
+	return has_same_content(target, &found, path_fd) ? opd_open_located(path_fd) : -ESTALE;
+}
+
+static int as_file(const void *bytes, size_t size)
+{
+	OP_AUTO(op_closep) int fd = memfd_create("vdso", MFD_CLOEXEC);
+	int err = fd < 0 ? op_errno() : op_write_all(fd, bytes, size);
+
+	return err ? err : op_take_fd(&fd);
+}
+
+static int open_own_vdso(void)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+	return header ? as_file(header, header->e_shoff + header->e_shnum * header->e_shentsize)
+		      : -ENOENT;
+}
+
+/* A process can write to its vDSO, so what we read serves for that process alone. */
+static int open_other_vdso(const struct opd_sighting *sighting)
+{
+	size_t size = MIN(sighting->end - sighting->start, LARGEST_VDSO);
+	OP_AUTO(op_closep) int memory_fd = opd_procfs_open(sighting->pid, "mem", O_RDONLY);
+	OP_AUTO(op_freep) char *bytes = malloc(size + 1);
+
+	if (!bytes || sighting->offset || !opd_procfs_peek(memory_fd, sighting->start, bytes, size))
+		return -ENOENT;
+	return as_file(bytes, size);
+}
+
+static bool has_elf_header_at(int fd, uint64_t offset)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, (off_t)offset) == SELFMAG &&
+	       !memcmp(magic, ELFMAG, SELFMAG);
+}
+
+/* Without an ELF header before it, no copy would name the code at @offset. */
+static bool may_have_names(int fd, uint64_t offset)
+{
+	if (has_elf_header_at(fd, 0))
+		return true;
+	for (uint64_t back = 0; back < MIN(offset, FARTHEST_HEADER); back += SMALLEST_PAGE)
+		if (has_elf_header_at(fd, offset - back))
+			return true;
+	return false;
+}
+
+/* A file that is mostly holes costs its maker nothing. Returns its size, or 0 for any other. */
+static uint64_t hollow_size(int fd)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0 || status.st_blocks * S_BLKSIZE >= status.st_size / 4)
+		return 0;
+
+	off_t hole = lseek(fd, 0, SEEK_HOLE);
+
+	/* Otherwise it is merely compressed. */
+	return hole >= 0 && hole < status.st_size ? (uint64_t)status.st_size : 0;
+}
+
+static int open_source(const struct file_job *file, int held_fd)
+{
+	if (file->source == FILE_ON_DISK)
+		return opd_keep_open(&file->target, held_fd);
+	return file->source == OWN_VDSO ? open_own_vdso() : open_other_vdso(&file->target.sighting);
+}
+
+static uint64_t change_time(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) ? 0 : op_from_timespec(status.st_ctim);
+}
+
+static bool is_large(const struct file_job *file)
+{
+	return file->target.stamp.size > LARGE_FILE;
+}
+
+/* Returns whether the copy is still to be made. */
+static bool hash_and_copy(struct file_job *file)
+{
+	struct opd_original *original = &file->original;
+	uint64_t hollow = hollow_size(original->fd);
+	bool wants_copy = may_have_names(original->fd, file->target.sighting.offset);
+
+	if (hollow > LARGEST_HOLLOW_TO_HASH) {
+		file->hashed = -EFBIG;
+		return false;
+	}
+	if (hollow > LARGEST_HOLLOW_TO_COPY) {
+		file->kept = wants_copy ? -EFBIG : 0;
+		wants_copy = false;
+	}
+	if (wants_copy && !is_large(file) && file->source == FILE_ON_DISK &&
+	    !opd_vault_has_size(file->vault, file->target.stamp.size)) {
+		file->kept = opd_vault_keep(file->vault, original);
+		wants_copy = false;
+	}
+	if (!op_id_is_set(original->id))
+		file->hashed = op_file_identity(original->fd, file->hash_seed, &original->id);
+	if (wants_copy && !file->hashed && !is_large(file))
+		file->kept = opd_vault_keep(file->vault, original);
+	return wants_copy && !file->hashed && is_large(file);
+}
+
+static void run_file_job(struct op_job *job)
+{
+	struct file_job *file = (struct file_job *)job;
+	OP_AUTO(op_closep) int held_fd = file->held_fd;
+	OP_AUTO(op_closep) int fd = open_source(file, held_fd);
+	uint64_t changed = change_time(fd);
+
+	file->original.fd = fd;
+	file->hashed = MIN(fd, 0);
+
+	bool goes_on = fd >= 0 && hash_and_copy(file);
+
+	if (!file->hashed && change_time(fd) != changed) {
+		OP_AUTO(op_closep) int again = open_source(file, held_fd);
+
+		file->hashed = MIN(again, 0);
+	}
+	file->original.fd = goes_on && !file->hashed ? op_take_fd(&fd) : -1;
+}
+
+static void run_copy(struct op_job *job)
+{
+	struct file_job *file = (struct file_job *)job;
+
+	file->kept = opd_vault_keep(file->vault, &file->original);
+	op_closep(&file->original.fd);
+}
+
+static void run_sync(struct op_job *job)
+{
+	struct file_job *file = (struct file_job *)job;
+
+	file->kept = opd_vault_sync(file->vault, file->original.id);
+}
+
+static const char *reason_for(int code)
+{
+	if (code == -EDQUOT)
+		return "that user's files have their share of images/";
+	if (code == -ENOSPC)
+		return "images/ is at its limit, or the disk is nearly full";
+	if (code == -ESTALE)
+		return "it changed while it was copied";
+	if (code == -ECANCELED)
+		return "it is large, and the recording was short";
+	return code == -EFBIG ? "it is mostly holes" : strerror(-code);
+}
+
+static void finish_copy(struct op_job *job)
+{
+	struct file_job *file = (struct file_job *)job;
+
+	if (file->kept > 0) {
+		/* Apart, since a busy disk would hold up the files that are still to be copied. */
+		*job = (struct op_job){ run_sync, finish_copy, .lane.subject = OPD_LANE_SYNCING };
+		op_worker_submit(file->keeper->worker, job);
+		return;
+	}
+	if (file->kept && !file->hashed)
+		opd_log_warn(file->keeper->log,
+			     "cannot keep a copy of %s, so it has names only while it stays as it "
+			     "is: %s",
+			     file->path, reason_for(file->kept));
+	free(file);
+}
+
+static void finish_file_job(struct op_job *job)
+{
+	struct file_job *file = (struct file_job *)job;
+
+	OPD_TRACE(file->keeper->log, OP_VERBOSE_MISC, "misc: hashing %s: %s", file->path,
+		  strerror(-file->hashed));
+	if (!file->hashed && !op_id_is_set(file->image->stored.id))
+		file->image->stored.id = file->original.id;
+	/* If it was out of reach, another process may lead to it in the next slice. */
+	opd_keep_conclude(file->image, !file->hashed		 ? OPD_KEPT
+				       : file->hashed == -ENOENT ? OPD_UNKEPT
+								 : OPD_KEEPING_FAILED);
+	if (file->original.fd < 0) {
+		finish_copy(job);
+		return;
+	}
+	*job = (struct op_job){ run_copy, finish_copy,
+				.lane = { job->lane.user, job->lane.subject | OPD_LANE_COPYING } };
+	op_worker_submit(file->keeper->worker, job);
+}
+
+/* The process that was just sampled is the likeliest to be there still. */
+static struct opd_keep_target target_of(const struct opd_keeper *keeper,
+					const struct opd_image *image)
+{
+	const struct opd_mapping *mapping = opd_keep_mapping(keeper, image);
+	struct opd_keep_target target = { .sighting = image->version.sighting,
+					  .stamp = image->version.stamp };
+
+	if (!mapping)
+		return target;
+	target.is_fresh = true;
+	if (target.sighting.pid != image->sampled_pid)
+		target.sighting.relative = target.sighting.pid;
+	target.sighting.pid = image->sampled_pid;
+	target.sighting.start = mapping->start;
+	target.sighting.end = mapping->end;
+	target.sighting.offset = mapping->offset;
+	return target;
+}
+
+void opd_keep_file(struct opd_keeper *keeper, struct opd_image *image)
+{
+	size_t path_size = strlen(image->stored.name) + 1;
+	struct file_job *file = malloc(sizeof(*file) + path_size);
+
+	if (!file)
+		return;
+	*file = (struct file_job){
+		.job = { run_file_job, finish_file_job },
+		.keeper = keeper,
+		.vault = keeper->vault,
+		.image = image,
+		.source = image->stored.kind == ODB_IMAGE_FILE ? FILE_ON_DISK
+			  : image == keeper->images->vdso      ? OWN_VDSO
+							       : OTHER_VDSO,
+		.target = target_of(keeper, image),
+		.held_fd = image->fd,
+		.hash_seed = image->stored.hash_seed,
+	};
+	file->target.path = memcpy(file->path, image->stored.name, path_size);
+	if (file->source != OWN_VDSO)
+		file->job.lane.user = opd_user_of(file->target.sighting.pid);
+	file->job.lane.subject =
+		file->source == FILE_ON_DISK ? file->target.sighting.device : OPD_LANE_VDSOS;
+	if (is_large(file))
+		file->job.lane.subject |= OPD_LANE_LARGE_FILES;
+	file->original = (struct opd_original){
+		.user = file->target.stamp.owner ? file->target.stamp.owner : file->job.lane.user,
+		.is_public = file->source == OWN_VDSO,
+		.path = file->source == FILE_ON_DISK ? file->path : NULL,
+		.is_optional = is_large(file),
+	};
+	if (opd_keep_submit(keeper, &file->job, image))
+		opd_images_take_file(keeper->images, image);
+	else
+		free(file);
+}

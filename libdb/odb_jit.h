@@ -1,0 +1,81 @@
+/* The names that one process gave to its generated code: a log in images/, under the id that its
+ * anonymous regions have. Addresses get reused, so frames in those regions carry a generation,
+ * which says when they were sampled. */
+#pragma once
+
+#include "libdb/odb_model.h"
+#include "libop/base/array.h"
+#include "libop/base/buffer.h"
+
+/** The generation is the high half of a frame's offset, in regions that leave room for it. */
+enum { ODB_GENERATION_SHIFT = 32 };
+
+static inline bool odb_image_has_generations(const struct odb_image *image)
+{
+	return image->kind == ODB_IMAGE_ANON && op_id_is_set(image->id) &&
+	       image->size <= UINT64_C(1) << ODB_GENERATION_SHIFT;
+}
+
+struct odb_jit_header {
+	/* Generation g, from 1 on, is the g-th tick after the origin. */
+	uint64_t origin;
+	uint64_t tick;
+	/* Generation 0 is the time before this; or any time, if this is 0. */
+	uint64_t timed_from;
+	/* The log of the process whose code it inherited at the origin, if any. */
+	struct op_id parent;
+};
+
+/** This one has no end. */
+#define ODB_LAST_GENERATION UINT32_MAX
+
+static inline uint64_t odb_jit_generation(const struct odb_jit_header *header, uint64_t time)
+{
+	uint64_t ticks = time > header->origin ? (time - header->origin) / header->tick : 0;
+
+	if (!header->timed_from)
+		return 0;
+	return ticks < ODB_LAST_GENERATION ? ticks + 1 : ODB_LAST_GENERATION;
+}
+
+enum odb_jit_flags {
+	/* Otherwise it is from a perf map. The two are separate accounts of the same code. */
+	ODB_JIT_FROM_DUMP = 1,
+	/* What the account said before is void from this entry's time on. */
+	ODB_JIT_STARTS_OVER = 2,
+};
+
+/** Code that came to be at an address, at some time from @since to @until. */
+struct odb_jit_entry {
+	uint64_t address;
+	uint64_t size;
+	uint64_t since;
+	uint64_t until;
+	/* If not 0, it has the name that this address had, and that address has none any more. */
+	uint64_t moved_from;
+	uint32_t flags;
+	/* Where its name starts in the log's names. An empty name says that there is none. */
+	uint32_t name;
+};
+
+/** A whole log, or a batch for one. All zeros is an empty one. */
+struct odb_jit_log {
+	struct odb_jit_header header;
+	OP_ARRAY(struct odb_jit_entry) entries;
+	struct op_buffer names;
+};
+
+void odb_jit_free(struct odb_jit_log *log);
+
+/** Returns 0 or -ENOMEM. */
+int odb_jit_add(struct odb_jit_log *log, struct odb_jit_entry entry, const char *name);
+
+/** Fill the empty @bytes with what appends @batch to a log's file. */
+int odb_jit_encode(const struct odb_jit_log *batch, struct op_buffer *bytes);
+
+/** Fill the empty @log, which the caller frees whatever the result. A writer may be at work on the
+ *  file. Errors are those of odb_file_load() and odb_file_read(). */
+int odb_jit_load(int images_fd, struct op_id id, struct odb_jit_log *log, struct op_error *error);
+
+/** The parent in the header of the log of @id; unset if there is none. */
+struct op_id odb_jit_parent(int images_fd, struct op_id id);

@@ -1,0 +1,13 @@
+/* Finds the very file that ran: its copy in images/, or else a file with the same content. */
+#pragma once
+
+#include "utils/profile/profile.h"
+
+/** Open the file of @image, which is a file or a vDSO. Returns a descriptor or -errno. */
+int original_open(const struct profile *profile, const struct odb_image *image,
+		  struct op_error *error);
+
+/** The @number-th place to look for the file that lay at @path, or NULL after the last. The result
+ *  lives in @place. */
+const char *original_place(const struct profile *profile, const char *path, size_t number,
+			   struct op_buffer *place);

@@ -28,6 +28,7 @@ enum {
 	/* Larger files bypass the page cache, which saves most of the CPU time. */
 	LARGEST_CACHED_COPY = 64 << 20,
 	DIRECT_BLOCK = 2 << 20,
+	ENOUGH_TO_JUDGE = 32 << 20,
 };
 
 struct account {
@@ -194,26 +195,33 @@ struct copier {
 	const struct opd_vault *vault;
 	const struct opd_original *original;
 	int fd;
+	uint64_t started_at;
 	/* What has been booked. */
-	uint64_t bytes_left;
+	uint64_t size;
+	uint64_t done;
 };
 
-static bool is_unlinked(int fd)
+/* Whether an optional copy will miss the closing time, at its speed so far. */
+static bool is_in_vain(const struct copier *copier)
 {
+	uint64_t closing_time = __atomic_load_n(&copier->vault->closing_time, __ATOMIC_RELAXED);
+	double whole = (double)(op_now() - copier->started_at) * (double)copier->size /
+		       (double)copier->done;
 	struct stat status;
 
-	return !fstat(fd, &status) && !status.st_nlink;
+	return copier->original->is_optional && copier->done >= ENOUGH_TO_JUDGE &&
+	       (double)copier->started_at + whole > (double)closing_time &&
+	       !fstat(copier->original->fd, &status) && status.st_nlink;
 }
 
 static int write_block(void *context, const void *block, size_t size)
 {
 	struct copier *copier = context;
 
-	if (__builtin_sub_overflow(copier->bytes_left, size, &copier->bytes_left))
+	copier->done += size;
+	if (copier->done > copier->size)
 		return -ESTALE;
-	if (copier->original->is_optional &&
-	    op_now() > __atomic_load_n(&copier->vault->closing_time, __ATOMIC_RELAXED) &&
-	    !is_unlinked(copier->original->fd))
+	if (is_in_vain(copier))
 		return -ECANCELED;
 	if (size % SMALLEST_BLOCK)
 		fcntl(copier->fd, F_SETFL, 0);
@@ -229,7 +237,7 @@ static int write_block(void *context, const void *block, size_t size)
 static int copy_content(const struct opd_vault *vault, const struct opd_original *original, int fd,
 			uint64_t size, struct op_id *id)
 {
-	struct copier copier = { vault, original, fd, size };
+	struct copier copier = { vault, original, fd, op_now(), .size = size };
 	struct op_tee tee = { write_block, &copier, OP_CACHED_BLOCK };
 	struct stat clone;
 

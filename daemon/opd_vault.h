@@ -36,12 +36,13 @@ struct opd_original {
 	 * which may be NULL. */
 	bool is_public;
 	const char *path;
-	/* The copy is given up at the closing time. */
+	/* The copy is given up if it would miss the closing time, unless the file has been deleted.
+	 */
 	bool is_optional;
 };
 
 /** Copy a file, unless it is there already. Returns 1 if the copy awaits opd_vault_sync(), else 0;
- *  -ESTALE if the content is not that of the id; -ECANCELED after the closing time; or another
+ *  -ESTALE if the content is not that of the id; -ECANCELED if it was given up; or another
  * -errno. */
 int opd_vault_keep(struct opd_vault *vault, struct opd_original *original);
 

@@ -6,6 +6,7 @@ check_PROGRAMS += tests/unit/run
 tests_unit_run_SOURCES = \
 	tests/unit/containers_test.c \
 	tests/unit/damage_test.c \
+	tests/unit/jit_test.c \
 	tests/unit/main.c \
 	tests/unit/maps_test.c \
 	tests/unit/order_test.c \
@@ -31,6 +32,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/tally.c \
 	tests/unit/tally.h \
 	tests/unit/text_test.c \
+	tests/unit/worker_test.c \
 	tests/unit/wrappers.c \
 	tests/unit/writer.c \
 	tests/unit/writer.h

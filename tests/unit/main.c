@@ -15,6 +15,7 @@ static const struct {
 } subjects[] = {
 	{ "containers", add_containers_tests },
 	{ "damage", add_damage_tests },
+	{ "jit", add_jit_tests },
 	{ "maps", add_maps_tests },
 	{ "order", add_order_tests },
 	{ "parse", add_parse_tests },
@@ -30,6 +31,7 @@ static const struct {
 	{ "store", add_store_tests },
 	{ "symbols", add_symbols_tests },
 	{ "text", add_text_tests },
+	{ "worker", add_worker_tests },
 };
 
 static void enter_scratch(void)

@@ -5,6 +5,7 @@
 
 void add_containers_tests(TCase *tests);
 void add_damage_tests(TCase *tests);
+void add_jit_tests(TCase *tests);
 void add_maps_tests(TCase *tests);
 void add_order_tests(TCase *tests);
 void add_parse_tests(TCase *tests);
@@ -20,3 +21,4 @@ void add_sfile_tests(TCase *tests);
 void add_store_tests(TCase *tests);
 void add_symbols_tests(TCase *tests);
 void add_text_tests(TCase *tests);
+void add_worker_tests(TCase *tests);

@@ -23,6 +23,7 @@ PKG_CHECK_MODULES([JSON], [json-c >= 0.15], [], [OP_MISSING([json-c])])
 PKG_CHECK_MODULES([ELF], [libelf libdw], [], [OP_MISSING([libelf or libdw])])
 AC_CHECK_LIB([bfd], [bfd_fdopenr], [:], [OP_MISSING([libbfd])])
 PKG_CHECK_MODULES([LZMA], [liblzma], [], [OP_MISSING([liblzma])])
+AC_CHECK_LIB([z], [inflate], [:], [OP_MISSING([zlib])])
 AC_CHECK_LIB([opcodes], [disassembler], [:], [OP_MISSING([libopcodes])], [-lbfd])
 AC_CHECK_LIB([iberty], [cplus_demangle], [:], [OP_MISSING([libiberty])])
 

@@ -285,7 +285,7 @@ static struct opd_probe *start_probe(struct opd_files *files, const struct mappe
 	if (!probe)
 		return NULL;
 	*probe = (struct opd_probe){
-		.job = { run_probe, finish_probe, lane },
+		.job = { run_probe, finish_probe, .lane = lane },
 		.files = files,
 		.file = *file,
 		.root_device = files->root_device,

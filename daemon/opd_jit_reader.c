@@ -73,8 +73,8 @@ int opd_jit_reader_create(struct opd_vault *vault, struct opd_parser *parser,
 		vault,
 		parser,
 		.process = { .proc_fd = -1, .tmp_fd = -1 },
-		.dump = { OPD_PARSE_JITDUMP, -1 },
-		.map = { OPD_PARSE_PERF_MAP, -1 },
+		.dump = { OPD_PARSE_JITDUMP, .fd = -1 },
+		.map = { OPD_PARSE_PERF_MAP, .fd = -1 },
 		.is_synced = true,
 	};
 	return 0;

@@ -300,7 +300,7 @@ void opd_keep_file(struct opd_keeper *keeper, struct opd_image *image)
 	if (!file)
 		return;
 	*file = (struct file_job){
-		.job = { run_file_job, finish_file_job },
+		.job = { .run = run_file_job, .finish = finish_file_job },
 		.keeper = keeper,
 		.vault = keeper->vault,
 		.image = image,

@@ -122,9 +122,8 @@ void opd_keep_remapped(struct opd_keeper *keeper, struct opd_image *region)
 	if (!remap)
 		return;
 	*remap = (struct remap_job){
-		.job = { run_remap_job,
-			 finish_remap_job,
-			 { opd_user_of(region->stored.tgid), OPD_LANE_MEMORY } },
+		.job = { run_remap_job, finish_remap_job,
+			 .lane = { opd_user_of(region->stored.tgid), OPD_LANE_MEMORY } },
 		.keeper = keeper,
 		.region = region,
 		.target = { remap->path, file->image->version.sighting, file->image->version.stamp,

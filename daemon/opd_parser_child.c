@@ -37,7 +37,7 @@ static bool drop_privileges(void)
 static bool limit_resources(void)
 {
 	static const struct {
-		int resource;
+		unsigned resource;
 		rlim_t limit;
 	} limits[] = {
 		{ RLIMIT_CORE, 0 },	  { RLIMIT_FSIZE, 0 },

@@ -76,7 +76,8 @@ static void open_dump(void)
 
 	snprintf(path, sizeof(path), "jit-%d.dump", getpid());
 	dump = fopen(path, "w+");
-	if (!dump || mmap(NULL, SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED)
+	if (!dump ||
+	    mmap(NULL, SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(dump), 0) == MAP_FAILED)
 		abort();
 	fwrite(header, sizeof(header), 1, dump);
 }
@@ -91,7 +92,8 @@ static void put_record(uint64_t type, uint64_t size, const uint64_t *words, size
 
 static void load(const char *at, const char *name)
 {
-	put_record(0, strlen(name) + 1 + SLOT, (uint64_t[]){ (uintptr_t)at, (uintptr_t)at, SLOT, 0 }, 4);
+	put_record(0, strlen(name) + 1 + SLOT,
+		   (uint64_t[]){ (uintptr_t)at, (uintptr_t)at, SLOT, 0 }, 4);
 	fwrite(name, strlen(name) + 1, 1, dump);
 	fwrite(at, SLOT, 1, dump);
 }

@@ -29,17 +29,21 @@ static int open_file(const char *path, struct fuse_file_info *file)
 	return 0;
 }
 
-static int read_file(const char *path, char *bytes, size_t size, off_t offset, struct fuse_file_info *file)
+static int read_file(const char *path, char *bytes, size_t size, off_t offset,
+		     struct fuse_file_info *file)
 {
 	return (int)pread(content, bytes, size, offset);
 }
 
 int main(int argc, char **argv)
 {
-	static const struct fuse_operations operations = { .getattr = get_attributes, .open = open_file, .read = read_file };
+	static const struct fuse_operations operations = { .getattr = get_attributes,
+							   .open = open_file,
+							   .read = read_file };
 	char options[] = "-oallow_other,entry_timeout=0,attr_timeout=0,max_threads=1000";
 	char foreground[] = "-f";
 
 	content = open(argv[1], O_RDONLY);
-	return fuse_main(4, ((char *[]){ argv[0], foreground, options, argv[2], NULL }), &operations, NULL);
+	return fuse_main(4, ((char *[]){ argv[0], foreground, options, argv[2], NULL }),
+			 &operations, NULL);
 }

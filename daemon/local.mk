@@ -2,6 +2,8 @@ noinst_LIBRARIES += daemon/librecorder.a
 daemon_librecorder_a_SOURCES = \
 	daemon/opd_anon.c \
 	daemon/opd_anon.h \
+	daemon/opd_code.c \
+	daemon/opd_code.h \
 	daemon/opd_drain.c \
 	daemon/opd_drain.h \
 	daemon/opd_file.c \
@@ -14,6 +16,10 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_jit.h \
 	daemon/opd_jit_files.c \
 	daemon/opd_jit_files.h \
+	daemon/opd_jit_log.c \
+	daemon/opd_jit_log.h \
+	daemon/opd_jit_map.c \
+	daemon/opd_jit_map.h \
 	daemon/opd_jit_reader.c \
 	daemon/opd_jit_reader.h \
 	daemon/opd_keep.h \
@@ -61,6 +67,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_user.h \
 	daemon/opd_vault.c \
 	daemon/opd_vault.h \
+	daemon/opd_version.c \
+	daemon/opd_version.h \
 	daemon/opd_vmlinux.c \
 	daemon/opd_vmlinux.h
 

@@ -3,12 +3,9 @@
 #include <elf.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 
-#include "daemon/opd_anon.h"
 #include "daemon/opd_user.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
@@ -22,23 +19,13 @@
 enum {
 	/* Each wait counts this many times its length against the next ones. */
 	WAIT_PENALTY = 4,
-	MOST_HELD_FILES = 4096,
-};
-
-struct mapped_file {
-	const char *path;
-	uint64_t key;
-	struct opd_sighting sighting;
-	uint64_t time;
-	/* Its like are what a JIT maps twice, to write through one and run through the other. */
-	bool may_be_scratch;
 };
 
 /* One look at one mapping's file. */
 struct opd_probe {
 	struct op_job job;
 	struct opd_files *files;
-	struct mapped_file file;
+	struct opd_mapped_file file;
 	uint64_t root_device;
 	/* Of a version that need not be held. */
 	struct opd_stamp settled;
@@ -63,61 +50,6 @@ int opd_files_start(struct opd_files *files)
 	TAILQ_INIT(&files->probes_by_age);
 	files->root_device = stat("/", &root) ? 0 : root.st_dev;
 	return op_worker_create("op-finder", &files->finder);
-}
-
-static struct mapped_file describe(const struct op_record *record, char path[PATH_MAX])
-{
-	bool is_deleted = opd_mapped_path(record->mmap.path, path);
-
-	return (struct mapped_file){
-		.path = path,
-		.key = XXH3_64bits_withSeed(path, strlen(path), record->mmap.inode) | 1,
-		.sighting = opd_sighting_of(record),
-		.time = record->time,
-		.may_be_scratch = opd_anon_is_memfd(path) ||
-				  (is_deleted && (record->mmap.flags & MAP_SHARED)),
-	};
-}
-
-static bool is_version_of(const struct opd_image *image, const struct mapped_file *file)
-{
-	return image->version.sighting.inode == file->sighting.inode &&
-	       image->version.sighting.device == file->sighting.device &&
-	       !strcmp(image->stored.name, file->path);
-}
-
-/* The version that a mapping must have got, going by earlier looks. */
-static struct opd_image *known_version(const struct opd_files *files,
-				       const struct mapped_file *file)
-{
-	struct opd_image *image = op_map_get(&files->images->by_key, file->key);
-
-	for (; image; image = image->older)
-		if (!image->version.is_unknown && !image->version.has_lookalikes &&
-		    image->version.since <= file->time && file->time <= image->version.checked_at &&
-		    is_version_of(image, file))
-			break;
-	return image;
-}
-
-static struct opd_image *same_version(const struct opd_files *files, const struct mapped_file *file,
-				      const struct opd_version *version)
-{
-	struct opd_image *image = op_map_get(&files->images->by_key, file->key);
-
-	for (; image; image = image->older)
-		if (image->version.is_unknown == version->is_unknown &&
-		    is_version_of(image, file) &&
-		    !memcmp(&image->version.stamp, &version->stamp, sizeof(version->stamp)))
-			break;
-	return image;
-}
-
-static struct odb_image stored_as(const struct opd_files *files, const struct mapped_file *file)
-{
-	return (struct odb_image){ .name = file->path,
-				   .kind = ODB_IMAGE_FILE,
-				   .hash_seed = files->hash_seed };
 }
 
 struct closing {
@@ -150,73 +82,6 @@ static void close_later(struct opd_files *files, int fd, const struct opd_versio
 	op_worker_submit(files->finder, &closing->job);
 }
 
-static bool needs_holding(const struct opd_image *image)
-{
-	return image->fd < 0 &&
-	       (image->keeping == OPD_UNKEPT || image->keeping == OPD_KEEPING_FAILED);
-}
-
-/* Takes *fd if the keeper may come to need it. */
-static void accept_version(struct opd_files *files, struct opd_image *image,
-			   const struct opd_version *version, int *fd)
-{
-	uint64_t checked_at = MAX(image->version.checked_at, version->checked_at);
-
-	image->version = *version;
-	image->version.checked_at = checked_at;
-	if (image->keeping == OPD_KEEPING_FAILED)
-		image->keeping = OPD_UNKEPT;
-	if (needs_holding(image) && *fd >= 0 && files->images->held_count < MOST_HELD_FILES)
-		opd_images_hold_file(files->images, image, op_take_fd(fd));
-}
-
-static struct opd_image *image_of(struct opd_files *files, const struct mapped_file *file,
-				  const struct opd_version *version, int *fd)
-{
-	struct opd_image *image = same_version(files, file, version);
-
-	if (!image) {
-		struct odb_image stored = stored_as(files, file);
-
-		image = opd_images_add_keyed(files->images, &stored, file->key);
-		if (!image)
-			return NULL;
-		if (!version->is_unknown && !version->is_scratch) {
-			image->keeping = OPD_UNKEPT;
-			files->news_at = version->checked_at;
-		}
-	}
-	accept_version(files, image, version, fd);
-	return image;
-}
-
-static struct opd_version unknown_version(const struct mapped_file *file)
-{
-	return (struct opd_version){ .sighting = file->sighting,
-				     .checked_at = file->time,
-				     .is_unknown = true };
-}
-
-static struct opd_version version_found(const struct mapped_file *file,
-					const struct opd_found *found, uint64_t checked_at)
-{
-	return (struct opd_version){ .sighting = file->sighting,
-				     .stamp = found->stamp,
-				     .since = opd_file_time(found->stamp.changed),
-				     .checked_at = checked_at,
-				     .has_lookalikes = found->has_lookalikes };
-}
-
-/* Anyone can set the time of modification back, so any change may have been a write. But a running
- * program cannot be written to, and unlinking leaves the content alone. */
-static bool is_unchanged(const struct opd_found *found, uint64_t since)
-{
-	if (found->is_running || !found->stamp.links)
-		return opd_file_time(found->stamp.modified) <= since &&
-		       opd_file_time(found->stamp.born) <= since;
-	return opd_file_time(found->stamp.changed) <= since;
-}
-
 static bool starts_like_elf(int path_fd)
 {
 	OP_AUTO(op_closep) int fd = opd_open_located(path_fd);
@@ -228,7 +93,7 @@ static bool starts_like_elf(int path_fd)
 static void run_probe(struct op_job *job)
 {
 	struct opd_probe *probe = (struct opd_probe *)job;
-	const struct mapped_file *file = &probe->file;
+	const struct opd_mapped_file *file = &probe->file;
 	uint64_t now = op_now();
 	struct opd_found found;
 	OP_AUTO(op_closep) int fd = opd_locate(file->path, &file->sighting, &found);
@@ -239,8 +104,8 @@ static void run_probe(struct op_job *job)
 		probe->version = (struct opd_version){ .sighting = file->sighting,
 						       .checked_at = now,
 						       .is_scratch = true };
-	} else if (is_unchanged(&found, file->time)) {
-		probe->version = version_found(file, &found, now);
+	} else if (opd_version_is_unchanged(&found, file->time)) {
+		probe->version = opd_version_found(file, &found, now);
 		if (memcmp(&found.stamp, &probe->settled, sizeof(found.stamp)) != 0)
 			probe->fd = found.stamp.device == probe->root_device
 					    ? op_take_fd(&fd)
@@ -261,11 +126,12 @@ static void finish_probe(struct op_job *job)
 
 	probe->is_running = false;
 	if (is_found && !probe->image) {
-		probe->image = opd_image_hold(
-			image_of(probe->files, &probe->file, &probe->version, &probe->fd));
+		probe->image = opd_image_hold(opd_versions_image(
+			&probe->files->versions, &probe->file, &probe->version, &probe->fd));
 	} else if (is_found && !probe->version.is_scratch) {
 		probe->image->keeping = OPD_UNKEPT;
-		accept_version(probe->files, probe->image, &probe->version, &probe->fd);
+		opd_versions_accept(&probe->files->versions, probe->image, &probe->version,
+				    &probe->fd);
 	}
 	close_later(probe->files, probe->fd, &probe->version);
 	if (probe->is_abandoned)
@@ -273,10 +139,10 @@ static void finish_probe(struct op_job *job)
 }
 
 /* NULL if that user's files on that device keep us waiting already. */
-static struct opd_probe *start_probe(struct opd_files *files, const struct mapped_file *file)
+static struct opd_probe *start_probe(struct opd_files *files, const struct opd_mapped_file *file)
 {
 	struct op_lane lane = { opd_user_of(file->sighting.pid), file->sighting.device };
-	const struct opd_image *newest = op_map_get(&files->images->by_key, file->key);
+	const struct opd_image *newest = op_map_get(&files->versions.images->by_key, file->key);
 	size_t path_size = strlen(file->path) + 1;
 	struct opd_probe *probe = op_worker_is_behind(files->finder, lane, LONGEST_WAIT)
 					  ? NULL
@@ -289,12 +155,12 @@ static struct opd_probe *start_probe(struct opd_files *files, const struct mappe
 		.files = files,
 		.file = *file,
 		.root_device = files->root_device,
-		.version = unknown_version(file),
+		.version = opd_version_unknown(file),
 		.fd = -1,
 		.is_running = true,
 	};
 	probe->file.path = memcpy(probe->path, file->path, path_size);
-	if (newest && !needs_holding(newest))
+	if (newest && !opd_version_needs_holding(newest))
 		probe->settled = newest->version.stamp;
 	op_worker_submit(files->finder, &probe->job);
 	return probe;
@@ -331,11 +197,11 @@ static struct opd_image *conclude(struct opd_files *files, struct opd_probe *pro
 	if (probe->is_running)
 		await(files, probe);
 	if (probe->is_running) {
-		struct odb_image stored = stored_as(files, &probe->file);
+		struct odb_image stored = opd_versions_stored(&files->versions, &probe->file);
 
-		probe->image = opd_image_hold(opd_images_add(files->images, &stored));
+		probe->image = opd_image_hold(opd_images_add(files->versions.images, &stored));
 		if (probe->image)
-			probe->image->version = unknown_version(&probe->file);
+			probe->image->version = opd_version_unknown(&probe->file);
 	}
 
 	struct opd_image *image = probe->image;
@@ -345,21 +211,22 @@ static struct opd_image *conclude(struct opd_files *files, struct opd_probe *pro
 }
 
 /* The usual case needs no worker: the path still leads to the file, and the kernel knows that. */
-static struct opd_image *cached_version(struct opd_files *files, const struct mapped_file *file)
+static struct opd_image *cached_version(struct opd_files *files, const struct opd_mapped_file *file)
 {
 	uint64_t now = op_now();
 	struct opd_found found;
 	OP_AUTO(op_closep) int fd = opd_locate_cached(file->path, &file->sighting, &found);
 
-	if (fd < 0 || file->may_be_scratch || !is_unchanged(&found, file->time))
+	if (fd < 0 || file->may_be_scratch || !opd_version_is_unchanged(&found, file->time))
 		return NULL;
 
-	struct opd_version version = version_found(file, &found, now);
-	const struct opd_image *known = same_version(files, file, &version);
+	struct opd_version version = opd_version_found(file, &found, now);
+	const struct opd_image *known = opd_versions_same(&files->versions, file, &version);
 
-	if (found.stamp.device != files->root_device && (!known || needs_holding(known)))
+	if (found.stamp.device != files->root_device &&
+	    (!known || opd_version_needs_holding(known)))
 		return NULL;
-	return image_of(files, file, &version, &fd);
+	return opd_versions_image(&files->versions, file, &version, &fd);
 }
 
 static uint64_t key_of(const struct op_record *record)
@@ -370,11 +237,11 @@ static uint64_t key_of(const struct op_record *record)
 void opd_files_preview(struct opd_files *files, const struct op_record *record)
 {
 	char path[PATH_MAX];
-	struct mapped_file file = describe(record, path);
+	struct opd_mapped_file file = opd_mapped_file_of(record, path);
 	uint64_t key = key_of(record);
 
-	if (!files->finder || known_version(files, &file) || cached_version(files, &file) ||
-	    op_map_get(&files->probes, key))
+	if (!files->finder || opd_versions_known(&files->versions, &file) ||
+	    cached_version(files, &file) || op_map_get(&files->probes, key))
 		return;
 
 	struct opd_probe *probe = start_probe(files, &file);
@@ -396,15 +263,15 @@ static struct opd_probe *take_preview(struct opd_files *files, struct opd_probe 
 	return probe;
 }
 
-static struct opd_image *find_version(struct opd_files *files, const struct mapped_file *file,
+static struct opd_image *find_version(struct opd_files *files, const struct opd_mapped_file *file,
 				      uint64_t key)
 {
-	struct opd_image *image = known_version(files, file);
+	struct opd_image *image = opd_versions_known(&files->versions, file);
 
 	if (!image)
 		image = conclude(files, take_preview(files, op_map_get(&files->probes, key)));
 	if (!image)
-		image = known_version(files, file);
+		image = opd_versions_known(&files->versions, file);
 	if (!image)
 		image = cached_version(files, file);
 	return image ? image : conclude(files, start_probe(files, file));
@@ -414,8 +281,8 @@ struct opd_image *opd_files_image(struct opd_files *files, const struct op_recor
 				  uint32_t parent)
 {
 	char path[PATH_MAX];
-	struct mapped_file file = describe(record, path);
-	struct opd_version unknown = unknown_version(&file);
+	struct opd_mapped_file file = opd_mapped_file_of(record, path);
+	struct opd_version unknown = opd_version_unknown(&file);
 	int no_fd = -1;
 
 	if (!file.sighting.relative)
@@ -423,7 +290,7 @@ struct opd_image *opd_files_image(struct opd_files *files, const struct op_recor
 
 	struct opd_image *image = files->finder ? find_version(files, &file, key_of(record)) : NULL;
 
-	return image ? image : image_of(files, &file, &unknown, &no_fd);
+	return image ? image : opd_versions_image(&files->versions, &file, &unknown, &no_fd);
 }
 
 static bool is_worth_holding(const struct opd_files *files, const struct opd_image *image,
@@ -439,11 +306,11 @@ static bool is_worth_holding(const struct opd_files *files, const struct opd_ima
 
 static void let_go(struct opd_files *files, uint64_t now, bool of_all)
 {
-	for (struct opd_image *image = LIST_FIRST(&files->images->held), *next; image;
+	for (struct opd_image *image = LIST_FIRST(&files->versions.images->held), *next; image;
 	     image = next) {
 		next = LIST_NEXT(image, held_link);
 		if (of_all || !is_worth_holding(files, image, now))
-			close_later(files, opd_images_take_file(files->images, image),
+			close_later(files, opd_images_take_file(files->versions.images, image),
 				    &image->version);
 	}
 }

@@ -1,17 +1,14 @@
-/* Decides which version of a file a mapping got, and holds that file until the keeper has it.
- *
- * A mapping's record names an inode, but inodes are rewritten and reused. The file that we find
- * afterwards is the one that was mapped if it has not changed since the mapping was made. */
+/* Looks at the file that a mapping got, early and without waiting long, and holds it until the
+ * keeper has it. */
 #pragma once
 
-#include "daemon/opd_image.h"
+#include "daemon/opd_version.h"
 #include "libop/base/worker.h"
 #include "libop/perf/record.h"
 
-/** All zeros but for the first two fields is one that looks at no files. */
+/** All zeros but for the versions is one that looks at no files. */
 struct opd_files {
-	struct opd_images *images;
-	uint64_t hash_seed;
+	struct opd_versions versions;
 
 	/* Looks where the kernel's caches have no answer. */
 	struct op_worker *finder;
@@ -22,8 +19,6 @@ struct opd_files {
 	/* The time until which earlier waits for the finder count against further ones. */
 	uint64_t waited_until;
 	uint64_t holds_checked_at;
-	/* When a version was last found that we did not know. */
-	uint64_t news_at;
 };
 
 /** Begin to look at files. */

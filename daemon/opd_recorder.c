@@ -3,18 +3,10 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "daemon/opd_anon.h"
-#include "daemon/opd_file.h"
-#include "daemon/opd_jit.h"
+#include "daemon/opd_code.h"
 #include "daemon/opd_sample.h"
-#include "libdb/odb_images.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
-
-/* For this long after new code has turned up, samples in it are not left to wait. */
-#define HURRY (500 * OP_MILLISECOND)
-/* At the end, copies of large files get this and a quarter of the recording's length. */
-#define SHORTEST_GRACE (600 * OP_MILLISECOND)
 
 enum {
 	DEFAULT_SFILES = 65536,
@@ -26,14 +18,11 @@ struct opd_recorder {
 	/* First, so that the sink's context serves for both. */
 	struct opd_sampler sampler;
 	struct opd_images images;
-	struct opd_files files;
 	struct opd_kernel kernel;
 	struct opd_procs procs;
 	struct opd_sfiles *sfiles;
 	struct opd_slices slices;
-	struct opd_vault *vault;
-	struct opd_keeper keeper;
-	struct opd_jits jits;
+	struct opd_code code;
 	struct opd_log *log;
 	uint64_t start;
 	uint64_t slice_length;
@@ -82,29 +71,6 @@ static void set_deadline(struct opd_recorder *recorder, uint64_t now)
 	recorder->deadline = now + (left < OP_MILLISECOND ? left + length : left);
 }
 
-/* The parts that save what reports need of this machine's code. */
-static int start_keeping(struct opd_recorder *recorder, const struct opd_recorder_options *options)
-{
-	struct opd_images *images = &recorder->images;
-	int err = opd_vault_create(options->store, &recorder->vault);
-
-	recorder->files =
-		(struct opd_files){ .images = images, .hash_seed = options->store->hash_seed };
-	recorder->keeper = (struct opd_keeper){ images, &recorder->procs, &recorder->kernel,
-						recorder->vault, .log = options->log };
-	recorder->jits = (struct opd_jits){ &recorder->procs, recorder->vault, options->log,
-					    .tick = options->jit_tick };
-	if (!err)
-		err = opd_keeper_start(&recorder->keeper);
-	if (err || options->is_replay)
-		return err;
-	images->keeps_code = true;
-	images->vdso->stored.hash_seed = options->store->hash_seed;
-	images->vdso->keeping = OPD_UNKEPT;
-	err = opd_files_start(&recorder->files);
-	return err ? err : opd_jits_start(&recorder->jits);
-}
-
 static int set_up(struct opd_recorder *recorder, const struct opd_recorder_options *options)
 {
 	struct opd_slices *slices = &recorder->slices;
@@ -115,7 +81,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 	recorder->slice_length = options->slice;
 	recorder->kernel.is_replay = options->is_replay;
 	slices->store = options->store;
-	slices->keeper = &recorder->keeper;
+	slices->keeper = &recorder->code.keeper;
 	slices->machine = options->machine;
 	slices->fixed_table_size = options->table_size;
 	slices->counter_count = options->event_count;
@@ -131,8 +97,11 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 	if (!err)
 		err = opd_sfiles_create(capacity, options->event_count, options->log,
 					&recorder->sfiles);
+	recorder->code =
+		(struct opd_code){ &recorder->images, &recorder->procs, .store = options->store };
 	if (!err)
-		err = start_keeping(recorder, options);
+		err = opd_code_start(&recorder->code, &recorder->kernel, options->jit_tick,
+				     options->log);
 	if (!err)
 		err = opd_slices_init(slices);
 	opd_procs_init(&recorder->procs, recorder->kernel.core, options->follow_pid,
@@ -173,51 +142,13 @@ void opd_recorder_destroy(struct opd_recorder *recorder)
 {
 	if (!recorder)
 		return;
-
-	bool is_keeper_idle = opd_keeper_free(&recorder->keeper);
-
-	if (opd_jits_free(&recorder->jits) && is_keeper_idle)
-		opd_vault_destroy(recorder->vault);
 	opd_slices_free(&recorder->slices);
-	opd_files_free(&recorder->files);
+	opd_code_free(&recorder->code);
 	opd_sfiles_destroy(recorder->sfiles);
 	opd_procs_free(&recorder->procs);
 	opd_kernel_free(&recorder->kernel);
 	opd_images_free(&recorder->images);
 	free(recorder);
-}
-
-static bool maps_code_file(const struct op_record *record)
-{
-	return !opd_anon_matches(record->mmap.path) && !opd_jit_is_marker(record->mmap.path);
-}
-
-/* What a JIT writes to is anonymous code, even if the kernel gives it a file's name. */
-static bool is_scratch(const struct opd_image *file, const struct opd_proc *proc)
-{
-	return file->version.is_scratch || (file->version.is_unknown && !proc->awaits_application &&
-					    opd_anon_is_memfd(file->stored.name));
-}
-
-static struct opd_mapping mapping_for(struct opd_recorder *recorder, struct opd_proc *proc,
-				      const struct op_record *record)
-{
-	const struct op_mmap *mmap = &record->mmap;
-	struct opd_mapping mapping = { .start = mmap->start, .end = mmap->start + mmap->size };
-
-	if (opd_anon_is_vdso(mmap->path)) {
-		mapping.image = opd_anon_vdso(&recorder->images, record);
-	} else if (opd_jit_is_marker(mmap->path)) {
-		opd_jits_take_marker(&recorder->jits, proc, record);
-	} else if (maps_code_file(record) &&
-		   (!(mapping.image = opd_files_image(&recorder->files, record, proc->parent)) ||
-		    !is_scratch(mapping.image, proc))) {
-		mapping.offset = mmap->offset;
-	} else {
-		opd_jits_follow(&recorder->jits, proc);
-		mapping.image = opd_anon_image(&recorder->images, proc, record);
-	}
-	return mapping;
 }
 
 static void on_mmap(struct opd_recorder *recorder, const struct op_record *record)
@@ -227,7 +158,7 @@ static void on_mmap(struct opd_recorder *recorder, const struct op_record *recor
 	if (!proc || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
 		return;
 
-	struct opd_mapping mapping = mapping_for(recorder, proc, record);
+	struct opd_mapping mapping = opd_code_mapping(&recorder->code, proc, record);
 
 	OPD_TRACE(recorder->log, OP_VERBOSE_MISC,
 		  "misc: pid %u maps %s at 0x%" PRIx64 "-0x%" PRIx64, record->pid,
@@ -238,24 +169,7 @@ static void on_mmap(struct opd_recorder *recorder, const struct op_record *recor
 
 static void preview_mmap(void *context, const struct op_record *record)
 {
-	struct opd_recorder *recorder = context;
-
-	if (maps_code_file(record))
-		opd_files_preview(&recorder->files, record);
-	else if (!opd_anon_is_vdso(record->mmap.path) &&
-		 !opd_procs_has_jit(&recorder->procs, record->pid))
-		recorder->jits.news_at = op_now();
-}
-
-static void on_new_process(struct opd_recorder *recorder, const struct op_record *fork)
-{
-	struct opd_proc *child = opd_procs_process(&recorder->procs, fork->pid);
-
-	if (child && !child->jit && opd_procs_has_jit(&recorder->procs, fork->other.pid)) {
-		opd_jits_inherit(&recorder->jits, child,
-				 opd_procs_process(&recorder->procs, fork->other.pid));
-		opd_anon_separate(&recorder->images, child);
-	}
+	opd_code_preview(&((struct opd_recorder *)context)->code, record);
 }
 
 static void on_task(struct opd_recorder *recorder, const struct op_record *record)
@@ -268,7 +182,7 @@ static void on_task(struct opd_recorder *recorder, const struct op_record *recor
 		opd_sampler_forget_process(&recorder->sampler, holder->proc->tgid);
 	opd_procs_update(&recorder->procs, record);
 	if (record->type == PERF_RECORD_FORK && record->pid == record->tid)
-		on_new_process(recorder, record);
+		opd_code_fork(&recorder->code, record);
 }
 
 static void on_kernel_code(struct opd_recorder *recorder, const struct op_record *record)
@@ -284,7 +198,7 @@ static void on_kernel_code(struct opd_recorder *recorder, const struct op_record
 	struct opd_image *module = opd_kernel_update(&recorder->kernel, record);
 
 	if (module)
-		opd_keeper_request(&recorder->keeper, module);
+		opd_keeper_request(&recorder->code.keeper, module);
 }
 
 static void on_gap(struct opd_recorder *recorder, const struct op_record *record)
@@ -395,7 +309,7 @@ void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 	bool is_due = now >= recorder->deadline;
 
 	opd_sampler_forget_all(&recorder->sampler);
-	opd_jits_advance(&recorder->jits, now);
+	opd_jits_advance(&recorder->code.jits, now);
 	opd_procs_reap(&recorder->procs, now);
 	if (is_due) {
 		close_slice(recorder, now);
@@ -404,65 +318,35 @@ void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 	if (!recorder->slices.open)
 		open_slice(recorder, now);
 	opd_slices_poll(&recorder->slices, now);
-	opd_files_advance(&recorder->files, now);
+	opd_files_advance(&recorder->code.files, now);
 	if (is_due || recorder->images.count > recorder->images_after_sweep + IMAGES_PER_SWEEP)
 		sweep_images(recorder, now);
 }
 
 uint64_t opd_recorder_pace(const struct opd_recorder *recorder)
 {
-	uint64_t now = recorder->sampler.now;
-
-	if (now < MAX(recorder->files.news_at, recorder->jits.news_at) + HURRY)
-		return 0;
-	/* A perf map's lines are dated by when we see them. */
-	return now < recorder->jits.named_at + HURRY ? 2 * recorder->jits.tick : UINT64_MAX;
+	return opd_code_pace(&recorder->code, recorder->sampler.now);
 }
 
 void opd_recorder_catch_up(struct opd_recorder *recorder, bool is_the_end)
 {
-	uint64_t grace = SHORTEST_GRACE + (recorder->sampler.now - recorder->start) / 4;
-
-	opd_jits_catch_up(&recorder->jits, is_the_end);
+	opd_jits_catch_up(&recorder->code.jits, is_the_end);
 	if (is_the_end)
-		opd_vault_set_closing_time(recorder->vault,
-					   op_now() + MIN(grace, OPD_KEEPER_PATIENCE - OP_SECOND));
+		opd_code_wind_up(&recorder->code, recorder->sampler.now - recorder->start);
 }
 
 bool opd_recorder_identify(struct opd_recorder *recorder, uint64_t timeout)
 {
 	opd_sampler_forget_all(&recorder->sampler);
 
-	bool has_jit_names = opd_jits_settle(&recorder->jits, timeout / 2);
+	bool has_jit_names = opd_jits_settle(&recorder->code.jits, timeout / 2);
 
 	return opd_slices_identify(&recorder->slices, timeout / 2) && has_jit_names;
 }
 
 int opd_recorder_prune(struct opd_recorder *recorder)
 {
-	OP_AUTO(odb_ids_free) odb_ids needed = { 0 };
-	struct opd_image *image;
-	struct opd_jit *jit;
-	uint32_t number;
-
-	LIST_FOREACH (image, &recorder->images.all, link) {
-		if (image->users && op_set_intern(&needed, &image->stored.id, &number))
-			return -ENOMEM;
-		/* Its copy may go now, or there may be room for one that it lacks. */
-		if (image->stored.kind == ODB_IMAGE_FILE && image->keeping == OPD_KEPT &&
-		    op_id_is_set(image->stored.id))
-			image->keeping = OPD_UNKEPT;
-	}
-	LIST_FOREACH (jit, &recorder->jits.all, link)
-		if (op_set_intern(&needed, &jit->facts.id, &number) ||
-		    op_set_intern(&needed, &jit->facts.header.parent, &number))
-			return -ENOMEM;
-
-	int err = odb_images_prune(recorder->slices.store->images_fd,
-				   recorder->slices.store->samples_fd, &needed);
-
-	opd_vault_recount(recorder->vault);
-	return err;
+	return opd_code_prune(&recorder->code);
 }
 
 int opd_recorder_check(const struct opd_recorder *recorder, struct op_error *error)

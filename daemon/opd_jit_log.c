@@ -1,0 +1,212 @@
+#include "daemon/opd_jit_log.h"
+
+#include <fcntl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "libdb/odb_images.h"
+#include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
+#include "libop/base/file.h"
+
+#define SYNC_INTERVAL (10 * OP_SECOND)
+
+enum {
+	/* Both count the names with their entries, as they are in memory. */
+	LARGEST_BATCH = 1 << 20,
+	LARGEST_LOG = 512 << 20,
+	/* A longer file takes several looks, and others get their turn. */
+	MOST_PIECES_PER_LOOK = 4096,
+};
+
+static size_t batch_size(const struct odb_jit_log *batch)
+{
+	return batch->names.size + batch->entries.count * sizeof(struct odb_jit_entry);
+}
+
+static int open_log(const struct opd_jit_log *log)
+{
+	return openat(opd_vault_directory(log->vault),
+		      odb_kept_name(log->look->facts.id, ODB_KEPT_JIT).text,
+		      O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC,
+		      log->is_private ? S_IRUSR | S_IWUSR : OP_FILE_MODE);
+}
+
+static int append(const struct opd_jit_log *log, const struct op_buffer *bytes)
+{
+	OP_AUTO(op_closep) int fd = open_log(log);
+	off_t before = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
+
+	if (before < 0 || (log->is_private && fchmod(fd, S_IRUSR | S_IWUSR) < 0))
+		return op_errno();
+
+	int err = op_write_all(fd, bytes->data, bytes->size);
+
+	/* Half a batch would hide those after it. */
+	return err && ftruncate(fd, before) < 0 ? op_errno() : err;
+}
+
+/* Append the batch to the log, and empty it. */
+static int save(struct opd_jit_log *log, bool is_within_limits)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer bytes = { 0 };
+	size_t size = batch_size(&log->batch);
+
+	log->batch.header = log->look->facts.header;
+
+	int err = odb_jit_encode(&log->batch, &bytes);
+
+	odb_jit_free(&log->batch);
+	if (!err && is_within_limits)
+		err = log->saved_size + size > LARGEST_LOG
+			      ? -EFBIG
+			      : opd_vault_reserve(log->vault, log->user, bytes.size);
+	if (!err)
+		err = append(log, &bytes);
+	if (err)
+		return err;
+	log->saved_header = log->look->facts.header;
+	log->saved_size += size;
+	log->needs_sync = true;
+	return 0;
+}
+
+static uint32_t flags_of(const struct opd_jit_account *account)
+{
+	return (account->task == OPD_PARSE_JITDUMP ? ODB_JIT_FROM_DUMP : 0U) |
+	       (account->starts_over ? ODB_JIT_STARTS_OVER : 0U);
+}
+
+/* Add the parser's answer to the batch. What has no time that fits took effect by @until. */
+static int take_answer(struct opd_jit_log *log, struct opd_jit_account *account,
+		       struct op_cursor answer, uint64_t until)
+{
+	while (answer.left) {
+		struct op_jit_code code;
+
+		op_cursor_copy(&answer, &code, sizeof(code));
+
+		const char *name = op_cursor_string(&answer);
+		bool is_timed = code.time >= log->look->facts.header.origin && code.time &&
+				code.time <= op_now();
+		struct odb_jit_entry entry = {
+			.address = code.address,
+			.size = code.size,
+			.since = is_timed ? code.time : account->quiet_until,
+			.until = is_timed ? code.time : until,
+			.moved_from = code.moved_from,
+			.flags = flags_of(account),
+		};
+
+		if (answer.failed)
+			return -ECHILD;
+		if (!code.size || code.address + code.size < code.address)
+			continue;
+		if (odb_jit_add(&log->batch, entry, name))
+			return -ENOMEM;
+		account->starts_over = false;
+	}
+	return 0;
+}
+
+int opd_jit_read_on(struct opd_jit_log *log, struct opd_jit_account *account, uint64_t size,
+		    uint64_t until)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer answer = { 0 };
+	OP_AUTO(op_freep) char *piece = malloc(OPD_LARGEST_PIECE);
+	int pieces_left = MOST_PIECES_PER_LOOK;
+	int err = piece ? 0 : -ENOMEM;
+
+	for (; !err && account->progress.position < size && pieces_left; pieces_left--) {
+		uint64_t position = account->progress.position;
+		struct opd_parser_header header = { account->task, .progress = account->progress };
+		ssize_t got = pread(account->fd, piece, MIN(size - position, OPD_LARGEST_PIECE),
+				    (off_t)position);
+
+		if (got <= 0)
+			break;
+
+		int parsed = opd_parser_ask(log->parser, &header,
+					    op_cursor_over(piece, (size_t)got), -1, &answer);
+
+		err = take_answer(log, account, op_cursor_over(answer.data, answer.size), until);
+		if (!err)
+			err = parsed;
+		if (!err && header.progress.position <= position) {
+			if (got == OPD_LARGEST_PIECE && account->task == OPD_PARSE_PERF_MAP)
+				err = -EBADMSG;
+			break;
+		}
+		account->progress = header.progress;
+		if (!err && batch_size(&log->batch) >= LARGEST_BATCH)
+			err = save(log, true);
+	}
+
+	int saved = log->batch.entries.count ? save(log, true) : 0;
+
+	return err ? err : saved ? saved : !pieces_left;
+}
+
+static const char *reason_for(int code)
+{
+	switch (code) {
+	case -EBADMSG:
+		return "it is damaged, or has a line of more than 64 KiB";
+	case -EFBIG:
+		return "it has more than 512 MiB of names";
+	case -EDQUOT:
+		return "that user's files have their share of images/";
+	case -ECHILD:
+		return "the parser's process failed";
+	case -ENOTSUP:
+		return "this build lacks libseccomp";
+	default:
+		return strerror(-code);
+	}
+}
+
+void opd_jit_give_up(struct opd_jit_log *log, struct opd_jit_account *account, int cause,
+		     uint64_t time)
+{
+	op_error_set(&log->look->warning, 0, "its %s names no more code: %s",
+		     account->task == OPD_PARSE_PERF_MAP ? "perf map" : "jitdump file",
+		     reason_for(cause));
+	account->is_given_up = account->starts_over = true;
+	op_closep(&account->fd);
+	if (log->saved_size &&
+	    !odb_jit_add(&log->batch,
+			 (struct odb_jit_entry){
+				 .since = time, .until = time, .flags = flags_of(account) },
+			 ""))
+		save(log, false);
+}
+
+void opd_jit_adopt(struct opd_jit_log *log, struct opd_jit_account *account, int fd,
+		   const struct opd_stamp *stamp)
+{
+	op_closep(&account->fd);
+	account->fd = fd;
+	account->starts_over |= account->progress.position > 0;
+	account->progress = (struct op_jit_progress){ 0 };
+	log->is_private |= !(stamp->mode & S_IROTH);
+}
+
+void opd_jit_log_complete(struct opd_jit_log *log)
+{
+	const struct opd_jit_facts *facts = &log->look->facts;
+	bool has_log =
+		log->saved_size ||
+		(op_id_is_set(facts->header.parent) &&
+		 !faccessat(opd_vault_directory(log->vault),
+			    odb_kept_name(facts->header.parent, ODB_KEPT_JIT).text, F_OK, 0));
+
+	if (has_log && memcmp(&log->saved_header, &facts->header, sizeof(facts->header)) != 0)
+		save(log, !log->saved_size);
+	if (!log->needs_sync || (!facts->is_last && op_now() < log->synced_at + SYNC_INTERVAL))
+		return;
+
+	OP_AUTO(op_closep) int fd = open_log(log);
+
+	log->needs_sync = fd < 0 || fsync(fd) || fsync(opd_vault_directory(log->vault));
+	log->synced_at = op_now();
+}

@@ -11,15 +11,9 @@
 #include "libop/base/clock.h"
 
 #define LONGEST_WAIT OP_SECOND
-#define SHORTEST_WAIT (2 * OP_MILLISECOND)
 /* A descriptor keeps its file system alive, even once that is unmounted. */
 #define LONGEST_HOLD_OFF_ROOT (2 * OP_SECOND)
 #define HOLD_CHECK_INTERVAL (200 * OP_MILLISECOND)
-
-enum {
-	/* Each wait counts this many times its length against the next ones. */
-	WAIT_PENALTY = 4,
-};
 
 /* One look at one mapping's file. */
 struct opd_probe {
@@ -173,29 +167,13 @@ static void abandon(struct opd_probe *probe)
 		free_probe(probe);
 }
 
-static void await(struct opd_files *files, const struct opd_probe *probe)
-{
-	uint64_t start = op_now();
-	uint64_t debt = (MAX(files->waited_until, start) - start) / WAIT_PENALTY;
-	uint64_t deadline = MIN(start + MAX(LONGEST_WAIT - MIN(debt, LONGEST_WAIT), SHORTEST_WAIT),
-				probe->job.submitted_at + LONGEST_WAIT);
-
-	for (size_t left; (left = op_worker_collect(files->finder)) && probe->is_running;) {
-		uint64_t now = op_now();
-
-		if (now >= deadline || !op_worker_wait(files->finder, left - 1, deadline - now))
-			break;
-	}
-	files->waited_until = MAX(files->waited_until, start) + (op_now() - start) * WAIT_PENALTY;
-}
-
 /* The probe's image, or NULL. One that is too slow gets a stand-in, which it may yet resolve. */
 static struct opd_image *conclude(struct opd_files *files, struct opd_probe *probe)
 {
 	if (!probe)
 		return NULL;
 	if (probe->is_running)
-		await(files, probe);
+		op_worker_await(files->finder, probe->job.submitted_at, &probe->is_running);
 	if (probe->is_running) {
 		struct odb_image stored = opd_versions_stored(&files->versions, &probe->file);
 

@@ -16,8 +16,6 @@ struct opd_files {
 	/* The looks taken for records whose turn has not come, by record and oldest first. */
 	struct op_map probes;
 	TAILQ_HEAD(, opd_probe) probes_by_age;
-	/* The time until which earlier waits for the finder count against further ones. */
-	uint64_t waited_until;
 	uint64_t holds_checked_at;
 };
 

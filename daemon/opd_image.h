@@ -58,6 +58,7 @@ struct opd_image {
 	uint32_t sampled_pid;
 	/* Anonymous regions only: the mapping of a file that it took the place of, if any. */
 	struct opd_mapping replaced;
+	bool is_being_compared;
 	/* Its handle in each counter's live table, or 0. */
 	uint32_t handles[];
 };

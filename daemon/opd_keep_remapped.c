@@ -30,6 +30,7 @@ struct remap_job {
 	/* Where the copy starts in the file, if it is one. */
 	uint64_t offset;
 	bool is_copy;
+	bool is_final;
 	char path[];
 };
 
@@ -108,8 +109,11 @@ static void finish_remap_job(struct op_job *job)
 		  region->stored.tgid, remap->is_copy ? "a copy" : "no copy", remap->path);
 	if (remap->is_copy)
 		restore(remap->keeper, region, remap->offset);
-	opd_image_release(OP_TAKE(region->replaced.image));
-	opd_keep_conclude(region, OPD_KEPT);
+	region->is_being_compared = false;
+	/* Until code has run there, the copying may not be over. */
+	if (remap->is_copy || remap->is_final)
+		opd_image_release(OP_TAKE(region->replaced.image));
+	opd_keep_conclude(region, region->replaced.image ? OPD_UNKEPT : OPD_KEPT);
 	free(remap);
 }
 
@@ -126,6 +130,7 @@ void opd_keep_remapped(struct opd_keeper *keeper, struct opd_image *region)
 			 .lane = { opd_user_of(region->stored.tgid), OPD_LANE_MEMORY } },
 		.keeper = keeper,
 		.region = region,
+		.is_final = region->sampled_pid,
 		.target = { remap->path, file->image->version.sighting, file->image->version.stamp,
 			    true },
 	};
@@ -134,6 +139,7 @@ void opd_keep_remapped(struct opd_keeper *keeper, struct opd_image *region)
 	remap->target.sighting.start = file->start;
 	remap->target.sighting.end = file->end;
 	remap->target.sighting.offset = file->offset;
-	if (!opd_keep_submit(keeper, &remap->job, region))
+	region->is_being_compared = opd_keep_submit(keeper, &remap->job, region);
+	if (!region->is_being_compared)
 		free(remap);
 }

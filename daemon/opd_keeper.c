@@ -47,6 +47,12 @@ void opd_keeper_request(struct opd_keeper *keeper, struct opd_image *image)
 		opd_image_hold(image)->keeping = OPD_BEING_KEPT;
 }
 
+void opd_keeper_compare(struct opd_keeper *keeper, struct opd_image *region)
+{
+	opd_keep_remapped(keeper, region);
+	op_worker_await(keeper->worker, op_now(), &region->is_being_compared);
+}
+
 bool opd_keeper_poll(struct opd_keeper *keeper, uint64_t timeout)
 {
 	if (keeper->kernel_images.count)

@@ -36,6 +36,10 @@ bool opd_keeper_free(struct opd_keeper *keeper);
 /** Ask for an OPD_UNKEPT image to be kept. The work may not start before the next poll. */
 void opd_keeper_request(struct opd_keeper *keeper, struct opd_image *image);
 
+/** A region has just taken the place of a file's mapping: settle before its samples come, if that
+ *  takes little waiting, whether it is a copy. */
+void opd_keeper_compare(struct opd_keeper *keeper, struct opd_image *region);
+
 /** Start what was asked for and take in the results, waiting up to @timeout for them. Returns
  *  whether all are in that we still have patience for. */
 bool opd_keeper_poll(struct opd_keeper *keeper, uint64_t timeout);

@@ -165,6 +165,8 @@ static void on_mmap(struct opd_recorder *recorder, const struct op_record *recor
 		  record->mmap.path, mapping.start, mapping.end);
 	opd_sampler_forget_process(&recorder->sampler, record->pid);
 	opd_procs_map(&recorder->procs, proc, mapping);
+	if (mapping.image && mapping.image->replaced.image && mapping.image->keeping == OPD_UNKEPT)
+		opd_keeper_compare(&recorder->code.keeper, mapping.image);
 }
 
 static void preview_mmap(void *context, const struct op_record *record)

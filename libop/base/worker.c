@@ -7,7 +7,12 @@
 
 #include "libop/base/clock.h"
 
+#define LONGEST_AWAIT OP_SECOND
+#define SHORTEST_AWAIT (2 * OP_MILLISECOND)
+
 enum {
+	/* Each await counts this many times its length against the next ones. */
+	AWAIT_PENALTY = 4,
 	MOST_THREADS = 32,
 	MOST_THREADS_PER_USER = 3,
 	MOST_JOBS_PER_USER = 4096,
@@ -17,8 +22,9 @@ TAILQ_HEAD(job_queue, op_job);
 
 struct op_worker {
 	const char *name;
-	/* Submitted and not yet finished; only the owner uses this. */
+	/* The owner's: jobs that are not finished yet, and until when its awaits count. */
 	size_t remaining;
+	uint64_t awaited_until;
 
 	pthread_mutex_t lock;
 	pthread_cond_t has_work;
@@ -265,6 +271,19 @@ bool op_worker_wait(struct op_worker *worker, size_t remaining, uint64_t timeout
 		await_result(worker, deadline);
 	}
 	return true;
+}
+
+void op_worker_await(struct op_worker *worker, uint64_t submitted_at, const bool *is_pending)
+{
+	uint64_t start = op_now();
+	uint64_t debt = (MAX(worker->awaited_until, start) - start) / AWAIT_PENALTY;
+	uint64_t allowed = MAX(LONGEST_AWAIT - MIN(debt, LONGEST_AWAIT), SHORTEST_AWAIT);
+	uint64_t deadline = MIN(start + allowed, submitted_at + LONGEST_AWAIT);
+
+	while (op_worker_collect(worker) && *is_pending && op_now() < deadline)
+		await_result(worker, deadline);
+	worker->awaited_until =
+		MAX(worker->awaited_until, start) + (op_now() - start) * AWAIT_PENALTY;
 }
 
 /* When the last lane will be behind, unless it moves. */

@@ -55,7 +55,11 @@ size_t op_worker_collect(struct op_worker *worker);
 /** Collect until at most @remaining jobs remain. Returns false if @timeout passes first. */
 bool op_worker_wait(struct op_worker *worker, size_t remaining, uint64_t timeout);
 
-/** The same until all jobs are done, but for the lanes that are behind by @patience. */
+/** Collect while *is_pending, which a job's finish() clears. Gives up a second after @submitted_at,
+ * and much sooner once a quarter of the owner's time has gone into such waits. */
+void op_worker_await(struct op_worker *worker, uint64_t submitted_at, const bool *is_pending);
+
+/** Collect until all jobs are done, but for the lanes that are behind by @patience. */
 bool op_worker_settle(struct op_worker *worker, uint64_t patience, uint64_t timeout);
 
 /** Start a named thread that takes no signals. */

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define UNUSED __attribute__((unused))
+
 static int content;
 
 static void hang_for_root(void)
@@ -14,7 +16,7 @@ static void hang_for_root(void)
 		pause();
 }
 
-static int get_attributes(const char *path, struct stat *status, struct fuse_file_info *file)
+static int get_attributes(const char *path, struct stat *status, UNUSED struct fuse_file_info *file)
 {
 	hang_for_root();
 	fstat(content, status);
@@ -23,14 +25,14 @@ static int get_attributes(const char *path, struct stat *status, struct fuse_fil
 	return 0;
 }
 
-static int open_file(const char *path, struct fuse_file_info *file)
+static int open_file(UNUSED const char *path, UNUSED struct fuse_file_info *file)
 {
 	hang_for_root();
 	return 0;
 }
 
-static int read_file(const char *path, char *bytes, size_t size, off_t offset,
-		     struct fuse_file_info *file)
+static int read_file(UNUSED const char *path, char *bytes, size_t size, off_t offset,
+		     UNUSED struct fuse_file_info *file)
 {
 	return (int)pread(content, bytes, size, offset);
 }
@@ -43,6 +45,8 @@ int main(int argc, char **argv)
 	char options[] = "-oallow_other,entry_timeout=0,attr_timeout=0,max_threads=1000";
 	char foreground[] = "-f";
 
+	if (argc != 3)
+		return 1;
 	content = open(argv[1], O_RDONLY);
 	return fuse_main(4, ((char *[]){ argv[0], foreground, options, argv[2], NULL }),
 			 &operations, NULL);

@@ -124,7 +124,7 @@ static void make_history(struct rng *rng, bool is_dump, struct history *history,
 	size_t unseen = 0;
 
 	log->header = (struct odb_jit_header){ .tick = TICK, .timed_from = 1 };
-	for (uint16_t time = 1; time < TIMES; time++) {
+	for (uint32_t time = 1; time < TIMES; time++) {
 		memcpy(history->at[time], history->at[time - 1], sizeof(history->at[0]));
 		if (!rng_below(rng, 10)) {
 			uint32_t size = 1 + rng_below(rng, 1U << rng_below(rng, 7));

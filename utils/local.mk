@@ -19,6 +19,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/jit.c \
 	utils/profile/jit.h \
 	utils/profile/load.c \
+	utils/profile/merged.c \
+	utils/profile/merged.h \
 	utils/profile/names.c \
 	utils/profile/names.h \
 	utils/profile/original.c \

@@ -3,6 +3,7 @@
 
 #include "libop/base/cleanup.h"
 #include "utils/format/format.h"
+#include "utils/profile/merged.h"
 #include "utils/profile/quality.h"
 #include "utils/request.h"
 
@@ -180,8 +181,10 @@ static int run(struct arguments *arguments, const char *const *words, struct op_
 			profile->sum.counters.items[0].event.name);
 	if (!err)
 		err = write_report(arguments, error);
-	if (!err)
+	if (!err) {
 		namer_explain(request->namer);
+		merged_explain(profile, request->namer, warner);
+	}
 	/* Losses may also be why there was nothing to report. */
 	profile_warn_about_quality(profile, warner);
 	return err;

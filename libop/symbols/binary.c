@@ -242,6 +242,23 @@ int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_func
 	return 0;
 }
 
+int op_binary_aliases(struct op_binary *binary, uint64_t offset, op_names *names)
+{
+	struct place place;
+	int err = locate(binary, offset, &place);
+
+	names->count = 0;
+	if (!err)
+		err = load_functions(binary, place.part);
+	if (err)
+		return err == -ENOMEM ? err : 0;
+
+	const struct op_symbols *symbols = &place.part->functions.symbols;
+	const struct op_span *function = op_spans_find(&symbols->sized, place.address);
+
+	return function ? op_symbols_aliases(symbols, function, names) : 0;
+}
+
 static int locate_source(struct op_binary *binary, uint64_t offset, struct place *ret)
 {
 	int err = locate(binary, offset, ret);

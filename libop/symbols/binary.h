@@ -41,6 +41,12 @@ struct op_function {
  *  none, -ENODATA if the file tells of no functions at all, or -ENOMEM. */
 int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_function *ret);
 
+typedef OP_ARRAY(const char *) op_names;
+
+/** Replace @names with all names of the function around @offset, versions included. One may come
+ *  twice. It searches all symbols. Returns 0 or -ENOMEM. */
+int op_binary_aliases(struct op_binary *binary, uint64_t offset, op_names *names);
+
 struct op_source_frame {
 	/* The linkage name where there is one, not demangled; else the name, qualified by its
 	 * namespaces and classes. NULL if unknown. */

@@ -160,6 +160,22 @@ const char *op_symbols_name(struct op_symbols *symbols, const struct op_span *sp
 	return cut ? op_pool_intern(&symbols->names, cut) : NULL;
 }
 
+int op_symbols_aliases(const struct op_symbols *symbols, const struct op_span *span,
+		       op_names *names)
+{
+	OP_FOR_EACH (table, &symbols->tables) {
+		for (size_t i = 0; i < table->count; i++) {
+			Elf64_Sym symbol = op_symbol_at(table, i);
+
+			if (symbol.st_value == span->start && symbol.st_size == span->size &&
+			    names_code(table, &symbol) &&
+			    !op_array_push(names, name_in(table, &symbol)))
+				return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
 bool op_symbols_lookup(const struct op_symbols *symbols, const char *name, uint64_t *ret)
 {
 	OP_FOR_EACH (table, &symbols->tables) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "libop/base/pool.h"
+#include "libop/symbols/binary.h"
 #include "libop/symbols/spans.h"
 #include "libop/symbols/tables.h"
 
@@ -30,6 +31,10 @@ Elf64_Sym op_symbols_get(const struct op_symbols *symbols, const struct op_span 
 
 /** The name without its version. NULL if memory is short. */
 const char *op_symbols_name(struct op_symbols *symbols, const struct op_span *span);
+
+/** Add to @names those of all symbols of the very range of @span. Returns 0 or -ENOMEM. */
+int op_symbols_aliases(const struct op_symbols *symbols, const struct op_span *span,
+		       op_names *names);
 
 /** The address of any defined symbol. */
 bool op_symbols_lookup(const struct op_symbols *symbols, const char *name, uint64_t *ret);

@@ -93,6 +93,16 @@ class Names(Lines):
             with self.subTest(options):
                 self.assertRegex(self.opreport(*options).out, f" {name}\n")
 
+    def test_merged_functions_are_pointed_out(self):
+        if not shutil.which("ld.gold"):
+            self.skipTest("needs ld.gold")
+        self.operf(*EVERY_FAULT, self.build("twins.cc", "-g", "-ffunction-sections",
+                                            "-fuse-ld=gold", "-Wl,--icf=all"), COUNT)
+        for done in (self.opreport("-l"), self.opreport("--by=line"), self.opannotate("-s")):
+            self.assertEqual(re.findall(r"shown as (\w+).*, but is also (\w+)", done.err),
+                             [("idle", "working")])
+        self.assertNotIn("merged", self.opreport("-l", "-e", "idle").err)
+
     def test_filters_take_any_spelling(self):
         self.record_templates()
         for options in (["-l"], ["-l", "-Dnone"], ["--by=symbol"]):

@@ -3,6 +3,7 @@
 #include "libop/base/parse.h"
 #include "utils/opannotate/assembly_view.h"
 #include "utils/opannotate/source_view.h"
+#include "utils/profile/merged.h"
 #include "utils/profile/quality.h"
 #include "utils/request.h"
 
@@ -199,6 +200,8 @@ static int annotate(struct arguments *arguments, struct op_warner warner, struct
 		err = op_fail_system(error, op_errno(), "cannot write the listing");
 	sources_explain(&sources);
 	gaps_explain(&gaps, &listing);
+	if (!err)
+		merged_explain(&request->profile, request->namer, warner);
 	return err;
 }
 

@@ -183,6 +183,11 @@ const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
 	return name->symbol ? name : NULL;
 }
 
+const struct frame_name *namer_known_frame(const struct namer *namer, uint32_t number)
+{
+	return namer->frames[number].symbol ? &namer->frames[number] : NULL;
+}
+
 const char *namer_row_symbol(const struct namer *namer, const struct frame_name *name)
 {
 	return name->place.is_in_bare_image ? namer_image(namer, name->image) : name->symbol;

@@ -49,6 +49,9 @@ const struct code *namer_code(const struct namer *namer, uint32_t image);
 /** The name of the frame with this number; NULL if memory is short. */
 const struct frame_name *namer_frame(struct namer *namer, uint32_t number);
 
+/** The same if the frame has been named, else NULL. */
+const struct frame_name *namer_known_frame(const struct namer *namer, uint32_t number);
+
 /** What a row of symbols calls the frame: an image without symbols goes by its own name. */
 const char *namer_row_symbol(const struct namer *namer, const struct frame_name *name);
 

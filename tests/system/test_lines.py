@@ -105,11 +105,12 @@ class Names(Lines):
 
     def test_filters_take_any_spelling(self):
         self.record_templates()
-        for options in (["-l"], ["-l", "-Dnone"], ["--by=symbol"]):
+        for options in (["-l"], ["-l", "-Dnone"], ["-l", "-Dsmart"], ["--by=symbol"]):
             name = next(row["symbol"] for row in self.report(*options)["rows"]
                         if re.search("checkout(<int>|Ii)", row["symbol"]))
-            [row] = self.report("-l", "-i", name.replace(",", r"\,"))["rows"]
-            self.assertRegex(row["symbol"], "checkout<int>")
+            for view in ("-l", "--by=symbol"):
+                [row] = self.report(view, "-i", name.replace(",", r"\,"))["rows"]
+                self.assertRegex(row["symbol"], "checkout<int>")
 
     def test_shares_cover_what_the_filters_leave(self):
         self.record()

@@ -25,14 +25,18 @@ int symbol_list_add(struct symbol_list *list, const char *text)
 
 static bool is_listed(const struct symbol_list *list, const char *shown, const char *mangled)
 {
+	static char *(*const forms[])(const char *) = { op_demangle_brief, op_demangle_short,
+							op_demangle };
+
 	if (!list->is_given)
 		return false;
+	for (size_t i = 0; mangled && i < OP_COUNT_OF(forms); i++) {
+		OP_AUTO(op_freep) char *form = forms[i](mangled);
 
-	OP_AUTO(op_freep) char *brief = mangled ? op_demangle_brief(mangled) : NULL;
-
-	return op_pool_find(&list->names, shown) ||
-	       (mangled && op_pool_find(&list->names, mangled)) ||
-	       (brief && op_pool_find(&list->names, brief));
+		if (form && op_pool_find(&list->names, form))
+			return true;
+	}
+	return op_pool_find(&list->names, mangled ? mangled : shown);
 }
 
 /* Returns 1 if the frame is chosen, 0 if not, or -ENOMEM. @verdicts has, by the address of a name,

@@ -30,13 +30,25 @@ static void cut_after_last_string(struct op_cursor *strings)
 	strings->left = end ? (size_t)(end - strings->next) + 1 : 0;
 }
 
+/* In a .dwo file, gcc gives each type unit a section of the same name as the compilation unit's,
+ * which comes last. */
+static const struct op_section *split_section(const struct op_object *object, const char *name)
+{
+	const struct op_section *found = op_debug_section(object, name, ".dwo");
+
+	OP_FOR_EACH (section, &object->sections)
+		if (found && !strcmp(section->name, found->name))
+			found = section;
+	return found;
+}
+
 int op_view_load(struct op_view *view, struct op_object *object, bool is_split)
 {
 	for (size_t i = 0; i < OP_DWARF_SECTIONS; i++)
-		if (op_unpack_section(
-			    object,
-			    op_debug_section(object, section_names[i], is_split ? ".dwo" : ""),
-			    &view->sections[i]))
+		if (op_unpack_section(object,
+				      is_split ? split_section(object, section_names[i])
+					       : op_debug_section(object, section_names[i], ""),
+				      &view->sections[i]))
 			return -ENOMEM;
 	cut_after_last_string(&view->sections[OP_DWARF_STR]);
 	cut_after_last_string(&view->sections[OP_DWARF_LINE_STR]);

@@ -140,6 +140,11 @@ class SplitDwarf(SourceTest):
                 (self.dir / "unit.dwo").unlink()
                 self.assert_calls(compiler=compiler, why=(compiler, version, packer))
 
+    def test_dwo_with_type_units(self):
+        for compiler in ("gcc", "clang"):
+            self.make_split(compiler, "-gdwarf-5", "-fdebug-types-section")
+            self.assert_calls(compiler=compiler, why=compiler)
+
     def test_wrong_dwo_and_fifo_leave_only_lines(self):
         self.make_split("gcc", OTHER)
         wrong = (self.dir / "unit.dwo").read_bytes()

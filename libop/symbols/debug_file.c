@@ -84,7 +84,8 @@ static bool open_fetched(struct op_cursor id, const struct op_warner *warner, st
 	return path && open_with_id(path, id, ret);
 }
 
-static bool open_by_link(const struct op_object *object, const char *path, struct op_object *ret)
+static bool open_by_link(const struct op_object *object, const struct op_binary_origin *origin,
+			 struct op_object *ret)
 {
 	static const struct {
 		const char *before;
@@ -94,7 +95,9 @@ static bool open_by_link(const struct op_object *object, const char *path, struc
 		op_object_content(object, op_object_section(object, ".gnu_debuglink"));
 	const char *name = op_bytes_string(link, 0);
 	uint64_t checksum = op_field_at(link, (strlen(name) + 4) / 4 * 4, 4);
+	const char *path = origin->path;
 	const char *slash = strrchr(path, '/');
+	OP_AUTO(op_freep) char *refused = NULL;
 
 	if (!slash || !*name || strchr(name, '/'))
 		return false;
@@ -103,12 +106,21 @@ static bool open_by_link(const struct op_object *object, const char *path, struc
 
 		op_buffer_printf(&candidate, "%s%.*s%s%s", places[i].before, (int)(slash - path),
 				 path, places[i].after, name);
-		if (!op_object_open_path(ret, op_buffer_text(&candidate)) &&
-		    keep_if(op_debug_file_fits(object, ret) &&
+		if (op_object_open_path(ret, op_buffer_text(&candidate)))
+			continue;
+		if (keep_if(op_debug_file_fits(object, ret) &&
 				    crc32_z(0, ret->bytes.next, ret->bytes.left) == checksum,
 			    ret))
 			return true;
+		/* A debug file elsewhere may have the very name of its binary. */
+		if (!refused && strcmp(op_buffer_text(&candidate), path) != 0)
+			refused = strdup(op_buffer_text(&candidate));
 	}
+	if (refused)
+		op_warn(&origin->warner,
+			"%s is not used for %s: it is another build's, or has changed since the "
+			"debuglink was made",
+			refused, path);
 	return false;
 }
 
@@ -117,7 +129,7 @@ bool op_debug_file_find(const struct op_object *object, const struct op_binary_o
 {
 	return (open_installed(op_object_build_id(object), ret) &&
 		keep_if_it_fits(object, origin, ret)) ||
-	       open_by_link(object, origin->path, ret);
+	       open_by_link(object, origin, ret);
 }
 
 bool op_debug_file_fetch(const struct op_object *object, const struct op_binary_origin *origin,

@@ -179,6 +179,18 @@ class DebugFiles(SourceTest):
         (self.dir / "program").rename(self.dir / "kept/copy")
         self.assert_calls(self.dir / "program", file="kept/copy")
 
+    def test_refused_debug_file_is_named(self):
+        debug = self.link()
+        (self.dir / ".debug").mkdir()
+        (self.dir / ".debug/program.debug").write_bytes(debug.read_bytes() + b"more")
+        self.assert_calls(self.dir / "program")
+        debug.unlink()
+        self.assertEqual(set(self.names("program", self.addresses, self.dir / "program")), {""})
+        self.assertRegex(self.said, r"\Alookup: .*/\.debug/program.debug is not used for .*\n\Z")
+        (self.dir / ".debug/program.debug").unlink()
+        self.ask("program", self.addresses, shutil.copy(self.dir / "program", debug))
+        self.assertEqual(self.said, "")
+
     def test_odd_files_in_place_of_a_debug_file(self):
         debug = self.link()
         os.truncate(debug, 7 << 30)

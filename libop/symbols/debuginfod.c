@@ -1,6 +1,5 @@
 #include "libop/symbols/debuginfod.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -10,15 +9,6 @@
 #endif
 
 enum { LONGEST_ID = 64 };
-
-/* It is the same for every binary of the process, and once is enough to say so. */
-static void warn_of_absence(const struct op_warner *warner, const char *why)
-{
-	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
-
-	if (!atomic_flag_test_and_set(&has_warned))
-		op_warn(warner, "DEBUGINFOD_URLS is ignored: %s", why);
-}
 
 #ifdef HAVE_DEBUGINFOD
 
@@ -31,7 +21,7 @@ static char *fetch(struct op_cursor id, const struct op_warner *warner)
 	void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_NODELETE);
 
 	if (!library) {
-		warn_of_absence(warner, dlerror());
+		op_warn(warner, "DEBUGINFOD_URLS is ignored: %s", dlerror());
 		return NULL;
 	}
 
@@ -57,7 +47,7 @@ static char *fetch(struct op_cursor id, const struct op_warner *warner)
 static char *fetch(struct op_cursor id, const struct op_warner *warner)
 {
 	(void)id;
-	warn_of_absence(warner, "this build of Opsight is without debuginfod");
+	op_warn(warner, "DEBUGINFOD_URLS is ignored: this build of Opsight is without debuginfod");
 	return NULL;
 }
 

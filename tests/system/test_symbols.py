@@ -41,6 +41,14 @@ class Stripped(Test):
             self.assert_shares(self.folded(), NAMED)
             (self.dir / place).unlink()
 
+    def test_missing_debuginfod_library_is_mentioned_once(self):
+        self.execute("strip", "other")
+        self.operf("sh", "-c", "./split 20; ./other 20")
+        (self.dir / "libdebuginfod.so.1").touch()
+        self.environment.update(DEBUGINFOD_URLS=f"file://{self.dir}/server",
+                                LD_LIBRARY_PATH=str(self.dir))
+        self.assertEqual(self.opreport("-l").err.count("DEBUGINFOD_URLS is ignored"), 1)
+
     def test_build_id_finds_only_the_right_file(self):
         self.need_root()
         self.operf(self.program, 300)

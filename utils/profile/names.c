@@ -23,6 +23,7 @@ struct namer {
 	const struct profile *profile;
 	enum name_style style;
 	struct op_warner warner;
+	struct op_pool warnings;
 	struct op_pool strings;
 	/* By the address of a name as its image has it. */
 	struct op_map shown;
@@ -90,6 +91,7 @@ void namer_destroy(struct namer *namer)
 	op_map_free(&namer->shown);
 	op_map_free(&namer->files);
 	op_map_free(&namer->spellings);
+	op_pool_free(&namer->warnings);
 	op_pool_free(&namer->strings);
 	free(namer->images);
 	free(namer->frames);
@@ -106,11 +108,23 @@ const struct code *namer_code(const struct namer *namer, uint32_t image)
 	return namer->images[namer->images[image].first].code;
 }
 
+/* Several images may meet with one problem. */
+static void warn_once(void *context, const char *message)
+{
+	struct namer *namer = context;
+
+	if (op_pool_find(&namer->warnings, message))
+		return;
+	op_pool_intern(&namer->warnings, message);
+	op_warn(&namer->warner, "%s", message);
+}
+
 static int load_code(struct namer *namer, uint32_t number)
 {
 	struct image_names *names = &namer->images[number];
+	struct op_warner warner = { warn_once, namer };
 
-	return names->code ? 0 : code_open(namer->profile, number, namer->warner, &names->code);
+	return names->code ? 0 : code_open(namer->profile, number, warner, &names->code);
 }
 
 static char *demangle(enum name_style style, const char *raw)

@@ -109,6 +109,23 @@ class Source(Lines):
             self.assertEqual(re.findall("source (.*) is newer than (.*), so", err),
                              [(str(self.source), str(self.program))])
 
+    def test_warnings_name_the_sources_with_the_most_samples(self):
+        (self.dir / "many.c").write_text(
+            "volatile char pages[1 << 20];\nint main(void) {\n" + "".join(
+                f'#line 1 "{i}.c"\n' + "".join(f"pages[{(20 * i + n) << 12}] = 1;" for n in range(i))
+                + "\n" for i in range(1, 12)) + "}\n")
+        self.execute("cc", "-g", "many.c", "-o", "many")
+        self.operf(*EVERY_FAULT, "./many")
+        for saying in ("cannot be read", "are newer than their binaries"):
+            for mode in ("-s", "-sa"):
+                err = self.opannotate(mode, "-i", "main").err
+                self.assertEqual(re.findall(r"source \S*/(\d+)\.c", err),
+                                 [str(i) for i in range(11, 3, -1)])
+                self.assertIn(f"further sources that {saying}: 3", err)
+            for i in range(1, 12):
+                (self.dir / f"{i}.c").write_text("\n")
+                os.utime(self.dir / f"{i}.c", (0, (self.dir / "many").stat().st_mtime + 1))
+
     def test_odd_bytes(self):
         self.record()
         self.source.write_bytes(b"\xef\xbb\xbfa\r\n\tb\xc3\xa9\x1b[2J\0\0\xc2\x9b\xff\r\n\rlast")

@@ -44,6 +44,7 @@ struct run {
 	const struct report_row *end;
 	/* Of the instruction before. */
 	struct op_source_frame source;
+	struct source *file;
 	OP_ARRAY(struct progress) shown;
 };
 
@@ -174,6 +175,7 @@ static int find_source(struct run *run, const struct source **ret)
 
 	if (!source || sources_load(view->sources, source, code, run->function->image))
 		return -ENOMEM;
+	run->file = source;
 	if (run->source.line <= source->starts.count)
 		*ret = source;
 	return 0;
@@ -235,6 +237,8 @@ static size_t print_instruction(struct run *run, size_t at)
 	for (; run->next < run->end && run->next->address - run->start.address < at + size;
 	     run->next++)
 		listing_count(listing, run->next);
+	if (run->file)
+		run->file->samples += listing->tallied;
 	listing_add_margin(listing);
 	op_buffer_printf(&listing->line, "%*" PRIx64 ":\t", address_width(&run->code), address);
 	if (run->view->options->shows_bytes) {

@@ -197,11 +197,11 @@ static void add_function_totals(struct listing *listing, const struct mark *mark
 /* Beyond the end of the text, only the lines that have marks. */
 static void print_lines(struct listing *listing, const struct file *file)
 {
-	const struct source *source = file->marks->source;
+	struct source *source = file->marks->source;
 	const struct mark *marks = skip_line(file, file->marks, 0);
 
 	count_addresses(listing, file->marks, file->end);
-	listing->scope = listing->tallied;
+	listing->scope = source->samples = listing->tallied;
 	listing_clear_tally(listing);
 	for (size_t line = 1; line <= source->starts.count || marks < file->end; line++) {
 		if (line > source->starts.count)

@@ -205,20 +205,34 @@ const char *source_line(const struct source *source, size_t line, size_t *size)
 	return start;
 }
 
-void sources_explain(const struct sources *sources)
+static int by_samples(const void *left, const void *right)
+{
+	const struct source *a = ((const struct finding *)left)->source;
+	const struct source *b = ((const struct finding *)right)->source;
+
+	return a->samples != b->samples ? OP_COMPARE(b->samples, a->samples)
+					: strcmp(a->path, b->path);
+}
+
+void sources_explain(struct sources *sources)
 {
 	size_t unreadable = 0;
+	size_t newer = 0;
 
+	op_array_sort(&sources->findings, by_samples);
 	OP_FOR_EACH (finding, &sources->findings) {
-		if (!finding->source->problem)
+		if (finding->source->problem && unreadable++ < MOST_WARNINGS)
+			warn_of_problem(sources, finding->source);
+		if (!finding->source->problem && newer++ < MOST_WARNINGS)
 			op_warn(&sources->warner,
 				"the source %s is newer than %s, so samples may be beside the "
 				"wrong lines",
 				finding->source->path, finding->image);
-		else if (unreadable++ < MOST_WARNINGS)
-			warn_of_problem(sources, finding->source);
 	}
 	if (unreadable > MOST_WARNINGS)
-		op_warn(&sources->warner, "%zu more sources cannot be read",
+		op_warn(&sources->warner, "further sources that cannot be read: %zu",
 			unreadable - MOST_WARNINGS);
+	if (newer > MOST_WARNINGS)
+		op_warn(&sources->warner, "further sources that are newer than their binaries: %zu",
+			newer - MOST_WARNINGS);
 }

@@ -21,6 +21,8 @@ struct source {
 	size_t size;
 	OP_ARRAY(uint32_t) starts;
 	bool has_finding;
+	/* How many the listing has shown in it. */
+	uint64_t samples;
 };
 
 /** A source that cannot be read, or else is newer than the image. */
@@ -57,5 +59,5 @@ int sources_load(struct sources *sources, struct source *source, const struct co
 /** The text of a loaded line, from 1 to starts.count, without its line ending. */
 const char *source_line(const struct source *source, size_t line, size_t *size);
 
-/** Warn of what sources_load() has noted. */
-void sources_explain(const struct sources *sources);
+/** Warn of what sources_load() has noted, for the sources with the most samples. */
+void sources_explain(struct sources *sources);

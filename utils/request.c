@@ -13,7 +13,7 @@ const struct poptOption request_options[] = {
 		  "./" OP_LOCAL_SESSION_DIR " if it exists, else " OP_SERVICE_SESSION_DIR),
 	OP_VALUED("image-path", 'p', 'p', "DIRS",
 		  "also look here for files of which no copy was kept"),
-	OP_VALUED("root", 'R', 'R', "DIR", "look for those and their debug files under this root"),
+	OP_VALUED("root", 'R', 'R', "DIR", "look for those, and debug files beside them, here"),
 	OP_VALUED("include-symbols", 'i', 'i', "LIST", "only samples in these symbols"),
 	OP_VALUED("exclude-symbols", 'e', 'e', "LIST", "no samples in these symbols"),
 	OP_FLAG("exclude-dependent", 'x', 'x', "only samples in each application's own image"),

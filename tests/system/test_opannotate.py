@@ -260,6 +260,30 @@ class Assembly(Lines):
                       self.opannotate("-a", "lib-image:vax", status=1).err)
 
 
+class Versions(Lines):
+    def test_each_version_from_one_path_has_its_own_lines_and_instructions(self):
+        """The two have the same layout, so either would give plausible answers for the other."""
+        self.compile()
+        self.program.rename(self.dir / "old")
+        changed = self.source.with_name("changed.c")
+        changed.write_text(
+            "\n" + self.source.read_text().replace("0x33; /* thrice", "0x44; /* new"))
+        self.execute("cc", "-O1", "-g", "-fno-omit-frame-pointer", changed, "-o", "new")
+        self.operf(*EVERY_FAULT, "sh", "-ec",
+                   f"mv old lines; ./lines {COUNT}; sleep 0.3; "
+                   f"mv new lines; ./lines {3 * COUNT}; sleep 0.3; rm lines")
+        self.assert_counts((((row.get("file"), row.get("line")), row["samples"])
+                            for row in self.report("--by=line", "-i", "directly")["rows"]),
+                           {(str(self.source), TWICE): 2, (str(self.source), THRICE): 3,
+                            (str(changed), TWICE + 1): 6, (str(changed), THRICE + 1): 9})
+        found = marked(self.opannotate("-s", "-i", "directly").out)
+        self.assert_counts((each for each in found if each[0] != "twice"), {"thrice": 3, "new": 9})
+        listings = self.opannotate("-a", "-i", "directly").out.split("<directly>:")[1:]
+        self.assertEqual([(re.findall(r"[$#]0x(33|44)\b", listing),
+                           [samples // COUNT for samples, _ in annotated(listing) if samples])
+                          for listing in listings], [(["44"], [6, 9]), (["33"], [2, 3])])
+
+
 class Colour(Lines):
     def on_terminal(self, *options, **variables):
         ours, theirs = pty.openpty()

@@ -111,10 +111,11 @@ class Source(Lines):
 
     def test_warnings_name_the_sources_with_the_most_samples(self):
         (self.dir / "many.c").write_text(
-            "volatile char pages[1 << 20];\nint main(void) {\n" + "".join(
-                f'#line 1 "{i}.c"\n' + "".join(f"pages[{(20 * i + n) << 12}] = 1;" for n in range(i))
-                + "\n" for i in range(1, 12)) + "}\n")
-        self.execute("cc", "-g", "many.c", "-o", "many")
+            '#include "lines.h"\nint main(void) {\n'
+            "char *p = mmap(0, 1, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);\n"
+            + "".join(f'#line 1 "{i}.c"\n' + "*p = 1; madvise(p, 1, MADV_DONTNEED);" * 10 * i + "\n"
+                      for i in range(1, 12)) + "}\n")
+        self.execute("cc", "-g", "-I", PROGRAMS, "many.c", "-o", "many")
         self.operf(*EVERY_FAULT, "./many")
         for saying in ("cannot be read", "are newer than their binaries"):
             for mode in ("-s", "-sa"):
@@ -263,15 +264,13 @@ class Assembly(Lines):
 class Versions(Lines):
     def test_each_version_from_one_path_has_its_own_lines_and_instructions(self):
         """The two have the same layout, so either would give plausible answers for the other."""
-        self.compile()
-        self.program.rename(self.dir / "old")
+        self.record()
         changed = self.source.with_name("changed.c")
         changed.write_text(
             "\n" + self.source.read_text().replace("0x33; /* thrice", "0x44; /* new"))
-        self.execute("cc", "-O1", "-g", "-fno-omit-frame-pointer", changed, "-o", "new")
-        self.operf(*EVERY_FAULT, "sh", "-ec",
-                   f"mv old lines; ./lines {COUNT}; sleep 0.3; "
-                   f"mv new lines; ./lines {3 * COUNT}; sleep 0.3; rm lines")
+        self.execute("cc", "-O1", "-g", "-fno-omit-frame-pointer", changed, "-o", self.program)
+        self.operf(*EVERY_FAULT, "--append", self.program, 3 * COUNT)
+        self.program.unlink()
         self.assert_counts((((row.get("file"), row.get("line")), row["samples"])
                             for row in self.report("--by=line", "-i", "directly")["rows"]),
                            {(str(self.source), TWICE): 2, (str(self.source), THRICE): 3,

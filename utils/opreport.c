@@ -140,7 +140,8 @@ static void settle_arguments(struct arguments *arguments)
 		if (!request->has_chosen_style)
 			request->style = NAMES_BRIEF;
 	}
-	request->report.separates_versions = request->report.has_lines;
+	request->report.separates_versions =
+		request->report.has_lines || request->report.view == REPORT_DETAILS;
 	request->profile.query.needs_source =
 		request->report.has_lines ||
 		group_keys_without_source(&request->report.keys).count < request->report.keys.count;

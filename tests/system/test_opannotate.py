@@ -281,6 +281,8 @@ class Versions(Lines):
         self.assertEqual([(re.findall(r"[$#]0x(33|44)\b", listing),
                            [samples // COUNT for samples, _ in annotated(listing) if samples])
                           for listing in listings], [(["44"], [6, 9]), (["33"], [2, 3])])
+        self.assertEqual([row["samples"] // COUNT for row in self.report("-d", "-idirectly")["rows"]
+                          if row["samples"] >= COUNT], [6, 9, 2, 3])
 
 
 class Colour(Lines):

@@ -265,6 +265,11 @@ static int share(const struct opd_vault *vault, int fd, mode_t mode)
 		       : 0;
 }
 
+static void set_time(int fd, const struct stat *original)
+{
+	futimens(fd, (struct timespec[]){ { .tv_nsec = UTIME_OMIT }, original->st_mtim });
+}
+
 static int write_copy(struct opd_vault *vault, struct opd_original *original,
 		      const struct stat *status, const char *scratch)
 {
@@ -282,7 +287,7 @@ static int write_copy(struct opd_vault *vault, struct opd_original *original,
 	if (err)
 		return err;
 	original->id = id;
-	futimens(fd, (struct timespec[]){ { .tv_nsec = UTIME_OMIT }, status->st_mtim });
+	set_time(fd, status);
 	return renameat(vault->images_fd, scratch, vault->images_fd,
 			odb_kept_name(original->id, ODB_KEPT_FILE).text) < 0
 		       ? op_errno()
@@ -290,18 +295,22 @@ static int write_copy(struct opd_vault *vault, struct opd_original *original,
 }
 
 /* As opd_vault_keep(), or -ENOENT if there is no sound copy. */
-static int find_copy(struct opd_vault *vault, const struct opd_original *original, off_t size)
+static int find_copy(struct opd_vault *vault, const struct opd_original *original,
+		     const struct stat *of_original)
 {
 	OP_AUTO(op_closep)
 	int fd = op_open_regular(vault->images_fd, odb_kept_name(original->id, ODB_KEPT_FILE).text);
 	struct stat status;
 
-	if (fd < 0 || fstat(fd, &status) < 0 || status.st_size != size ||
+	if (fd < 0 || fstat(fd, &status) < 0 || status.st_size != of_original->st_size ||
 	    ((status.st_mode & UNSYNCED) && !has_id(vault, fd, original->id)))
 		return -ENOENT;
 	if ((status.st_gid != vault->group || !(status.st_mode & S_IRGRP)) &&
 	    may_share(vault, original))
 		share(vault, fd, status.st_mode);
+	/* It has been built again, so sources of up to that time fit it. */
+	if (op_from_timespec(of_original->st_mtim) > op_from_timespec(status.st_mtim))
+		set_time(fd, of_original);
 	return !!(status.st_mode & UNSYNCED);
 }
 
@@ -313,8 +322,7 @@ int opd_vault_keep(struct opd_vault *vault, struct opd_original *original)
 	if (fstat(original->fd, &status) < 0)
 		return op_errno();
 
-	int found =
-		op_id_is_set(original->id) ? find_copy(vault, original, status.st_size) : -ENOENT;
+	int found = op_id_is_set(original->id) ? find_copy(vault, original, &status) : -ENOENT;
 
 	if (found >= 0)
 		return found;

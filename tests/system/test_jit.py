@@ -54,6 +54,10 @@ class PerfMap(Jit):
         self.assert_shares(self.profile("map:@0 10 cached\n", "run:0:200", memory="memfd"),
                            {";cached$": 100})
 
+    def test_function_that_is_compiled_twice_is_one_row(self):
+        self.profile("map:@0 10 twice\n@1 10 twice\n", "run:0:100", "run:1:100")
+        self.assertGreater(self.report("-l")["rows"][0]["percent"], 90)
+
     def test_size_is_respected(self):
         self.assert_shares(self.profile("map:@0 100 before\n", "run:1:200"), {UNNAMED: 100})
         self.assertIn("its JIT has not named that code", self.opreport("-l").err)

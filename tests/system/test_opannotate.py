@@ -109,6 +109,15 @@ class Source(Lines):
             self.assertEqual(re.findall("source (.*) is newer than (.*), so", err),
                              [(str(self.source), str(self.program))])
 
+    def test_source_is_not_newer_than_the_same_binary_built_again(self):
+        self.record()
+        later = self.program.stat().st_mtime + 10
+        os.utime(self.source, (0, later))
+        self.assertIn("newer", self.opannotate("-s", self.own).err)
+        os.utime(self.program, (0, later + 1))
+        self.record()
+        self.assertNotIn("newer", self.opannotate("-s", self.own).err)
+
     def test_warnings_name_the_sources_with_the_most_samples(self):
         (self.dir / "many.c").write_text(
             '#include "lines.h"\nint main(void) {\n'

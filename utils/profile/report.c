@@ -161,10 +161,13 @@ static int add_to_image(struct builder *builder, const struct odb_count *count,
 			return -ENOMEM;
 
 		const struct code_place *place = &name->place;
+		/* A JIT compiles one function to many places. */
+		bool is_generated =
+			place->function && sum->images.items[image].kind == ODB_IMAGE_ANON;
 
 		top.image = nested.image;
 		top.symbol = nested.symbol = namer_row_symbol(builder->namer, name);
-		top.offset = place->is_in_bare_image ? 0 : place->function_offset;
+		top.offset = place->is_in_bare_image || is_generated ? 0 : place->function_offset;
 		top.variant =
 			builder->options->separates_versions && place->binary ? image : ODB_NONE;
 		top_row.address = place->is_in_bare_image ? 0 : place->function_address;

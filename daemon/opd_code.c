@@ -18,6 +18,7 @@ int opd_code_start(struct opd_code *code, const struct opd_kernel *kernel, uint6
 	int err = opd_vault_create(code->store, &code->vault);
 
 	code->files.versions = (struct opd_versions){ images, .hash_seed = code->store->hash_seed };
+	code->files.procs = code->procs;
 	code->keeper = (struct opd_keeper){ images, code->procs, kernel, code->vault, .log = log };
 	code->jits = (struct opd_jits){ code->procs, code->vault, log, .tick = jit_tick };
 	if (!err)
@@ -27,6 +28,7 @@ int opd_code_start(struct opd_code *code, const struct opd_kernel *kernel, uint6
 	images->keeps_code = true;
 	images->vdso->stored.hash_seed = code->store->hash_seed;
 	images->vdso->keeping = OPD_UNKEPT;
+	code->files.versions.news_at = op_now();
 	err = opd_files_start(&code->files);
 	return err ? err : opd_jits_start(&code->jits);
 }
@@ -95,7 +97,9 @@ void opd_code_fork(struct opd_code *code, const struct op_record *fork)
 
 uint64_t opd_code_pace(const struct opd_code *code, uint64_t now)
 {
-	if (now < MAX(code->files.versions.news_at, code->jits.news_at) + HURRY)
+	/* A preview may turn out to be news. */
+	if (code->files.probes.count ||
+	    now < MAX(code->files.versions.news_at, code->jits.news_at) + HURRY)
 		return 0;
 	/* A perf map's lines are dated by when we see them. */
 	return now < code->jits.named_at + HURRY ? 2 * code->jits.tick : UINT64_MAX;
@@ -130,6 +134,7 @@ int opd_code_prune(struct opd_code *code)
 
 	int err = odb_images_prune(code->store->images_fd, code->store->samples_fd, &needed);
 
+	code->keeper.prunings++;
 	opd_vault_recount(code->vault);
 	return err;
 }

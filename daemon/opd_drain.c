@@ -129,7 +129,6 @@ int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain *
 	*drain = (struct opd_drain){
 		.rings = rings,
 		.glance = glance,
-		.pace = LONGEST_ROUND,
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
 		.ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),

@@ -15,7 +15,7 @@ int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain *
 void opd_drain_destroy(struct opd_drain *drain);
 
 /** Make a round at least this often, as far as the glances allow, and in any case a few times a
- *  second. */
+ * second. Until the first call, every glance is one. */
 void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval);
 
 /** Readable after each round, and when a glance has found something. */

@@ -5,14 +5,18 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "daemon/opd_user.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 
 #define LONGEST_WAIT OP_SECOND
-/* A descriptor keeps its file system alive, even once that is unmounted. */
-#define LONGEST_HOLD_OFF_ROOT (2 * OP_SECOND)
+/* A descriptor keeps its file system alive even once that is unmounted, and we do not hear when a
+ * file is unmapped. So off the root a hold is short, unless its process lives; on a disk even then.
+ */
+#define SHORT_HOLD (2 * OP_SECOND)
+#define LONGEST_HOLD_ON_DISK (60 * OP_SECOND)
 #define HOLD_CHECK_INTERVAL (200 * OP_MILLISECOND)
 
 /* One look at one mapping's file. */
@@ -84,6 +88,14 @@ static bool starts_like_elf(int path_fd)
 	return fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && !memcmp(magic, ELFMAG, SELFMAG);
 }
 
+static void hold(struct opd_probe *probe, int fd)
+{
+	struct opd_version *version = &probe->version;
+
+	version->fingerprint = opd_fingerprint(fd, version->stamp.size, false);
+	probe->fd = version->stamp.device == probe->root_device ? fd : opd_unpin_mount(fd);
+}
+
 static void run_probe(struct op_job *job)
 {
 	struct opd_probe *probe = (struct opd_probe *)job;
@@ -101,9 +113,7 @@ static void run_probe(struct op_job *job)
 	} else if (opd_version_is_unchanged(&found, file->time)) {
 		probe->version = opd_version_found(file, &found, now);
 		if (memcmp(&found.stamp, &probe->settled, sizeof(found.stamp)) != 0)
-			probe->fd = found.stamp.device == probe->root_device
-					    ? op_take_fd(&fd)
-					    : opd_unpin_mount(op_take_fd(&fd));
+			hold(probe, op_take_fd(&fd));
 	}
 }
 
@@ -135,7 +145,8 @@ static void finish_probe(struct op_job *job)
 /* NULL if that user's files on that device keep us waiting already. */
 static struct opd_probe *start_probe(struct opd_files *files, const struct opd_mapped_file *file)
 {
-	struct op_lane lane = { opd_user_of(file->sighting.pid), file->sighting.device };
+	struct op_lane lane = { opd_procs_user(files->procs, file->sighting.pid),
+				file->sighting.device };
 	const struct opd_image *newest = op_map_get(&files->versions.images->by_key, file->key);
 	size_t path_size = strlen(file->path) + 1;
 	struct opd_probe *probe = op_worker_is_behind(files->finder, lane, LONGEST_WAIT)
@@ -188,12 +199,15 @@ static struct opd_image *conclude(struct opd_files *files, struct opd_probe *pro
 	return image;
 }
 
-/* The usual case needs no worker: the path still leads to the file, and the kernel knows that. */
-static struct opd_image *cached_version(struct opd_files *files, const struct opd_mapped_file *file)
+/* The usual case needs no worker: the path still leads to a version that is held or kept, and the
+ * kernel knows that. With @takes_any, any other version will do too, without being held. */
+static struct opd_image *cached_version(struct opd_files *files, const struct opd_mapped_file *file,
+					bool takes_any)
 {
 	uint64_t now = op_now();
 	struct opd_found found;
 	OP_AUTO(op_closep) int fd = opd_locate_cached(file->path, &file->sighting, &found);
+	int no_fd = -1;
 
 	if (fd < 0 || file->may_be_scratch || !opd_version_is_unchanged(&found, file->time))
 		return NULL;
@@ -201,10 +215,9 @@ static struct opd_image *cached_version(struct opd_files *files, const struct op
 	struct opd_version version = opd_version_found(file, &found, now);
 	const struct opd_image *known = opd_versions_same(&files->versions, file, &version);
 
-	if (found.stamp.device != files->root_device &&
-	    (!known || opd_version_needs_holding(known)))
+	if (!takes_any && (!known || opd_version_needs_holding(known)))
 		return NULL;
-	return opd_versions_image(&files->versions, file, &version, &fd);
+	return opd_versions_image(&files->versions, file, &version, &no_fd);
 }
 
 static uint64_t key_of(const struct op_record *record)
@@ -219,7 +232,7 @@ void opd_files_preview(struct opd_files *files, const struct op_record *record)
 	uint64_t key = key_of(record);
 
 	if (!files->finder || opd_versions_known(&files->versions, &file) ||
-	    cached_version(files, &file) || op_map_get(&files->probes, key))
+	    cached_version(files, &file, false) || op_map_get(&files->probes, key))
 		return;
 
 	struct opd_probe *probe = start_probe(files, &file);
@@ -245,14 +258,26 @@ static struct opd_image *find_version(struct opd_files *files, const struct opd_
 				      uint64_t key)
 {
 	struct opd_image *image = opd_versions_known(&files->versions, file);
+	struct opd_probe *preview =
+		image ? NULL : take_preview(files, op_map_get(&files->probes, key));
 
-	if (!image)
-		image = conclude(files, take_preview(files, op_map_get(&files->probes, key)));
+	/* By now we may know whose process it was, and need not queue with all the others. */
+	if (preview && preview->is_running && preview->job.lane.user == OPD_STRANGER)
+		abandon(preview);
+	else if (preview)
+		image = conclude(files, preview);
 	if (!image)
 		image = opd_versions_known(&files->versions, file);
 	if (!image)
-		image = cached_version(files, file);
-	return image ? image : conclude(files, start_probe(files, file));
+		image = cached_version(files, file, false);
+	if (!image)
+		image = conclude(files, start_probe(files, file));
+	if (image && !image->version.is_unknown)
+		return image;
+
+	struct opd_image *by_path = cached_version(files, file, true);
+
+	return by_path ? by_path : image;
 }
 
 struct opd_image *opd_files_image(struct opd_files *files, const struct op_record *record,
@@ -278,8 +303,15 @@ static bool is_worth_holding(const struct opd_files *files, const struct opd_ima
 
 	if (image->is_unsettled || now <= seen)
 		return true;
-	return image->users && (image->version.stamp.device == files->root_device ||
-				now < seen + LONGEST_HOLD_OFF_ROOT);
+	if (!image->users || image->version.stamp.device == files->root_device ||
+	    now < seen + SHORT_HOLD)
+		return image->users;
+
+	const struct opd_proc *proc = opd_procs_process(files->procs, image->version.sighting.pid);
+	bool is_on_disk = major(image->version.sighting.device) || image->version.has_lookalikes;
+
+	return proc && !opd_proc_exit_time(proc) &&
+	       (!is_on_disk || now < seen + LONGEST_HOLD_ON_DISK);
 }
 
 static void let_go(struct opd_files *files, uint64_t now, bool of_all)

@@ -23,6 +23,8 @@ enum opd_keeping {
 struct opd_version {
 	struct opd_sighting sighting;
 	struct opd_stamp stamp;
+	/* 0 if none was taken. */
+	uint64_t fingerprint;
 	uint64_t since;
 	uint64_t checked_at;
 	/* Stands for mappings whose content could not be established. */
@@ -56,6 +58,8 @@ struct opd_image {
 	LIST_ENTRY(opd_image) held_link;
 	/* The last process that was sampled in it. */
 	uint32_t sampled_pid;
+	/* It had no samples before this time; 0 until it has some. */
+	uint64_t unsampled_until;
 	/* Anonymous regions only: the mapping of a file that it took the place of, if any. */
 	struct opd_mapping replaced;
 	bool is_being_compared;

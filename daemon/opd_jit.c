@@ -3,17 +3,18 @@
 #include <fnmatch.h>
 #include <sys/random.h>
 
-#include "daemon/opd_user.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
+
+#define MARKER_PREFIX "jit-"
 
 #define PATIENCE (10 * OP_SECOND)
 /* A map may be written while its process runs none of that code. */
 #define IDLE_INTERVAL (10 * OP_SECOND)
 
 /* Each has up to four descriptors. */
-enum { MOST_READERS = 4096 };
+enum { MOST_READERS = 4096, MOST_READERS_PER_USER = 1024 };
 
 int opd_jits_start(struct opd_jits *jits)
 {
@@ -82,11 +83,12 @@ void opd_jits_inherit(struct opd_jits *jits, struct opd_proc *child, const struc
 
 	if (jit)
 		jit->facts.header.parent = parent->jit->facts.id;
+	parent->jit->has_forked = true;
 }
 
 bool opd_jit_is_marker(const char *path)
 {
-	return !fnmatch("jit-[0-9]*.dump*", op_base_name(path), 0);
+	return !fnmatch(MARKER_PREFIX "[0-9]*.dump*", op_base_name(path), 0);
 }
 
 void opd_jits_take_marker(struct opd_jits *jits, struct opd_proc *proc,
@@ -97,6 +99,7 @@ void opd_jits_take_marker(struct opd_jits *jits, struct opd_proc *proc,
 
 	if (!dump)
 		return;
+	dump->pid = strtoull(op_base_name(record->mmap.path) + strlen(MARKER_PREFIX), NULL, 10);
 	dump->sighting = opd_sighting_of(record);
 	opd_mapped_path(record->mmap.path, dump->path);
 	free(jit->facts.dump);
@@ -131,17 +134,39 @@ static void finish_look(struct op_job *job)
 	}
 }
 
+static bool has_room(const struct opd_jits *jits, uint32_t user)
+{
+	const struct opd_jit *jit;
+	size_t theirs = 0;
+
+	if (user && jits->reader_count >= MOST_READERS_PER_USER)
+		LIST_FOREACH (jit, &jits->all, link)
+			theirs += jit->reader && jit->job.lane.user == user;
+	return jits->reader_count < MOST_READERS && theirs < MOST_READERS_PER_USER;
+}
+
+static bool add_reader(struct opd_jits *jits, struct opd_jit *jit)
+{
+	if (!has_room(jits, jit->job.lane.user)) {
+		opd_log_warn(
+			jits->log,
+			"pid %u: its JIT names are not read, since too many processes have some",
+			jit->facts.pid);
+		jit->is_finished = true;
+	} else if (!opd_jit_reader_create(jits->vault, jits->parser, &jit->reader)) {
+		jits->reader_count++;
+	}
+	return jit->reader;
+}
+
 static void start_look(struct opd_jits *jits, struct opd_jit *jit)
 {
-	if (!jit->reader) {
-		if (jits->reader_count == MOST_READERS ||
-		    opd_jit_reader_create(jits->vault, jits->parser, &jit->reader))
-			return;
-		jits->reader_count++;
-		jit->job = (struct op_job){ run_look, finish_look,
-					    .lane.user = opd_user_of(jit->facts.pid) };
-	}
-	if (op_worker_is_behind(jits->worker, jit->job.lane, PATIENCE))
+	if (!jit->reader)
+		jit->job =
+			(struct op_job){ run_look, finish_look,
+					 .lane.user = opd_procs_user(jits->procs, jit->facts.pid) };
+	if (op_worker_is_behind(jits->worker, jit->job.lane, PATIENCE) ||
+	    (!jit->reader && !add_reader(jits, jit)))
 		return;
 	jit->look = (struct opd_jit_look){ .facts = jit->facts };
 	jit->facts.dump = NULL;
@@ -151,8 +176,22 @@ static void start_look(struct opd_jits *jits, struct opd_jit *jit)
 	op_worker_submit(jits->worker, &jit->job);
 }
 
+static bool has_heirs(const struct opd_jit *parent)
+{
+	const struct opd_jit *jit;
+
+	LIST_FOREACH (jit, &parent->owner->all, link)
+		if (op_id_equal(jit->facts.header.parent, parent->facts.id) &&
+		    (!jit->facts.ended_at || jit->is_sampled))
+			return true;
+	return false;
+}
+
 static void make_last(struct opd_jit *jit)
 {
+	/* A child may run its code when its names are out of reach. */
+	if (!jit->facts.is_last && jit->has_forked && !jit->facts.has_samples)
+		jit->facts.has_samples = has_heirs(jit);
 	jit->is_due |= !jit->facts.is_last;
 	jit->facts.is_last = true;
 	jit->is_finished |= !jit->reader && !jit->facts.has_samples && !jit->is_sampled;

@@ -15,6 +15,7 @@ struct opd_jit {
 	struct opd_jit_facts facts;
 	/* Set by the sampler. */
 	bool is_sampled;
+	bool has_forked;
 	/* Something else calls for a look. */
 	bool is_due;
 	uint64_t looked_at;

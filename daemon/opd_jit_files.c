@@ -8,7 +8,6 @@
 #include "daemon/opd_user.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
-#include "libop/base/text.h"
 
 #define MAP_DIRECTORY "/tmp"
 
@@ -19,9 +18,12 @@ void opd_jit_process_open(struct opd_jit_process *process, uint32_t pid)
 	/* Without privileges we sample only our own processes. */
 	uint32_t user = geteuid() ? geteuid() : OPD_STRANGER;
 
-	*process = (struct opd_jit_process){
-		pid, pid, user, OPD_STRANGER, opd_procfs_open(pid, "", O_PATH | O_DIRECTORY), -1
-	};
+	*process = (struct opd_jit_process){ pid,
+					     pid,
+					     user,
+					     OPD_STRANGER,
+					     opd_procfs_open(pid, "", O_PATH | O_DIRECTORY),
+					     .tmp_fd = -1 };
 }
 
 void opd_jit_process_close(struct opd_jit_process *process)
@@ -71,7 +73,8 @@ static void find_tmp(struct opd_jit_process *process)
 	    (!fstat(process->tmp_fd, &other) && is_same_file(&found, &other)))
 		return;
 	op_closep(&process->tmp_fd);
-	if (stat(MAP_DIRECTORY, &other) < 0 || !is_same_file(&found, &other))
+	process->has_our_tmp = !stat(MAP_DIRECTORY, &other) && is_same_file(&found, &other);
+	if (!process->has_our_tmp)
 		process->tmp_fd = opd_unpin_mount(op_take_fd(&fd));
 }
 
@@ -123,22 +126,23 @@ int opd_jit_open_map(const struct opd_jit_process *process)
 	if (opd_disguise_begin(&disguise, process->user, process->group))
 		return -ENOENT;
 
-	int fd = open_map(process, process->tmp_fd, process->inner_pid);
+	int fd = process->tmp_fd >= 0 || process->has_our_tmp
+			 ? open_map(process, process->tmp_fd, process->inner_pid)
+			 : -ENOENT;
+	bool has_tried_ours = process->has_our_tmp && process->inner_pid == process->pid;
 
 	/* Where scripts for other profilers put a container's map. */
-	return fd == -ENOENT && process->inner_pid != process->pid
-		       ? open_map(process, -1, process->pid)
-		       : fd;
+	return fd == -ENOENT && !has_tried_ours ? open_map(process, -1, process->pid) : fd;
 }
 
 int opd_jit_open_dump(const struct opd_jit_process *process, const struct opd_jit_dump *dump)
 {
 	OP_AUTO(opd_disguise_end) struct opd_disguise disguise = { 0 };
 	struct opd_found found;
-	uint64_t pid = strtoull(strchr(op_base_name(dump->path), '-') + 1, NULL, 10);
 
 	/* A child has its parent's mapping of the parent's file. */
-	if (pid != process->pid && pid != process->inner_pid && opd_jit_process_exists(process))
+	if (dump->pid != process->pid && dump->pid != process->inner_pid &&
+	    opd_jit_process_exists(process))
 		return -ENOENT;
 
 	OP_AUTO(op_closep) int fd = opd_locate(dump->path, &dump->sighting, &found);

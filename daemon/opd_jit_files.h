@@ -13,6 +13,7 @@ struct opd_jit_process {
 	/* Its directory in /proc, and its /tmp unless that is ours; or -1. */
 	int proc_fd;
 	int tmp_fd;
+	bool has_our_tmp;
 };
 
 void opd_jit_process_open(struct opd_jit_process *process, uint32_t pid);

@@ -60,13 +60,15 @@ static int save(struct opd_jit_log *log, bool is_within_limits)
 	if (!err && is_within_limits)
 		err = log->saved_size + size > LARGEST_LOG
 			      ? -EFBIG
-			      : opd_vault_reserve(log->vault, log->user, bytes.size);
+			      : opd_vault_reserve(log->vault, log->user, log->file_size,
+						  bytes.size);
 	if (!err)
 		err = append(log, &bytes);
 	if (err)
 		return err;
 	log->saved_header = log->look->facts.header;
 	log->saved_size += size;
+	log->file_size += bytes.size;
 	log->needs_sync = true;
 	return 0;
 }
@@ -182,13 +184,16 @@ void opd_jit_give_up(struct opd_jit_log *log, struct opd_jit_account *account, i
 }
 
 void opd_jit_adopt(struct opd_jit_log *log, struct opd_jit_account *account, int fd,
-		   const struct opd_stamp *stamp)
+		   const char *path)
 {
+	char shown[PATH_MAX];
+
 	op_closep(&account->fd);
 	account->fd = fd;
 	account->starts_over |= account->progress.position > 0;
 	account->progress = (struct op_jit_progress){ 0 };
-	log->is_private |= !(stamp->mode & S_IROTH);
+	log->is_private |=
+		!opd_vault_may_share(log->vault, fd, path ? path : opd_path_of(fd, shown));
 }
 
 void opd_jit_log_complete(struct opd_jit_log *log)
@@ -201,7 +206,7 @@ void opd_jit_log_complete(struct opd_jit_log *log)
 			    odb_kept_name(facts->header.parent, ODB_KEPT_JIT).text, F_OK, 0));
 
 	if (has_log && memcmp(&log->saved_header, &facts->header, sizeof(facts->header)) != 0)
-		save(log, !log->saved_size);
+		save(log, !log->file_size);
 	if (!log->needs_sync || (!facts->is_last && op_now() < log->synced_at + SYNC_INTERVAL))
 		return;
 

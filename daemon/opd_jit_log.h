@@ -24,15 +24,17 @@ struct opd_jit_log {
 
 	struct odb_jit_log batch;
 	struct odb_jit_header saved_header;
+	/* Of the entries as they were in memory, and of the file. */
 	uint64_t saved_size;
+	uint64_t file_size;
 	bool is_private;
 	bool needs_sync;
 	uint64_t synced_at;
 };
 
-/** Let @account go on with the file @fd, from its start. */
+/** Let @account go on with the file @fd, from its start. @path may be NULL if @fd shows it. */
 void opd_jit_adopt(struct opd_jit_log *log, struct opd_jit_account *account, int fd,
-		   const struct opd_stamp *stamp);
+		   const char *path);
 
 /** Parse and save the file up to @size. What has no time of its own took effect by @until.
  *  Returns 0, 1 if there is more than one look takes, or -errno. */

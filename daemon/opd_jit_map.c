@@ -8,6 +8,29 @@
 
 enum { FINGERPRINT_SIZE = 4096 };
 
+/* Of both ends of the part of the map that has been parsed. */
+static uint64_t fingerprint(const struct opd_jit_account *account)
+{
+	char ends[2][FINGERPRINT_SIZE] = { "", "" };
+	size_t size = MIN(account->progress.position, FINGERPRINT_SIZE);
+
+	if (pread(account->fd, ends[0], size, 0) < 0 ||
+	    pread(account->fd, ends[1], size, (off_t)(account->progress.position - size)) < 0)
+		return 0;
+	return XXH3_64bits(ends, sizeof(ends));
+}
+
+/* Pass over what an earlier process with this pid left. This one may write it anew, or append. */
+static void skip_if_stale(struct opd_jit_map *map, const struct opd_stamp *stamp, uint64_t origin)
+{
+	map->is_stale = opd_file_time(stamp->modified) + opd_file_time_slack() < origin;
+	map->stamp = map->is_stale ? *stamp : (struct opd_stamp){ 0 };
+	if (map->is_stale) {
+		map->account.progress.position = stamp->size;
+		map->fingerprint = fingerprint(&map->account);
+	}
+}
+
 static void begin_rewrite(struct opd_jit_map *map)
 {
 	/* A map that is written anew is a snapshot, and says nothing of when things changed. */
@@ -35,30 +58,8 @@ void opd_jit_map_find(struct opd_jit_map *map, struct opd_jit_log *log,
 	if (map->inode)
 		begin_rewrite(map);
 	map->inode = inode;
-	map->stamp = (struct opd_stamp){ 0 };
-	map->is_stale = false;
-	opd_jit_adopt(log, &map->account, op_take_fd(&fd), &stamp);
-}
-
-/* Of both ends of the part of the map that has been parsed. */
-static uint64_t fingerprint(const struct opd_jit_account *account)
-{
-	char ends[2][FINGERPRINT_SIZE] = { "", "" };
-	size_t size = MIN(account->progress.position, FINGERPRINT_SIZE);
-
-	if (pread(account->fd, ends[0], size, 0) < 0 ||
-	    pread(account->fd, ends[1], size, (off_t)(account->progress.position - size)) < 0)
-		return 0;
-	return XXH3_64bits(ends, sizeof(ends));
-}
-
-/* By how much a file's times can lag. */
-static uint64_t file_time_slack(void)
-{
-	struct timespec resolution = { 0 };
-
-	clock_getres(CLOCK_REALTIME_COARSE, &resolution);
-	return op_from_timespec(resolution);
+	opd_jit_adopt(log, &map->account, op_take_fd(&fd), NULL);
+	skip_if_stale(map, &stamp, log->look->facts.header.origin);
 }
 
 /* A map has no times, so its new lines are dated between this look and the one before. */
@@ -67,21 +68,14 @@ static int read_changes(struct opd_jit_map *map, struct opd_jit_log *log,
 {
 	struct opd_jit_account *account = &map->account;
 	uint64_t modified = opd_file_time(stamp->modified);
-	uint64_t slack = file_time_slack();
 
-	if (modified + slack < log->look->facts.header.origin) {
-		/* Of an earlier process with this pid. This one may write it anew, or append. */
-		map->is_stale = true;
-		account->progress.position = stamp->size;
-		return 0;
-	}
 	if (account->progress.position &&
 	    (stamp->size < account->progress.position + map->is_stale ||
 	     fingerprint(account) != map->fingerprint))
 		begin_rewrite(map);
 	map->is_stale = false;
 
-	uint64_t until = MAX(MIN(modified + slack, op_now()), account->quiet_until);
+	uint64_t until = MAX(MIN(modified + opd_file_time_slack(), op_now()), account->quiet_until);
 	uint64_t before = account->progress.position;
 	int result = opd_jit_read_on(log, account, stamp->size, until);
 

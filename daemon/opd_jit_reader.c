@@ -54,7 +54,7 @@ static void find_dump(struct opd_jit_reader *reader, const struct opd_jit_dump *
 	if (fd < 0 || opd_stamp_file(fd, &stamp, &inode) || inode == reader->dump_inode)
 		return;
 	reader->dump_inode = inode;
-	opd_jit_adopt(&reader->log, &reader->dump, op_take_fd(&fd), &stamp);
+	opd_jit_adopt(&reader->log, &reader->dump, op_take_fd(&fd), dump->path);
 }
 
 static void read_dump(struct opd_jit_reader *reader)

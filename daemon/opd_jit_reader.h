@@ -8,6 +8,8 @@
 #include "libdb/odb_jit.h"
 
 struct opd_jit_dump {
+	/* The one in its name. */
+	uint64_t pid;
 	struct opd_sighting sighting;
 	char path[PATH_MAX];
 };

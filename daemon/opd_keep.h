@@ -18,6 +18,8 @@ struct opd_keep_target {
 	struct opd_stamp stamp;
 	/* The sighting's process was just sampled in that version. */
 	bool is_fresh;
+	uint64_t fingerprint;
+	uint64_t unsampled_until;
 };
 
 /** Open that version for reading, through @held_fd unless that is -1. May wait for a file system.

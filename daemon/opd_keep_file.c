@@ -9,7 +9,6 @@
 
 #include "daemon/opd_keep.h"
 #include "daemon/opd_procfs.h"
-#include "daemon/opd_user.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 #include "libop/elf/identity.h"
@@ -37,26 +36,36 @@ struct file_job {
 	int held_fd;
 	uint64_t hash_seed;
 	struct opd_original original;
-	int hashed;
+	unsigned prunings;
+	/* An earlier job has found the id, and has warned if need be. */
+	bool is_repeat;
+	int hash_result;
 	/* As from opd_vault_keep(). */
-	int kept;
+	int copy_result;
 	char path[];
 };
 
-/* Anyone can set the time of modification back, so a change needs another explanation. */
 static bool has_same_content(const struct opd_keep_target *target, const struct opd_found *found,
 			     int path_fd)
 {
 	const struct opd_stamp *then = &target->stamp;
 	const struct opd_stamp *now = &found->stamp;
+	uint64_t changed = opd_file_time(now->changed);
 
-	if (now->device != then->device || now->born != then->born || now->size != then->size)
+	if (now->device != then->device || now->born != then->born)
 		return false;
-	return found->is_running ||
-	       (now->modified == then->modified &&
-		(now->changed == then->changed || now->links != then->links ||
-		 now->mode != then->mode || now->owner != then->owner ||
-		 now->group != then->group || opd_has_moved(path_fd, target->path)));
+	/* A mapping shows what the file has at the time, so a change before all samples is no
+	 * matter. */
+	if (changed && changed + opd_file_time_slack() < target->unsampled_until)
+		return true;
+	if (now->size != then->size || (now->modified != then->modified && !found->is_running))
+		return false;
+	if (now->changed == then->changed || found->is_running)
+		return true;
+	/* Anyone can set the time of modification back, so a change needs another explanation. */
+	return (now->links != then->links || opd_has_moved(path_fd, target->path)) &&
+	       (!target->fingerprint ||
+		target->fingerprint == opd_fingerprint(path_fd, now->size, true));
 }
 
 int opd_keep_open(const struct opd_keep_target *target, int held_fd)
@@ -158,58 +167,82 @@ static bool is_large(const struct file_job *file)
 	return file->target.stamp.size > LARGE_FILE;
 }
 
-/* Returns whether the copy is still to be made. */
-static bool hash_and_copy(struct file_job *file)
+enum plan {
+	HASH_ONLY,
+	/* In one pass, since there is no such copy yet. */
+	HASH_BY_COPYING,
+	HASH_THEN_COPY,
+	HASH_NOW_COPY_LATER,
+};
+
+static enum plan choose_plan(struct file_job *file, uint64_t hollow)
+{
+	if (!may_have_names(file->original.fd, file->target.sighting.offset))
+		return HASH_ONLY;
+	if (hollow > LARGEST_HOLLOW_TO_COPY) {
+		file->copy_result = -EFBIG;
+		return HASH_ONLY;
+	}
+	if (is_large(file))
+		return HASH_NOW_COPY_LATER;
+	return file->source == FILE_ON_DISK &&
+			       !opd_vault_has_size(file->vault, file->target.stamp.size)
+		       ? HASH_BY_COPYING
+		       : HASH_THEN_COPY;
+}
+
+static int hash_and_copy(struct file_job *file, enum plan plan)
 {
 	struct opd_original *original = &file->original;
-	uint64_t hollow = hollow_size(original->fd);
-	bool wants_copy = may_have_names(original->fd, file->target.sighting.offset);
 
-	if (hollow > LARGEST_HOLLOW_TO_HASH) {
-		file->hashed = -EFBIG;
-		return false;
+	if (plan == HASH_BY_COPYING)
+		file->copy_result = opd_vault_keep(file->vault, original);
+
+	int err = op_id_is_set(original->id)
+			  ? 0
+			  : op_file_identity(original->fd, file->hash_seed, &original->id);
+
+	if (!err && plan == HASH_THEN_COPY)
+		file->copy_result = opd_vault_keep(file->vault, original);
+	return err;
+}
+
+/* Leaves the original open only if its copy is still to be made. */
+static int keep_source(struct file_job *file, int held_fd)
+{
+	OP_AUTO(op_closep) int fd = open_source(file, held_fd);
+	uint64_t changed = change_time(fd);
+	uint64_t hollow = hollow_size(fd);
+
+	if (fd < 0 || hollow > LARGEST_HOLLOW_TO_HASH)
+		return fd < 0 ? fd : -EFBIG;
+	file->original.fd = fd;
+
+	enum plan plan = choose_plan(file, hollow);
+	int err = hash_and_copy(file, plan);
+
+	if (!err && change_time(fd) != changed) {
+		OP_AUTO(op_closep) int again = open_source(file, held_fd);
+
+		err = MIN(again, 0);
 	}
-	if (hollow > LARGEST_HOLLOW_TO_COPY) {
-		file->kept = wants_copy ? -EFBIG : 0;
-		wants_copy = false;
-	}
-	if (wants_copy && !is_large(file) && file->source == FILE_ON_DISK &&
-	    !opd_vault_has_size(file->vault, file->target.stamp.size)) {
-		file->kept = opd_vault_keep(file->vault, original);
-		wants_copy = false;
-	}
-	if (!op_id_is_set(original->id))
-		file->hashed = op_file_identity(original->fd, file->hash_seed, &original->id);
-	if (wants_copy && !file->hashed && !is_large(file))
-		file->kept = opd_vault_keep(file->vault, original);
-	return wants_copy && !file->hashed && is_large(file);
+	file->original.fd = !err && plan == HASH_NOW_COPY_LATER ? op_take_fd(&fd) : -1;
+	return err;
 }
 
 static void run_file_job(struct op_job *job)
 {
 	struct file_job *file = (struct file_job *)job;
-	OP_AUTO(op_closep) int held_fd = file->held_fd;
-	OP_AUTO(op_closep) int fd = open_source(file, held_fd);
-	uint64_t changed = change_time(fd);
 
-	file->original.fd = fd;
-	file->hashed = MIN(fd, 0);
-
-	bool goes_on = fd >= 0 && hash_and_copy(file);
-
-	if (!file->hashed && change_time(fd) != changed) {
-		OP_AUTO(op_closep) int again = open_source(file, held_fd);
-
-		file->hashed = MIN(again, 0);
-	}
-	file->original.fd = goes_on && !file->hashed ? op_take_fd(&fd) : -1;
+	file->hash_result = keep_source(file, file->held_fd);
+	op_closep(&file->held_fd);
 }
 
 static void run_copy(struct op_job *job)
 {
 	struct file_job *file = (struct file_job *)job;
 
-	file->kept = opd_vault_keep(file->vault, &file->original);
+	file->copy_result = opd_vault_keep(file->vault, &file->original);
 	op_closep(&file->original.fd);
 }
 
@@ -217,7 +250,7 @@ static void run_sync(struct op_job *job)
 {
 	struct file_job *file = (struct file_job *)job;
 
-	file->kept = opd_vault_sync(file->vault, file->original.id);
+	file->copy_result = opd_vault_sync(file->vault, file->original.id);
 }
 
 static const char *reason_for(int code)
@@ -237,17 +270,23 @@ static void finish_copy(struct op_job *job)
 {
 	struct file_job *file = (struct file_job *)job;
 
-	if (file->kept > 0) {
+	if (file->copy_result > 0) {
 		/* Apart, since a busy disk would hold up the files that are still to be copied. */
 		*job = (struct op_job){ run_sync, finish_copy, .lane.subject = OPD_LANE_SYNCING };
 		op_worker_submit(file->keeper->worker, job);
 		return;
 	}
-	if (file->kept && !file->hashed)
+	/* There may be room by the next slice. */
+	if (file->image->keeping == OPD_KEPT &&
+	    (file->copy_result == -ENOSPC || file->copy_result == -EDQUOT ||
+	     file->prunings != file->keeper->prunings))
+		file->image->keeping = OPD_UNKEPT;
+	opd_image_release(file->image);
+	if (file->copy_result && !file->hash_result && !file->is_repeat)
 		opd_log_warn(file->keeper->log,
 			     "cannot keep a copy of %s, so it has names only while it stays as it "
 			     "is: %s",
-			     file->path, reason_for(file->kept));
+			     file->path, reason_for(file->copy_result));
 	free(file);
 }
 
@@ -256,13 +295,14 @@ static void finish_file_job(struct op_job *job)
 	struct file_job *file = (struct file_job *)job;
 
 	OPD_TRACE(file->keeper->log, OP_VERBOSE_MISC, "misc: hashing %s: %s", file->path,
-		  strerror(-file->hashed));
-	if (!file->hashed && !op_id_is_set(file->image->stored.id))
+		  strerror(-file->hash_result));
+	if (!file->hash_result && !op_id_is_set(file->image->stored.id))
 		file->image->stored.id = file->original.id;
+	opd_image_hold(file->image);
 	/* If it was out of reach, another process may lead to it in the next slice. */
-	opd_keep_conclude(file->image, !file->hashed		 ? OPD_KEPT
-				       : file->hashed == -ENOENT ? OPD_UNKEPT
-								 : OPD_KEEPING_FAILED);
+	opd_keep_conclude(file->image, !file->hash_result	      ? OPD_KEPT
+				       : file->hash_result == -ENOENT ? OPD_UNKEPT
+								      : OPD_KEEPING_FAILED);
 	if (file->original.fd < 0) {
 		finish_copy(job);
 		return;
@@ -278,7 +318,9 @@ static struct opd_keep_target target_of(const struct opd_keeper *keeper,
 {
 	const struct opd_mapping *mapping = opd_keep_mapping(keeper, image);
 	struct opd_keep_target target = { .sighting = image->version.sighting,
-					  .stamp = image->version.stamp };
+					  .stamp = image->version.stamp,
+					  .fingerprint = image->version.fingerprint,
+					  .unsampled_until = image->unsampled_until };
 
 	if (!mapping)
 		return target;
@@ -310,15 +352,19 @@ void opd_keep_file(struct opd_keeper *keeper, struct opd_image *image)
 		.target = target_of(keeper, image),
 		.held_fd = image->fd,
 		.hash_seed = image->stored.hash_seed,
+		.prunings = keeper->prunings,
+		.is_repeat = op_id_is_set(image->stored.id),
 	};
 	file->target.path = memcpy(file->path, image->stored.name, path_size);
 	if (file->source != OWN_VDSO)
-		file->job.lane.user = opd_user_of(file->target.sighting.pid);
+		file->job.lane.user = opd_procs_user(keeper->procs, file->target.sighting.pid);
 	file->job.lane.subject =
 		file->source == FILE_ON_DISK ? file->target.sighting.device : OPD_LANE_VDSOS;
 	if (is_large(file))
 		file->job.lane.subject |= OPD_LANE_LARGE_FILES;
 	file->original = (struct opd_original){
+		.fd = -1,
+		.id = image->stored.id,
 		.user = file->target.stamp.owner ? file->target.stamp.owner : file->job.lane.user,
 		.is_public = file->source == OWN_VDSO,
 		.path = file->source == FILE_ON_DISK ? file->path : NULL,

@@ -8,7 +8,6 @@
 #include "daemon/opd_anon.h"
 #include "daemon/opd_keep.h"
 #include "daemon/opd_procfs.h"
-#include "daemon/opd_user.h"
 #include "libop/base/cleanup.h"
 
 enum {
@@ -127,12 +126,13 @@ void opd_keep_remapped(struct opd_keeper *keeper, struct opd_image *region)
 		return;
 	*remap = (struct remap_job){
 		.job = { run_remap_job, finish_remap_job,
-			 .lane = { opd_user_of(region->stored.tgid), OPD_LANE_MEMORY } },
+			 .lane = { opd_procs_user(keeper->procs, region->stored.tgid),
+				   OPD_LANE_MEMORY } },
 		.keeper = keeper,
 		.region = region,
 		.is_final = region->sampled_pid,
 		.target = { remap->path, file->image->version.sighting, file->image->version.stamp,
-			    true },
+			    .is_fresh = true },
 	};
 	memcpy(remap->path, file->image->stored.name, path_size);
 	remap->target.sighting.pid = region->stored.tgid;

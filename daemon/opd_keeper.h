@@ -24,6 +24,8 @@ struct opd_keeper {
 	struct opd_log *log;
 
 	struct op_worker *worker;
+	/* How often images/ has been pruned, which may take a copy that a job has just made. */
+	unsigned prunings;
 	/* Collected, because one pass over the kernel's symbols serves them all. */
 	opd_image_list kernel_images;
 };

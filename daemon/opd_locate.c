@@ -11,7 +11,9 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
 #include <sys/vfs.h>
+#include <xxhash.h>
 
 #include "daemon/opd_procfs.h"
 #include "libop/base/cleanup.h"
@@ -21,7 +23,7 @@
 
 #define DELETED_SUFFIX " (deleted)"
 
-enum { MOST_DESCRIPTORS_SEARCHED = 4096 };
+enum { MOST_DESCRIPTORS_SEARCHED = 4096, END_SIZE = 16 << 10 };
 
 /* How a file was reached, which says how far it can be trusted. */
 enum route {
@@ -81,10 +83,8 @@ int opd_stamp_file(int fd, struct opd_stamp *stamp, uint64_t *inode)
 		.born = status.stx_mask & STATX_BTIME ? nanoseconds(status.stx_btime) : 0,
 		.modified = nanoseconds(status.stx_mtime),
 		.changed = nanoseconds(status.stx_ctime),
-		.mode = status.stx_mode,
 		.links = status.stx_nlink,
 		.owner = status.stx_uid,
-		.group = status.stx_gid,
 	};
 	return S_ISREG(status.stx_mode) ? 0 : -EINVAL;
 }
@@ -288,12 +288,41 @@ int opd_open_located(int path_fd)
 	return fd < 0 ? op_errno() : fd;
 }
 
+static bool read_end(int fd, struct iovec into, uint64_t offset, bool may_wait)
+{
+	ssize_t got = preadv2(fd, &into, 1, (off_t)offset, may_wait ? 0 : RWF_NOWAIT);
+
+	if (got < 0 && errno == EOPNOTSUPP)
+		got = preadv2(fd, &into, 1, (off_t)offset, 0);
+	return got == (ssize_t)into.iov_len;
+}
+
+uint64_t opd_fingerprint(int path_fd, uint64_t size, bool may_wait)
+{
+	OP_AUTO(op_closep) int fd = opd_open_located(path_fd);
+	char ends[2 * END_SIZE];
+	size_t length = MIN(size, END_SIZE);
+
+	if (!read_end(fd, (struct iovec){ ends, length }, 0, may_wait) ||
+	    !read_end(fd, (struct iovec){ ends + length, length }, size - length, may_wait))
+		return 0;
+	return XXH3_64bits(ends, 2 * length) | 1;
+}
+
+const char *opd_path_of(int fd, char path[PATH_MAX])
+{
+	ssize_t length = readlink(link_to(fd).path, path, PATH_MAX - 1);
+
+	path[MAX(length, 0)] = '\0';
+	return path;
+}
+
 bool opd_has_moved(int path_fd, const char *path)
 {
-	char now[PATH_MAX] = "";
+	char now[PATH_MAX];
 
 	/* A file of another root, or of a mount that we cloned, shows under another prefix. */
-	if (readlink(link_to(path_fd).path, now, sizeof(now) - 1) <= 1)
+	if (strlen(opd_path_of(path_fd, now)) <= 1)
 		return false;
 
 	size_t common = MIN(strlen(now), strlen(path));
@@ -309,6 +338,14 @@ int opd_unpin_mount(int path_fd)
 		return path_fd;
 	close(path_fd);
 	return fd;
+}
+
+uint64_t opd_file_time_slack(void)
+{
+	struct timespec resolution = { 0 };
+
+	clock_getres(CLOCK_REALTIME_COARSE, &resolution);
+	return op_from_timespec(resolution);
 }
 
 uint64_t opd_file_time(uint64_t wall_time)

@@ -35,10 +35,8 @@ struct opd_stamp {
 	uint64_t born;
 	uint64_t modified;
 	uint64_t changed;
-	uint32_t mode;
 	uint32_t links;
 	uint32_t owner;
-	uint32_t group;
 };
 
 struct opd_found {
@@ -64,11 +62,21 @@ int opd_stamp_file(int fd, struct opd_stamp *stamp, uint64_t *inode);
 /** Open for reading what an O_PATH descriptor leads to. */
 int opd_open_located(int path_fd);
 
+/** A hash of both ends of the file, where its build id and its symbols are. 0 if it cannot be read,
+ *  or if that takes the disk and @may_wait is false. */
+uint64_t opd_fingerprint(int path_fd, uint64_t size, bool may_wait);
+
+/** Fill in and return the @path that @fd has now; "" if there is no telling. */
+const char *opd_path_of(int fd, char path[PATH_MAX]);
+
 /** Whether the file that @path_fd leads to has been moved away from @path. */
 bool opd_has_moved(int path_fd, const char *path);
 
 /** Trade @path_fd, if we may, for a descriptor that does not make umount fail. */
 int opd_unpin_mount(int path_fd);
+
+/** By how much a file's times can lag. */
+uint64_t opd_file_time_slack(void);
 
 /** A file's wall-clock time on our clock. One in the future shows a skewed clock, and is 0. */
 uint64_t opd_file_time(uint64_t wall_time);

@@ -6,6 +6,7 @@
 
 #include "daemon/opd_anon.h"
 #include "daemon/opd_jit.h"
+#include "daemon/opd_user.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
@@ -15,6 +16,8 @@
 #define EXIT_GRACE (5 * OP_SECOND)
 #define SHORTEST_EXIT_GRACE (100 * OP_MILLISECOND)
 enum { MOST_EXITED_THREADS = 2048 };
+
+enum { MOST_ANCESTORS = 8 };
 
 /* Unmapping is not reported and every fork copies, so one user could otherwise fill memory. */
 enum { MAPPING_BUDGET = 1 << 19 };
@@ -391,6 +394,18 @@ bool opd_procs_trim(struct opd_procs *procs)
 		}
 	}
 	return true;
+}
+
+uint32_t opd_procs_user(const struct opd_procs *procs, uint32_t pid)
+{
+	uint32_t user = opd_user_of(pid);
+	const struct opd_proc *proc;
+
+	for (int depth = 0; user == OPD_STRANGER && depth < MOST_ANCESTORS &&
+			    (proc = opd_procs_process(procs, pid));
+	     depth++)
+		user = opd_user_of(pid = proc->parent);
+	return user;
 }
 
 uint64_t opd_proc_exit_time(const struct opd_proc *proc)

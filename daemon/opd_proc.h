@@ -84,6 +84,9 @@ bool opd_procs_trim(struct opd_procs *procs);
 /** Forget the threads that exited long enough before @now for their last samples to be through. */
 void opd_procs_reap(struct opd_procs *procs, uint64_t now);
 
+/** The user of a process; if it has gone, that of the nearest ancestor that has not. */
+uint32_t opd_procs_user(const struct opd_procs *procs, uint32_t pid);
+
 /** When the last of its threads exited; 0 while any lives. */
 uint64_t opd_proc_exit_time(const struct opd_proc *proc);
 

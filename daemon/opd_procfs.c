@@ -1,6 +1,7 @@
 #include "daemon/opd_procfs.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -60,7 +61,8 @@ bool opd_procfs_mapping(char *line, struct op_mmap *mmap)
 	mmap->inode = strtoull(line, &line, 10);
 	line += strspn(line, " ");
 	unescape(line);
-	mmap->path = line;
+	/* As the kernel does in its records. */
+	mmap->path = strlen(line) < PATH_MAX ? line : "//toolong";
 	return true;
 }
 

@@ -184,6 +184,8 @@ static void request_keeping(struct opd_slices *slices)
 	for (struct opd_image *image; (image = SLIST_FIRST(&slices->unsettled));) {
 		SLIST_REMOVE_HEAD(&slices->unsettled, unsettled_link);
 		image->is_unsettled = false;
+		if (!image->unsampled_until)
+			image->unsampled_until = MAX(slices->polled_at, 1);
 		if (image->keeping == OPD_UNKEPT)
 			opd_keeper_request(slices->keeper, image);
 		for (uint32_t i = 0; i < slices->counter_count; i++)
@@ -286,6 +288,7 @@ void opd_slices_poll(struct opd_slices *slices, uint64_t time)
 {
 	sync_tables(slices, time);
 	move_along(slices, false);
+	slices->polled_at = time;
 }
 
 bool opd_slices_seal(struct opd_slices *slices)

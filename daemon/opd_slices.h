@@ -34,6 +34,8 @@ struct opd_slices {
 	struct opd_slice *open;
 	/* Of the open slice. */
 	uint64_t start;
+	/* The samples since the last poll are not from before this. */
+	uint64_t polled_at;
 	STAILQ_HEAD(, opd_slice) closed;
 	size_t closed_count;
 	/* Could not be sealed. They get another try once the disk has taken a later one. */

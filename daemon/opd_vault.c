@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <linux/openat2.h>
 #include <pthread.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -111,22 +112,30 @@ static int book(struct opd_vault *vault, uint32_t user, uint64_t bytes, uint64_t
 	return 0;
 }
 
-int opd_vault_reserve(struct opd_vault *vault, uint32_t user, uint64_t bytes)
+static uint64_t in_blocks(uint64_t size)
+{
+	return howmany(size, SMALLEST_BLOCK) * SMALLEST_BLOCK;
+}
+
+int opd_vault_reserve(struct opd_vault *vault, uint32_t user, uint64_t size, uint64_t bytes)
 {
 	struct statvfs disk;
 
+	bytes = in_blocks(size + bytes) - in_blocks(size);
+	if (!bytes)
+		return 0;
 	if (fstatvfs(vault->images_fd, &disk) < 0)
 		return op_errno();
 
 	/* Some file systems have no size. */
-	uint64_t size = disk.f_blocks ? disk.f_blocks * disk.f_frsize : UINT64_MAX;
+	uint64_t whole = disk.f_blocks ? disk.f_blocks * disk.f_frsize : UINT64_MAX;
 
 	if (disk.f_blocks &&
-	    disk.f_bavail * disk.f_frsize < bytes + MIN(FREE_SPACE_FLOOR, size / 8))
+	    disk.f_bavail * disk.f_frsize < bytes + MIN(FREE_SPACE_FLOOR, whole / 8))
 		return -ENOSPC;
 	pthread_mutex_lock(&vault->lock);
 
-	int err = book(vault, user, bytes, MIN(LARGEST_VAULT, size / 4));
+	int err = book(vault, user, bytes, MIN(LARGEST_VAULT, whole / 4));
 
 	pthread_mutex_unlock(&vault->lock);
 	return err;
@@ -171,24 +180,30 @@ void opd_vault_set_closing_time(struct opd_vault *vault, uint64_t time)
 	__atomic_store_n(&vault->closing_time, time, __ATOMIC_RELAXED);
 }
 
-static bool may_share(const struct opd_vault *vault, const struct opd_original *original)
+bool opd_vault_may_share(const struct opd_vault *vault, int fd, const char *path)
 {
 	OP_AUTO(opd_disguise_end) struct opd_disguise disguise = { 0 };
 	struct stat kept;
 	struct stat seen;
 
-	if (vault->group == ODB_NO_GROUP || !original->path)
-		return vault->group != ODB_NO_GROUP && original->is_public;
 	/* Without privileges we cannot try it as a member would. */
-	if (fstat(original->fd, &kept) < 0 ||
+	if (vault->group == ODB_NO_GROUP || fstat(fd, &kept) < 0 ||
 	    opd_disguise_begin(&disguise, OPD_STRANGER, vault->group))
 		return false;
 
-	OP_AUTO(op_closep) int found = open(original->path, O_PATH | O_CLOEXEC);
+	/* A link could lead to one of our own descriptors. */
+	OP_AUTO(op_closep)
+	int found = op_open_resolving(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS);
 
 	return found >= 0 && !fstat(found, &seen) && seen.st_dev == kept.st_dev &&
 	       seen.st_ino == kept.st_ino &&
 	       !faccessat(found, "", R_OK, AT_EMPTY_PATH | AT_EACCESS);
+}
+
+static bool may_share(const struct opd_vault *vault, const struct opd_original *original)
+{
+	return original->path ? opd_vault_may_share(vault, original->fd, original->path)
+			      : original->is_public && vault->group != ODB_NO_GROUP;
 }
 
 struct copier {
@@ -327,8 +342,8 @@ int opd_vault_keep(struct opd_vault *vault, struct opd_original *original)
 	if (found >= 0)
 		return found;
 
-	uint64_t bytes = howmany((uint64_t)status.st_size, SMALLEST_BLOCK) * SMALLEST_BLOCK;
-	int err = opd_vault_reserve(vault, original->user, bytes);
+	uint64_t bytes = in_blocks((uint64_t)status.st_size);
+	int err = opd_vault_reserve(vault, original->user, 0, bytes);
 
 	if (err)
 		return err;

@@ -14,8 +14,9 @@ void opd_vault_destroy(struct opd_vault *vault);
 /** images/, open for as long as the vault. */
 int opd_vault_directory(const struct opd_vault *vault);
 
-/** Book @bytes to @user. Returns -EDQUOT beyond that user's share, and -ENOSPC beyond the whole. */
-int opd_vault_reserve(struct opd_vault *vault, uint32_t user, uint64_t bytes);
+/** Book the blocks by which a file grows from @size by @bytes to @user. Returns -EDQUOT beyond that
+ * user's share, and -ENOSPC beyond the whole. */
+int opd_vault_reserve(struct opd_vault *vault, uint32_t user, uint64_t size, uint64_t bytes);
 
 /** Files have been deleted: count again, and give each user a new share. */
 void opd_vault_recount(struct opd_vault *vault);
@@ -24,6 +25,9 @@ void opd_vault_recount(struct opd_vault *vault);
 bool opd_vault_has_size(struct opd_vault *vault, uint64_t size);
 
 void opd_vault_set_closing_time(struct opd_vault *vault, uint64_t time);
+
+/** Whether the store has a group, and its members can read the file of @fd under @path. */
+bool opd_vault_may_share(const struct opd_vault *vault, int fd, const char *path);
 
 struct opd_original {
 	/* Open for reading. */

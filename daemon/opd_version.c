@@ -8,7 +8,7 @@
 #include "daemon/opd_anon.h"
 #include "libop/base/cleanup.h"
 
-enum { MOST_HELD_FILES = 4096 };
+enum { MOST_HELD_FILES = 4096, MOST_HELD_PER_OWNER = 1024 };
 
 struct opd_mapped_file opd_mapped_file_of(const struct op_record *record, char path[PATH_MAX])
 {
@@ -72,17 +72,31 @@ bool opd_version_needs_holding(const struct opd_image *image)
 	       (image->keeping == OPD_UNKEPT || image->keeping == OPD_KEEPING_FAILED);
 }
 
+static bool may_hold(const struct opd_images *images, uint32_t owner)
+{
+	const struct opd_image *image;
+	size_t theirs = 0;
+
+	if (owner && images->held_count >= MOST_HELD_PER_OWNER)
+		LIST_FOREACH (image, &images->held, held_link)
+			theirs += image->version.stamp.owner == owner;
+	return images->held_count < MOST_HELD_FILES && theirs < MOST_HELD_PER_OWNER;
+}
+
 void opd_versions_accept(struct opd_versions *versions, struct opd_image *image,
 			 const struct opd_version *version, int *fd)
 {
 	uint64_t checked_at = MAX(image->version.checked_at, version->checked_at);
+	uint64_t fingerprint =
+		image->version.fingerprint ? image->version.fingerprint : version->fingerprint;
 
 	image->version = *version;
+	image->version.fingerprint = fingerprint;
 	image->version.checked_at = checked_at;
 	if (image->keeping == OPD_KEEPING_FAILED)
 		image->keeping = OPD_UNKEPT;
 	if (opd_version_needs_holding(image) && *fd >= 0 &&
-	    versions->images->held_count < MOST_HELD_FILES)
+	    may_hold(versions->images, version->stamp.owner))
 		opd_images_hold_file(versions->images, image, op_take_fd(fd));
 }
 

@@ -1,7 +1,8 @@
 /* jit anon|memfd STEP...: a JIT that does as it is told. Each of its slots holds a function.
  *
  *   run:SLOT:MILLISECONDS   map:TEXT and rewrite:TEXT, where @N is the address of slot N
- *   dump   load:SLOT:NAME   move:FROM:TO   sh:COMMAND   wait   fork, and join to end the child
+ *   dump   load:SLOT:NAME   move:FROM:TO   sh:COMMAND   wait
+ *   fork, and join to end the child   detach, to go on in a child alone
  *
  * The map's path goes to stderr. The jitdump file is buffered until the exit, as V8's is. */
 #include <stdio.h>
@@ -126,8 +127,10 @@ static void perform(const char *step)
 		move((uintptr_t)slot(arguments), (uintptr_t)slot(second(arguments)));
 	else if (is(step, "wait"))
 		wait_for_test();
-	else if (is(step, "join"))
+	else if (is(step, "join") || (is(step, "detach") && fork()))
 		exit(0);
+	else if (is(step, "detach"))
+		return;
 	/* NOLINTNEXTLINE(cert-env33-c) */
 	else if (!is(step, "sh") || system(arguments))
 		abort();

@@ -310,3 +310,12 @@ class Test(unittest.TestCase):
         self.assertEqual(done.out, "")
         self.assertRegex(done.err, r"\Aop[a-z]+: [^\n]+\n\Z")
         self.assertRegex(done.err, saying)
+
+
+class UserCodeTest(Test):
+    """Leaves out the kernel, whose share in a short run varies with the machine's load."""
+
+    def folded(self, *arguments):
+        return collections.Counter({stack: count
+                                    for stack, count in super().folded(*arguments).items()
+                                    if not stack.endswith("_[k]")})

@@ -7,14 +7,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import PROGRAMS, UNPRIVILEGED, Test, matching, stat_of
+from harness import PROGRAMS, UNPRIVILEGED, UserCodeTest, matching, stat_of
 
 SECRET = "200000000 10 root's secret\n"
 NOBODY = UNPRIVILEGED.get("user")
 GROUP = 54321
 
 
-class Guarded(Test):
+class Guarded(UserCodeTest):
     def setUp(self):
         super().setUp()
         self.need_root()
@@ -177,6 +177,22 @@ class Binaries(Guarded):
         self.assertGreater(matching(self.folded(f"tgid:{pid}"), ";bulky$"), 50)
         self.assert_still_at_work()
 
+    def test_copy_is_made_once_there_is_room_again(self):
+        self.session.mkdir()
+        self.mount("-t", "tmpfs", "-o", "size=128M,mode=755", "none", self.session)
+        program = self.named("patient")
+        self.start("--frequency=2000", "--callgraph=0", "--slice=100ms", f"--image={program}")
+        filler = self.session / "filler"
+        filler.write_bytes(bytes(115 << 20))
+        self.execute(program, 100)
+        self.opcontrol("--dump")
+        self.assertRegex(self.log(), "cannot keep a copy of .*patient.*nearly full")
+        filler.unlink()
+        self.execute(program, 200)
+        self.opcontrol("--dump")
+        program.unlink()
+        self.assert_shares(self.folded(f"lib-image:{program}"), {";patient$": 100})
+
     def test_mount_that_never_answers(self):
         if not os.access("/dev/fuse", os.W_OK) or not Path("/usr/include/fuse3").exists():
             self.skipTest("needs /dev/fuse and libfuse3-dev")
@@ -229,6 +245,15 @@ class Group(Guarded):
                          ["public", "theirs"])
         with self.acting_as():
             self.assertIn("no permission", self.opreport(status=1).err)
+
+    def test_members_get_only_the_jit_names_that_they_could_read(self):
+        self.build("jit.c")
+        (self.dir / "private").mkdir(0o700)
+        self.operf(f"--group={GROUP}", "sh", "-ec", """./jit anon dump load:0:public run:0:100
+            cd private; ../jit anon dump load:0:hidden run:0:100""")
+        self.assert_shares(self.folded(), {";public$": 50, ";hidden$": 50})
+        with self.as_member():
+            self.assert_shares(self.folded(), {";public$": 50, ";hidden$": 0})
 
     def test_given_to_a_running_daemon_and_taken_back(self):
         self.start_counting()

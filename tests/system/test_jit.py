@@ -3,16 +3,17 @@
 import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
-from harness import PROGRAMS, Test, matching
+from harness import PROGRAMS, UserCodeTest, matching
 
 UNNAMED = r";(anon|\[jit\])\+0x[0-9a-f]+$"
 PRIVATE_TMP = ("unshare", "--mount", "--pid", "--fork", "sh", "-ec",
                'mount --bind tmp /tmp; exec "$@"', "sh")
 
 
-class Jit(Test):
+class Jit(UserCodeTest):
     def setUp(self):
         super().setUp()
         self.build("jit.c")
@@ -73,6 +74,16 @@ class PerfMap(Jit):
 
     def test_written_only_at_the_exit(self):
         self.assert_shares(self.profile("run:0:200", "map:@0 10 late\n"), {";late$": 100})
+
+    def test_line_does_not_name_what_ran_there_long_before(self):
+        stacks = self.profile("map:@1 10 named\n", "run:0:200", "run:1:300", "map:@0 10 later\n")
+        self.assert_shares(stacks, {UNNAMED: 40, ";named$": 60, ";later$": 0})
+
+    def test_parent_that_leaves_its_child_to_run(self):
+        self.remove_maps(self.operf("sh", "-c", '"$@" | cat', "sh", "./jit", "anon",
+                                    "map:@0 10 bequeathed\n", "sh:sleep 0.2", "detach",
+                                    "sh:sleep 0.2", "run:0:200"))
+        self.assert_shares(self.folded(), {";bequeathed$": 95})
 
     def test_deleted_while_the_process_lives(self):
         self.assert_shares(self.profile("map:@0 10 brief\n", "run:0:200",
@@ -139,8 +150,17 @@ class Containers(Jit):
     def test_stale_map_that_is_appended_to_or_replaced(self):
         for step in ("map", "rewrite"):
             self.leave_stale_map()
-            stacks = self.profile("run:1:200", f"{step}:@0 10 fresh\n", "run:0:200")
+            stacks = self.profile("sh:sleep 0.3", f"{step}:@0 10 fresh\n", "run:1:200", "run:0:200")
             self.assert_shares(stacks, {";fresh$": 50, UNNAMED: 50, "stale": 0})
+
+    def test_without_a_tmp_it_does_not_get_the_map_of_our_pid_1(self):
+        self.need_container()
+        self.build("jit.c", "-static", name="bare/jit")
+        self.execute(*PRIVATE_TMP[:2], "sh", "-ec", """exec 3<"$0"/operf; mount --bind tmp /tmp
+            /proc/self/fd/3 -d session sh -c '
+            (sleep 0.1; echo 200000000 10 hosts >/tmp/perf-1.map) &
+            unshare --pid --fork chroot bare /jit anon run:0:400'""", self.commands)
+        self.assert_shares(self.folded(), {UNNAMED: 100, ";hosts$": 0})
 
     def test_next_container_does_not_name_the_one_before(self):
         self.need_container()
@@ -165,13 +185,25 @@ class Jitdump(Jit):
         self.assert_shares(self.profile("dump", "run:0:200", "load:0:later", "run:0:200"),
                            {";later$": 50, UNNAMED: 50})
 
+    def test_in_a_directory_whose_path_is_too_long(self):
+        process = self.hold("python3", "-c", """import os, sys
+for _ in range(22):
+    os.mkdir(200 * "d")
+    os.chdir(200 * "d")
+os.execv(sys.argv[1], sys.argv[1:])""", self.dir / "jit", "anon", "dump", "wait", "run:0:100")
+        self.addCleanup(subprocess.run, ["rm", "-r", self.dir / (200 * "d")])
+        self.start("--frequency=2000")
+        self.finish(process)
+        self.opcontrol("--dump")
+        self.assertGreater(self.total(f"tgid:{process.pid}"), 100)
+
     def test_in_a_container(self):
         self.need_container()
         self.operf(*PRIVATE_TMP, "./jit", "anon", "dump", "load:0:boxed", "run:0:200")
         self.assert_shares(self.folded(), {";boxed$": 100})
 
 
-class RealOnes(Test):
+class RealOnes(UserCodeTest):
     def need(self, *commands):
         for command in commands:
             if not shutil.which(command):

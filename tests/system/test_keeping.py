@@ -3,15 +3,16 @@
 import json
 import os
 import shutil
+import time
 
-from harness import Test, matching
+from harness import UserCodeTest, matching
 
 NAMELESS = {r";program\+0x[0-9a-f]+$": 100, "_code": 0}
 OLD = {";old_code$": 100, ";new_code$": 0}
 BOTH = {";old_code$": 50, ";new_code$": 50}
 
 
-class Kept(Test):
+class Kept(UserCodeTest):
     """The two versions have their function at the same offset, so a mix-up would show."""
 
     def setUp(self):
@@ -55,7 +56,8 @@ class Changes(Kept):
                 self.assert_shares(stacks, BOTH)
 
     def test_changed_while_it_runs(self):
-        for change in ("rm program", "mv program aside", "chmod 700 program", "touch program"):
+        for change in ("rm program", "mv program aside", "chmod 700 program",
+                       "sleep 0.08; touch program"):
             with self.subTest(change):
                 shutil.copy(self.old, self.program)
                 shutil.rmtree(self.session, ignore_errors=True)
@@ -81,6 +83,35 @@ class Changes(Kept):
         self.finish(process)
         self.opcontrol("--stop")
         self.assert_touches(process.pid, 500)
+
+    def test_overwritten_at_once_by_its_like(self):
+        """Whatever comes after the write does not hide it."""
+        self.start("--frequency=400", "--callgraph=0")
+        for after in ("chmod 700 program", "./program 0; rm program"):
+            shutil.copy(self.old, self.program)
+            self.new.write_bytes(self.old.read_bytes().replace(b"old_code", b"new_code"))
+            for path in (self.program, self.new):
+                os.utime(path, (1, 1))
+            self.execute("sh", "-ec", f"sleep 0.1 | ./program 15; cp -p new_code program; {after}")
+        self.opcontrol("--stop")
+        stacks = self.folded(f"lib-image:{self.program}")
+        self.assertGreater(stacks.total(), 10)
+        self.assertLess(matching(stacks, ";new_code$"), 2)
+
+    def test_library_that_was_touched_long_before_its_first_sample(self):
+        library = self.named("old_code", "-shared", "-fPIC", name="idle.so")
+        self.start("--frequency=4000", "--callgraph=0")
+        process = self.hold("python3", "-c", """import ctypes, sys
+work = ctypes.CDLL(sys.argv[1]).old_code
+print("ready", flush=True)
+sys.stdin.read()
+work(200)""", library)
+        self.opcontrol("--dump")
+        library.touch()
+        self.opcontrol("--dump")
+        self.finish(process)
+        self.opcontrol("--stop")
+        self.assert_shares(self.folded(f"lib-image:{library}"), OLD)
 
     def test_overwritten_before_the_daemon_sees_it(self):
         daemon = self.start("--frequency=4000", "--callgraph=0")
@@ -150,6 +181,17 @@ class Places(Kept):
         self.opcontrol("--stop")
         self.finish(process)
         self.assertIn(matching(self.folded("lib-image:*/box/faults"), ";touch$"), range(80, 90))
+
+    def test_container_that_idles_and_then_ends_with_a_burst(self):
+        self.need_mounts("mount -t tmpfs none .")
+        (self.dir / "box").mkdir()
+        self.start("--frequency=200", "--callgraph=0")
+        process = self.hold("unshare", "--mount", "sh", "-ec",
+                            "mount -t tmpfs none box; cp program box; exec box/program 30")
+        time.sleep(3)
+        self.finish(process)
+        self.opcontrol("--stop")
+        self.assertGreater(matching(self.folded(f"tgid:{process.pid}"), ";old_code$"), 1)
 
     def test_overlay(self):
         mount = """mount -t tmpfs none top; mkdir top/upper top/work
@@ -282,7 +324,7 @@ class Store(Kept):
         self.assertEqual(self.copies(self.program), [copy])
 
 
-class HugePages(Test):
+class HugePages(UserCodeTest):
     def profile(self, mode, *flags):
         self.operf(self.build("remap.c", *flags), mode, 400)
         return self.folded()
@@ -303,7 +345,7 @@ class HugePages(Test):
             self.assert_shares(self.folded(f"tgid:{process.pid}"), {";moved$": 95})
 
 
-class Vdso(Test):
+class Vdso(UserCodeTest):
     def check(self, *flags):
         self.operf(self.build("clock.c", *flags), 300)
         rows = self.report("-l", "lib-image:[vdso]")["rows"]

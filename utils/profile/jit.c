@@ -5,6 +5,8 @@
 
 #include "libop/base/cleanup.h"
 
+#define NO_FUNCTION ((struct jit_function){ .name = "" })
+
 enum { MOST_ANCESTORS = 16, SIZE_CLASSES = 64 };
 
 /* An entry in force. A move also gives one for the address that it left. */
@@ -130,41 +132,28 @@ static const struct claim *holder(const struct account *account, uint64_t addres
 	return latest;
 }
 
-/* A perf map can be written long after the code ran, so the next word on an address counts for
- * the time before it. Returns the time of that word. */
-static uint64_t next_word(const struct account *account, uint64_t address, uint64_t time)
-{
-	struct walk walk = claims_on(account, address);
-	uint64_t next = UINT64_MAX;
-
-	for (const struct claim *claim; (claim = next_claim(&walk));)
-		if (claim->until > time && claim->since < claim->until)
-			next = MIN(next, claim->until);
-	return next;
-}
-
-/* *ret has the function that the process inherited, or no name. */
+/* Replace *ret by what the account has to say, if anything. An empty name says that there is none.
+ */
 static int consult(const struct account *account, uint64_t address, struct jit_span span,
 		   struct jit_function *ret)
 {
 	const struct claim *held = holder(account, address, span.first, UINT32_MAX);
-
-	if (held)
-		*ret = held->function;
-
-	uint64_t next = ret->name ? UINT64_MAX : next_word(account, address, span.first);
+	struct jit_function found = held ? held->function : *ret;
 	struct walk walk = claims_on(account, address);
+	bool has_spoken = held;
 
 	for (const struct claim *claim; (claim = next_claim(&walk));) {
-		if (claim->until <= span.first ||
-		    (claim->since > span.last && claim->until != next))
+		if (claim->until <= span.first || claim->since > span.last ||
+		    !*claim->function.name)
 			continue;
-		if (!ret->name || !*ret->name)
-			*ret = claim->function;
-		else if (*claim->function.name && strcmp(ret->name, claim->function.name) != 0)
+		if (*found.name && strcmp(found.name, claim->function.name) != 0)
 			return -ENOTUNIQ;
+		if (!*found.name)
+			found = claim->function;
+		has_spoken = true;
 	}
-	return ret->name && *ret->name ? 0 : -ENOENT;
+	*ret = found;
+	return has_spoken && *found.name ? 0 : -ENOENT;
 }
 
 /* What was certain to be at @address when the process forked. */
@@ -175,33 +164,30 @@ static struct jit_function inheritance(const struct jit_names *child, uint64_t a
 
 		for (size_t i = 0; i < ACCOUNTS; i++) {
 			const struct account *account = &child->parent->accounts[i];
-			struct jit_function function = { 0 };
+			struct jit_function function = NO_FUNCTION;
 
-			if (!holder(account, address, time, UINT32_MAX))
-				continue;
-			return consult(account, address, (struct jit_span){ time, time }, &function)
-				       ? (struct jit_function){ 0 }
-				       : function;
+			if (holder(account, address, time, UINT32_MAX))
+				return consult(account, address, (struct jit_span){ time, time },
+					       &function)
+					       ? NO_FUNCTION
+					       : function;
 		}
 	}
-	return (struct jit_function){ 0 };
+	return NO_FUNCTION;
 }
 
 int jit_names_find(const struct jit_names *names, uint64_t address, struct jit_span span,
 		   struct jit_function *ret)
 {
-	struct jit_function inherited = inheritance(names, address);
-
-	*ret = inherited;
-
-	int err = consult(&names->accounts[DUMP], address, span, ret);
-
+	*ret = inheritance(names, address);
 	/* A jitdump has exact times, so its word is the better. */
-	if (err == -ENOENT || (!err && ret->name == inherited.name)) {
-		*ret = inherited;
-		err = consult(&names->accounts[MAP], address, span, ret);
+	for (size_t i = 0; i < ACCOUNTS; i++) {
+		int err = consult(&names->accounts[i], address, span, ret);
+
+		if (err != -ENOENT)
+			return err;
 	}
-	return err;
+	return *ret->name ? 0 : -ENOENT;
 }
 
 struct jit_span jit_names_span(const struct jit_names *names, uint32_t generation)

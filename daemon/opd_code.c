@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "daemon/opd_anon.h"
+#include "daemon/opd_machine.h"
 #include "libdb/odb_images.h"
 #include "libop/base/cleanup.h"
 
@@ -11,16 +12,23 @@
 /* At the end, copies of large files get this and a quarter of the recording's length. */
 #define SHORTEST_GRACE (600 * OP_MILLISECOND)
 
+enum { MOST_HELD_FILES = 4096, MOST_JIT_READERS = 4096 };
+
 int opd_code_start(struct opd_code *code, const struct opd_kernel *kernel, uint64_t jit_tick,
 		   struct opd_log *log)
 {
 	struct opd_images *images = code->images;
 	int err = opd_vault_create(code->store, &code->vault);
 
-	code->files.versions = (struct opd_versions){ images, .hash_seed = code->store->hash_seed };
+	code->files.versions =
+		(struct opd_versions){ images, .hash_seed = code->store->hash_seed,
+				       .most_held = opd_descriptor_share(4, MOST_HELD_FILES) };
 	code->files.procs = code->procs;
 	code->keeper = (struct opd_keeper){ images, code->procs, kernel, code->vault, .log = log };
-	code->jits = (struct opd_jits){ code->procs, code->vault, log, .tick = jit_tick };
+	/* A reader has up to four descriptors. */
+	code->jits =
+		(struct opd_jits){ code->procs, code->vault, log, .tick = jit_tick,
+				   .most_readers = opd_descriptor_share(16, MOST_JIT_READERS) };
 	if (!err)
 		err = opd_keeper_start(&code->keeper);
 	if (err || kernel->is_replay)

@@ -13,9 +13,6 @@
 /* A map may be written while its process runs none of that code. */
 #define IDLE_INTERVAL (10 * OP_SECOND)
 
-/* Each has up to four descriptors. */
-enum { MOST_READERS = 4096, MOST_READERS_PER_USER = 1024 };
-
 int opd_jits_start(struct opd_jits *jits)
 {
 	if (getrandom(&jits->last_id, sizeof(jits->last_id), 0) != sizeof(jits->last_id))
@@ -139,10 +136,10 @@ static bool has_room(const struct opd_jits *jits, uint32_t user)
 	const struct opd_jit *jit;
 	size_t theirs = 0;
 
-	if (user && jits->reader_count >= MOST_READERS_PER_USER)
+	if (user && jits->reader_count >= jits->most_readers / 4)
 		LIST_FOREACH (jit, &jits->all, link)
 			theirs += jit->reader && jit->job.lane.user == user;
-	return jits->reader_count < MOST_READERS && theirs < MOST_READERS_PER_USER;
+	return jits->reader_count < jits->most_readers && theirs < jits->most_readers / 4;
 }
 
 static bool add_reader(struct opd_jits *jits, struct opd_jit *jit)

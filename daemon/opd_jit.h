@@ -26,13 +26,15 @@ struct opd_jit {
 	struct opd_jit_look look;
 };
 
-/** The owner fills in the first four fields and zeroes the rest. */
+/** The owner fills in the first five fields and zeroes the rest. */
 struct opd_jits {
 	struct opd_procs *procs;
 	struct opd_vault *vault;
 	struct opd_log *log;
 	/* How finely samples in named code are timed. */
 	uint64_t tick;
+	/* A user other than root gets a quarter. */
+	size_t most_readers;
 
 	struct op_worker *worker;
 	struct opd_parser *parser;

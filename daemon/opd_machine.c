@@ -6,7 +6,9 @@
 #include <linux/magic.h>
 #include <mntent.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <sys/vfs.h>
 
@@ -136,4 +138,11 @@ int opd_open_cgroup(const char *path, struct op_error *error)
 			       path);
 	fd = open_if_cgroup(root, path);
 	return fd >= 0 ? fd : op_fail(error, fd, "there is no cgroup '%s' in %s", path, root);
+}
+
+size_t opd_descriptor_share(size_t divisor, size_t most)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) ? most : MIN(limit.rlim_cur / divisor, most);
 }

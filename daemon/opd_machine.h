@@ -14,6 +14,9 @@ int opd_check_clock(struct op_error *error);
 /** The boot id and the CPU's model and speed, as far as they can be read. */
 struct odb_info opd_machine_info(void);
 
+/** A @divisor-th of the descriptors that we may have, but at most @most. */
+size_t opd_descriptor_share(size_t divisor, size_t most);
+
 /** Open a cgroup, given its directory or its path as /proc/PID/cgroup shows it.
  *  Returns a descriptor or -errno. */
 int opd_open_cgroup(const char *path, struct op_error *error);

@@ -8,8 +8,6 @@
 #include "daemon/opd_anon.h"
 #include "libop/base/cleanup.h"
 
-enum { MOST_HELD_FILES = 4096, MOST_HELD_PER_OWNER = 1024 };
-
 struct opd_mapped_file opd_mapped_file_of(const struct op_record *record, char path[PATH_MAX])
 {
 	bool is_deleted = opd_mapped_path(record->mmap.path, path);
@@ -72,15 +70,16 @@ bool opd_version_needs_holding(const struct opd_image *image)
 	       (image->keeping == OPD_UNKEPT || image->keeping == OPD_KEEPING_FAILED);
 }
 
-static bool may_hold(const struct opd_images *images, uint32_t owner)
+static bool may_hold(const struct opd_versions *versions, uint32_t owner)
 {
+	const struct opd_images *images = versions->images;
 	const struct opd_image *image;
 	size_t theirs = 0;
 
-	if (owner && images->held_count >= MOST_HELD_PER_OWNER)
+	if (owner && images->held_count >= versions->most_held / 4)
 		LIST_FOREACH (image, &images->held, held_link)
 			theirs += image->version.stamp.owner == owner;
-	return images->held_count < MOST_HELD_FILES && theirs < MOST_HELD_PER_OWNER;
+	return images->held_count < versions->most_held && theirs < versions->most_held / 4;
 }
 
 void opd_versions_accept(struct opd_versions *versions, struct opd_image *image,
@@ -96,7 +95,7 @@ void opd_versions_accept(struct opd_versions *versions, struct opd_image *image,
 	if (image->keeping == OPD_KEEPING_FAILED)
 		image->keeping = OPD_UNKEPT;
 	if (opd_version_needs_holding(image) && *fd >= 0 &&
-	    may_hold(versions->images, version->stamp.owner))
+	    may_hold(versions, version->stamp.owner))
 		opd_images_hold_file(versions->images, image, op_take_fd(fd));
 }
 

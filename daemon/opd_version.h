@@ -9,6 +9,8 @@
 struct opd_versions {
 	struct opd_images *images;
 	uint64_t hash_seed;
+	/* A user other than root gets a quarter. */
+	size_t most_held;
 	/* When one was last found that we did not know. */
 	uint64_t news_at;
 };

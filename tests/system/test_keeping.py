@@ -257,6 +257,17 @@ class Store(Kept):
                     "--image=old_code,twin")
         self.assertEqual([len(self.copies(path)) for path in (self.old, self.new)], [1, 0])
 
+    def test_held_files_leave_descriptors_for_the_samples(self):
+        for number in range(150):
+            shutil.copy("/bin/true", self.dir / f"idle{number}")
+        self.need_to_sample("task")
+        limit = 64 + 4 * os.cpu_count()
+        done = self.execute("prlimit", f"--nofile={limit}",
+                            *self.command_line("operf", "--slice=100ms", "sh", "-ec"),
+                            'for idle in idle*; do ./$idle; done; ./program 300; rm program')
+        self.assertNotIn("Too many", done.err)
+        self.assert_shares(self.folded("lib-image:*/program"), OLD)
+
     def test_large_file_that_is_deleted_is_kept_however_short_the_run(self):
         with self.program.open("ab") as file:
             file.write(b"x" * ((130 << 20) + 1))

@@ -98,6 +98,11 @@ void opd_jit_reader_look(struct opd_jit_reader *reader, struct opd_jit_look *loo
 		opd_jit_map_read(&reader->map, &reader->log, &reader->process);
 		opd_jit_log_complete(&reader->log);
 	}
+	if (facts->is_last && facts->ended_at && map->progress.position < reader->map.stamp.size &&
+	    !map->is_given_up)
+		op_error_set(&look->warning, 0,
+			     "the last line of its perf map is ignored, since it has no newline "
+			     "and may be cut short");
 	look->has_names = map->fd >= 0 || reader->dump.fd >= 0;
 	if (facts->is_last)
 		close_files(reader);

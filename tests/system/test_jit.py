@@ -24,7 +24,9 @@ class Jit(UserCodeTest):
 
     def profile(self, *steps, memory="anon"):
         """The map is gone by the time of the report."""
-        self.remove_maps(self.operf("./jit", memory, *steps))
+        done = self.operf("./jit", memory, *steps)
+        self.remove_maps(done)
+        self.warnings = done.err
         return self.folded()
 
     def assert_in_turn(self, stacks, milliseconds):
@@ -71,6 +73,7 @@ class PerfMap(Jit):
         stacks = self.profile("map:@0 10 first ha", "run:0:150", "map:lf\n@1 10 never fini",
                               "run:1:150")
         self.assert_shares(stacks, {";first half$": 50, UNNAMED: 50, "first ha$|never": 0})
+        self.assertIn("the last line of its perf map is ignored", self.warnings)
 
     def test_written_only_at_the_exit(self):
         self.assert_shares(self.profile("run:0:200", "map:@0 10 late\n"), {";late$": 100})

@@ -14,9 +14,9 @@ template <int Kind> struct Item {
 	std::string name;
 	std::variant<long, double, std::string> value;
 
-	bool operator<(const Item &other) const
+	friend bool operator<(const Item &one, const Item &other)
 	{
-		return std::tie(name, value) < std::tie(other.name, other.value);
+		return std::tie(one.name, one.value) < std::tie(other.name, other.value);
 	}
 };
 

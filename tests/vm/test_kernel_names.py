@@ -95,7 +95,7 @@ class Kernel(harness.Test):
             echo function >/sys/kernel/tracing/current_tracer
             load md4
             record
-            digest 500 md4
+            digest 1500 md4
             # This one runs benchmarks before it goes live.
             insmod /modules/raid6_pq.ko
             dd if=/dev/zero of=/dev/null bs=1 count=500000

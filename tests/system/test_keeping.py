@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import time
 
@@ -208,6 +209,14 @@ class Places(Kept):
         self.named("new_code", "-shared", "-fPIC", name="new.so")
         self.assert_shares(self.script("""./from_memory old_code 200
             ./from_memory new.so 200 new_code; rm old_code new.so"""), BOTH)
+
+    def test_library_within_a_larger_file(self):
+        library = self.build("bundled.c", "-DLIBRARY", "-shared", "-fPIC", name="library")
+        function = re.search(r"(\w+) T in_the_bundle", self.execute("nm", library).out)[1]
+        (self.dir / "bundle").write_bytes(bytes(1 << 16) + library.read_bytes())
+        self.build("bundled.c")
+        self.assert_shares(self.script(f"./bundled bundle 65536 0x{function}; rm bundle library"),
+                           {";in_the_bundle$": 100})
 
     def test_unmounting_is_not_refused(self):
         self.need_mounts("mount -t tmpfs none .")

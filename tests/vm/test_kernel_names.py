@@ -77,10 +77,10 @@ class Kernel(harness.Test):
             record
             control --dump
             killall -STOP oprofiled
-            digest 500 md4
+            digest 1500 md4
             rmmod md4
             load rmd160
-            digest 500 rmd160
+            digest 1500 rmd160
             killall -CONT oprofiled
         """)
         self.assertEqual(len(set(self.words("at"))), 1, "they did not share an address")

@@ -164,7 +164,8 @@ class Binaries(Guarded):
         """A sixteenth of the file system."""
         self.session.mkdir()
         self.mount("-t", "tmpfs", "-o", "size=1G,mode=755", "none", self.session)
-        self.start("--frequency=2000", "--callgraph=0")
+        ours = [self.dir / "honest", *(self.home / f"bulky{number}" for number in range(4))]
+        self.start("--frequency=2000", "--callgraph=0", "--image=" + ",".join(map(str, ours)))
         size = 25 << 20
         for number in range(4):
             program = self.users_file(self.named("bulky"), f"bulky{number}")

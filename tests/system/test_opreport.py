@@ -86,7 +86,7 @@ class Views(Test):
             self.skipTest("needs two CPUs")
         self.named("here")
         self.named("there")
-        self.operf("--separate-cpu", "sh", "-c",
+        self.operf("--separate-cpu", "--event=cpu-clock:250000:0:0:1", "sh", "-c",
                    f"taskset -c {cpus[0]} ./here 200; taskset -c {cpus[-1]} ./there 200")
         self.assert_shares(self.folded(f"cpu:{cpus[0]}"), {";here$": 100, ";there$": 0})
         self.assert_shares(self.folded(f"cpu:{cpus[-1]}"), {";here$": 0, ";there$": 100})

@@ -131,6 +131,7 @@ int odb_samples_compact(struct odb_samples *samples)
 struct merge {
 	struct odb_samples *sum;
 	const struct odb_samples *from;
+	uint64_t stamp;
 	uint32_t *images;
 	uint32_t *contexts;
 	uint32_t *nodes;
@@ -170,6 +171,8 @@ static int map_context(struct merge *merge, uint32_t *number)
 	if (*mapped == ODB_NONE) {
 		struct odb_context context = merge->from->contexts.items[*number];
 
+		if (merge->stamp)
+			context.start_time = merge->stamp;
 		if (map_image(merge, &context.application) ||
 		    odb_samples_context(merge->sum, &context, mapped))
 			return -ENOMEM;
@@ -242,6 +245,7 @@ int odb_samples_merge(struct odb_samples *sum, const struct odb_samples *from,
 	struct merge merge = {
 		.sum = sum,
 		.from = from,
+		.stamp = selection->stamp,
 		.images = unmapped_table(from->images.count),
 		.contexts = unmapped_table(from->contexts.count),
 		.nodes = unmapped_table(from->nodes.count),

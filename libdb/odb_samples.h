@@ -70,6 +70,8 @@ struct odb_selection {
 	void *context;
 	/* Cut stacks down to their innermost frame. */
 	bool without_callers;
+	/* If not 0, takes the place of each context's start time. */
+	uint64_t stamp;
 };
 
 /** Add the counts and statistics of @from to @sum. After -ENOMEM @sum is only fit to be freed. */

@@ -178,7 +178,26 @@ static int read_entry(const struct odb_session *session, struct entry entry,
 	return samples->counters.count ? 0 : -ENOENT;
 }
 
+/* Returns false unless the start of the file looks sound. */
+static bool peek(int dir_fd, struct entry entry, struct odb_info *info)
+{
+	OP_AUTO(op_closep)
+	int fd = entry.is_live
+			 ? -1
+			 : op_open_regular(dir_fd, odb_slice_name(entry.first, entry.last).text);
+
+	return fd >= 0 && pread(fd, info, sizeof(*info), ODB_FIRST_SECTION) == sizeof(*info) &&
+	       info->first_sequence == entry.first && info->last_sequence == entry.last &&
+	       info->wall_start <= info->wall_end;
+}
+
 int odb_session_read(const struct odb_session *session, odb_slice_fn *take, void *context)
+{
+	return odb_session_read_some(session, NULL, take, context);
+}
+
+int odb_session_read_some(const struct odb_session *session, odb_wanted_fn *wanted,
+			  odb_slice_fn *take, void *context)
 {
 	OP_AUTO(entries_free) entry_list entries = { 0 };
 	uint64_t covered = 0;
@@ -194,11 +213,22 @@ int odb_session_read(const struct odb_session *session, odb_slice_fn *take, void
 	sort_and_unique(&entries);
 	OP_FOR_EACH (entry, &entries) {
 		OP_AUTO(odb_samples_free) struct odb_samples samples = { 0 };
-		int err = entry->first > covered ? read_entry(session, *entry, &samples) : -ENOENT;
+
+		if (entry->first <= covered)
+			continue;
+
+		bool is_judged = wanted && peek(session->dir_fd, *entry, &samples.info);
+
+		if (is_judged && !wanted(context, &samples.info)) {
+			covered = entry->last;
+			continue;
+		}
+
+		int err = read_entry(session, *entry, &samples);
 
 		if (err == -ENOENT)
 			continue;
-		if (!err)
+		if (!err && (is_judged || !wanted || wanted(context, &samples.info)))
 			err = take(context, &samples);
 		if (err)
 			return err;

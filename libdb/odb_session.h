@@ -26,6 +26,14 @@ typedef int odb_slice_fn(void *context, const struct odb_samples *samples);
 /** Pass on every slice, sealed or not, once and oldest first. */
 int odb_session_read(const struct odb_session *session, odb_slice_fn *take, void *context);
 
+/** Whether to read the slice of @info. */
+typedef bool odb_wanted_fn(void *context, const struct odb_info *info);
+
+/** The same for those that are @wanted. Little is read of the others, so damage in them can go
+ *  unnoticed. */
+int odb_session_read_some(const struct odb_session *session, odb_wanted_fn *wanted,
+			  odb_slice_fn *take, void *context);
+
 /** The highest sequence number in use, or 0 if the session is empty. */
 int odb_session_last_sequence(int dir_fd, uint64_t *ret);
 

@@ -1,5 +1,7 @@
 noinst_LIBRARIES += utils/libreport.a
 utils_libreport_a_SOURCES = \
+	utils/format/chart.c \
+	utils/format/diff_text.c \
 	utils/format/folded.c \
 	utils/format/format.h \
 	utils/format/heading.c \
@@ -7,11 +9,17 @@ utils_libreport_a_SOURCES = \
 	utils/format/json.c \
 	utils/format/json_writer.c \
 	utils/format/json_writer.h \
+	utils/format/line.c \
+	utils/format/line.h \
 	utils/format/table.c \
 	utils/format/text.c \
 	utils/profile/arcs.c \
 	utils/profile/code.c \
 	utils/profile/code.h \
+	utils/profile/coverage.c \
+	utils/profile/coverage.h \
+	utils/profile/diff.c \
+	utils/profile/diff.h \
 	utils/profile/filter.c \
 	utils/profile/filter.h \
 	utils/profile/groups.c \
@@ -35,8 +43,14 @@ utils_libreport_a_SOURCES = \
 	utils/profile/report.h \
 	utils/profile/spec.c \
 	utils/profile/spec.h \
+	utils/profile/steps.c \
+	utils/profile/steps.h \
+	utils/profile/timeline.c \
+	utils/profile/timeline.h \
 	utils/profile/vmlinux.c \
-	utils/profile/vmlinux.h
+	utils/profile/vmlinux.h \
+	utils/profile/when.c \
+	utils/profile/when.h
 
 bin_PROGRAMS += bin/opannotate
 dist_man_MANS += docs/man/opannotate.1

@@ -12,16 +12,21 @@
 static const struct format {
 	const char *name;
 	format_fn *write;
+	/* These two are NULL if it has no such view. */
+	format_fn *write_timeline;
+	format_diff_fn *write_diff;
 	/* It shows the stacks of the first event. */
 	bool needs_callers;
 } formats[] = {
-	{ "text", format_text, false },
-	{ "json", format_json, false },
-	{ "folded", format_folded, true },
+	{ "text", format_text, format_chart, format_text_diff, false },
+	{ "json", format_json, format_json_timeline, format_json_diff, false },
+	{ "folded", format_folded, NULL, NULL, true },
 };
 
 struct arguments {
 	struct request request;
+	/* In a comparison. It borrows the other's symbol filter. */
+	struct request old;
 	const char *output_file;
 	const struct format *format;
 	/* Its report options are the request's, once all are known. */
@@ -30,16 +35,21 @@ struct arguments {
 
 static void arguments_free(struct arguments *arguments)
 {
+	arguments->old.symbols = (struct symbol_filter){ 0 };
+	request_free(&arguments->old);
 	request_free(&arguments->request);
 }
 
-enum { OPTION_FORMAT = REQUEST_OPTION_OWN, OPTION_BY };
+enum { OPTION_FORMAT = REQUEST_OPTION_OWN, OPTION_BY, OPTION_TIMELINE };
+
+enum { TIMELINE_STEPS = 60 };
 
 static const struct poptOption option_table[] = {
 	OP_FLAG("symbols", 'l', 'l', "a row per symbol"),
 	OP_FLAG("details", 'd', 'd', "a row per symbol, with its addresses"),
 	OP_VALUED("by", 0, OPTION_BY, "LIST",
 		  "a row per app, comm, pid, tid, cpu, image, symbol, file, line"),
+	OP_FLAG("timeline", 0, OPTION_TIMELINE, "cores over time, for each row of --by (app)"),
 	OP_FLAG("debug-info", 'g', 'g', "add each symbol's source file and line"),
 	OP_FLAG("global-percent", '%', '%', "nested rows show their share of the whole"),
 	OP_FLAG("show-address", 'w', 'w', "add each symbol's address"),
@@ -79,6 +89,9 @@ static int take_option(void *context, int option, const char *argument, struct o
 		break;
 	case OPTION_BY:
 		return group_keys_parse(&report->keys, argument, error);
+	case OPTION_TIMELINE:
+		arguments->request.profile.query.most_steps = TIMELINE_STEPS;
+		break;
 	case 'g':
 		report->has_lines = true;
 		break;
@@ -111,6 +124,9 @@ static int check_arguments(const struct arguments *arguments, struct op_error *e
 	const struct report_options *report = &request->report;
 	bool is_summary = report->view == REPORT_SUMMARY;
 
+	if (request->profile.query.most_steps &&
+	    (!is_summary || !arguments->format->write_timeline))
+		return op_fail(error, -EINVAL, "--timeline goes with --by, and with text or json");
 	if (report->keys.count && !is_summary)
 		return op_fail(error, -EINVAL, "--by does not go with --symbols or --details");
 	if (report->keys.count && arguments->format->needs_callers)
@@ -149,45 +165,120 @@ static void settle_arguments(struct arguments *arguments)
 	arguments->options.report = request->report;
 }
 
-static int write_report(const struct arguments *arguments, struct op_error *error)
+static int check_comparison(const struct arguments *arguments, struct op_error *error)
+{
+	const struct report_options *report = &arguments->request.report;
+
+	if (report->view != REPORT_SYMBOLS && report->view != REPORT_GROUPS)
+		return op_fail(error, -EINVAL, "a comparison needs --symbols or --by");
+	if (!arguments->format->write_diff || arguments->request.profile.query.most_steps ||
+	    report->has_lines || arguments->options.shows_addresses)
+		return op_fail(error, -EINVAL,
+			       "a comparison is text or json, without --timeline, -g and -w");
+	return 0;
+}
+
+static int print(const struct arguments *arguments, const struct diff *diff)
 {
 	const struct request *request = &arguments->request;
-	const char *path = arguments->output_file;
+	const struct format *format = arguments->format;
 
+	if (diff)
+		return format->write_diff(stdout, diff, &arguments->options);
+	return (request->profile.query.most_steps ? format->write_timeline : format->write)(
+		stdout, &request->profile, request->namer, &arguments->options);
+}
+
+static int write_report(const struct arguments *arguments, struct op_error *error)
+{
+	const struct diff_input inputs[DIFF_SIDES] = {
+		{ &arguments->old.profile, arguments->old.namer },
+		{ &arguments->request.profile, arguments->request.namer },
+	};
+	OP_AUTO(diff_free) struct diff diff = { 0 };
+	const char *path = arguments->output_file;
+	int err = arguments->old.namer ? diff_build(&diff, inputs, &arguments->options.report,
+						    arguments->options.has_long_filenames, error)
+				       : 0;
+
+	if (err)
+		return err;
 	if (path && !freopen(path, "we", stdout))
 		return op_fail_system(error, op_errno(), "cannot write %s", path);
-	if (arguments->format->write(stdout, &request->profile, request->namer,
-				     &arguments->options))
+	if (print(arguments, arguments->old.namer ? &diff : NULL))
 		return op_fail_memory(error);
 	/* Before the warnings, so that on a terminal they are not scrolled away. */
 	return fflush(stdout) ? op_fail_system(error, op_errno(), "cannot write the report") : 0;
 }
 
-static int run(struct arguments *arguments, const char *const *words, struct op_error *error)
+static int load(struct request *request, const char *const *words, bool needs_first_event,
+		struct op_error *error)
 {
-	const struct op_warner warner = op_terminal_warner(PROGRAM);
-	struct request *request = &arguments->request;
 	const struct profile *profile = &request->profile;
-	int err = check_arguments(arguments, error);
+	int err = request_load(request, words, op_terminal_warner(PROGRAM), error);
 
-	settle_arguments(arguments);
-	if (!err)
-		err = request_load(request, words, warner, error);
 	if (!err)
 		err = group_keys_check(&request->report.keys, profile, error);
-	if (!err && arguments->format->needs_callers && !profile->events.items[0].samples)
+	if (!err && needs_first_event && !profile->events.items[0].samples)
 		err = op_fail(
 			error, -ENODATA,
 			"the first event, %s, has no samples here; choose another with event:NAME",
 			profile->sum.counters.items[0].event.name);
-	if (!err)
-		err = write_report(arguments, error);
-	if (!err) {
+	return err;
+}
+
+static int load_both(struct arguments *arguments, const struct spec_pair *pair,
+		     struct op_error *error)
+{
+	int err = check_comparison(arguments, error);
+
+	if (err)
+		return err;
+	arguments->old = arguments->request;
+	err = load(&arguments->old, pair->sides[DIFF_OLD].items, false, error);
+	if (err) {
+		op_error_prefix(error, "the old profile");
+		return err;
+	}
+	arguments->request.session_dir = arguments->old.session_dir;
+	err = load(&arguments->request, pair->sides[DIFF_NEW].items, true, error);
+	if (err)
+		op_error_prefix(error, "the new profile");
+	return err;
+}
+
+static void explain(const struct request *request, bool has_report)
+{
+	const struct op_warner warner = op_terminal_warner(PROGRAM);
+
+	if (has_report && request->namer) {
 		namer_explain(request->namer);
-		merged_explain(profile, request->namer, warner);
+		merged_explain(&request->profile, request->namer, warner);
 	}
 	/* Losses may also be why there was nothing to report. */
-	profile_warn_about_quality(profile, warner);
+	profile_warn_about_quality(&request->profile, warner);
+}
+
+static int run(struct arguments *arguments, const char *const *words, struct op_error *error)
+{
+	OP_AUTO(spec_pair_free) struct spec_pair pair = { 0 };
+	struct request *request = &arguments->request;
+	bool is_timeline = request->profile.query.most_steps;
+	int err = check_arguments(arguments, error);
+
+	if (!err && is_timeline && !request->report.keys.count)
+		err = group_keys_parse(&request->report.keys, "app", error);
+	settle_arguments(arguments);
+	if (!err)
+		err = spec_split(words, &pair, error);
+	if (!err && pair.sides[DIFF_OLD].count)
+		err = load_both(arguments, &pair, error);
+	else if (!err)
+		err = load(request, words, is_timeline || arguments->format->needs_callers, error);
+	if (!err)
+		err = write_report(arguments, error);
+	explain(&arguments->old, !err);
+	explain(request, !err);
 	return err;
 }
 

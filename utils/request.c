@@ -3,14 +3,18 @@
 #include <sys/stat.h>
 
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
 
-enum { OPTION_SESSION_DIR = OP_OPTION_OWN };
+enum { OPTION_SESSION_DIR = OP_OPTION_OWN, OPTION_SINCE, OPTION_UNTIL };
 
 const struct poptOption request_options[] = {
 	OP_VALUED("session-dir", 0, OPTION_SESSION_DIR, "DIR",
 		  "./" OP_LOCAL_SESSION_DIR " if it exists, else " OP_SERVICE_SESSION_DIR),
+	OP_VALUED("since", 0, OPTION_SINCE, "TIME",
+		  "from then on: 10m, 03:12, yesterday, ISO 8601"),
+	OP_VALUED("until", 0, OPTION_UNTIL, "TIME", "up to then"),
 	OP_VALUED("image-path", 'p', 'p', "DIRS",
 		  "also look here for files of which no copy was kept"),
 	OP_VALUED("root", 'R', 'R', "DIR", "look for those, and debug files beside them, here"),
@@ -124,6 +128,12 @@ int request_take(struct request *request, int option, const char *argument, stru
 	case 'x':
 		request->profile.query.excludes_dependent = true;
 		break;
+	case OPTION_SINCE:
+		request->since = argument;
+		break;
+	case OPTION_UNTIL:
+		request->until = argument;
+		break;
 	case 'p':
 		request->profile.query.image_paths = argument;
 		break;
@@ -174,17 +184,29 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 {
 	struct profile *profile = &request->profile;
 	int err = spec_parse(words, &request->spec, error);
+	const char *since = spec_time(&request->spec, SPEC_SINCE, request->since);
+	const char *until = spec_time(&request->spec, SPEC_UNTIL, request->until);
 
 	profile->query.spec = &request->spec;
+	if (!err && (since || until))
+		err = when_parse_range(since, until, op_clock(CLOCK_REALTIME),
+				       &profile->query.range, error);
+	if (!err && !request->session_dir)
+		request->session_dir = default_session_dir();
 	if (!err)
-		err = profile_load(profile,
-				   request->session_dir ? request->session_dir
-							: default_session_dir(),
-				   warner, error);
+		err = profile_load(profile, request->session_dir, warner, error);
 	if (err)
 		return err;
 	if (namer_create(profile, request->style, warner, &request->namer))
 		return op_fail_memory(error);
 	tell(request);
+	if (profile_is_timed(profile)) {
+		struct when_range extent = coverage_extent(&profile->covered);
+
+		op_text_say(stderr, "Samples", "from %s to %s, in %s",
+			    when_for_people(extent.since).text, when_for_people(extent.until).text,
+			    op_buffer_text(&profile->sources));
+		coverage_explain(&profile->covered, profile->query.range, warner);
+	}
 	return symbol_filter_apply(&request->symbols, profile, request->namer, error);
 }

@@ -14,6 +14,8 @@ extern const struct poptOption request_options[];
 /** Set the style and zero the rest. */
 struct request {
 	const char *session_dir;
+	const char *since;
+	const char *until;
 	struct report_options report;
 	enum name_style style;
 	bool has_chosen_style;

@@ -44,5 +44,6 @@ void op_warn(const struct op_warner *warner, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text.message, sizeof(text.message), format, arguments);
 	va_end(arguments);
-	warner->warn(warner->context, text.message);
+	if (warner->warn)
+		warner->warn(warner->context, text.message);
 }

@@ -37,7 +37,7 @@ static inline int op_errno(void)
 
 #define op_fail_memory(error) op_fail(error, -ENOMEM, "out of memory")
 
-/** Where a library reports a problem that it has worked around. */
+/** Where a library reports a problem that it has worked around. All zeros is nowhere. */
 struct op_warner {
 	void (*warn)(void *context, const char *message);
 	void *context;

@@ -31,6 +31,7 @@ static const struct {
 	{ "store", add_store_tests },
 	{ "symbols", add_symbols_tests },
 	{ "text", add_text_tests },
+	{ "when", add_when_tests },
 	{ "worker", add_worker_tests },
 };
 

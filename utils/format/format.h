@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "utils/profile/report.h"
+#include "utils/profile/diff.h"
 
 struct format_options {
 	struct report_options report;
@@ -25,3 +25,19 @@ format_fn format_table;
 format_fn format_folded;
 
 format_fn format_json;
+
+/** These two need a profile with steps, and the keys of groups. */
+format_fn format_chart;
+format_fn format_json_timeline;
+
+typedef int format_diff_fn(FILE *out, const struct diff *diff,
+			   const struct format_options *options);
+
+format_diff_fn format_text_diff;
+format_diff_fn format_json_diff;
+
+/** Append a group's value for one of its @keys, for a terminal. Returns the number of characters.
+ */
+size_t format_group_value(struct op_buffer *out, const struct group_keys *keys,
+			  const struct group *group, size_t key,
+			  const struct format_options *options);

@@ -3,6 +3,7 @@
 #include "libop/base/cleanup.h"
 #include "utils/format/format.h"
 #include "utils/format/json_writer.h"
+#include "utils/profile/timeline.h"
 
 /* Raised only when a field changes its meaning or goes; new fields may come at any time. */
 enum { JSON_VERSION = 1 };
@@ -103,28 +104,144 @@ static void put_row(struct json_writer *writer, json_object *rows, const struct 
 	}
 }
 
+static void put_range(struct json_writer *writer, json_object *object, uint64_t since,
+		      uint64_t until)
+{
+	json_put_text(writer, object, "since", when_for_programs(since).text);
+	json_put_text(writer, object, "until", when_for_programs(until).text);
+}
+
+static void put_coverage(struct json_writer *writer, json_object *root, const coverage *covered)
+{
+	if (!covered->count)
+		return;
+	put_range(writer, root, coverage_extent(covered).since, coverage_extent(covered).until);
+
+	json_object *gaps = json_put(writer, root, "gaps", json_object_new_array());
+
+	for (size_t i = 1; i < covered->count; i++)
+		put_range(writer, json_put(writer, gaps, NULL, json_object_new_object()),
+			  covered->items[i - 1].until, covered->items[i].since);
+}
+
+/* All but the rows. */
+static json_object *new_root(struct json_writer *writer, const struct profile *profile)
+{
+	json_object *root = json_object_new_object();
+	struct odb_stats stats = { 0 };
+
+	json_put_count(writer, root, "version", JSON_VERSION);
+
+	json_object *events = json_put(writer, root, "events", json_object_new_array());
+
+	for (uint32_t counter = 0; counter < profile->sum.counters.count; counter++) {
+		put_event(writer, events, profile, counter);
+		odb_stats_add(&stats, &profile->sum.counters.items[counter].stats);
+	}
+	json_put_stats(writer, root, &stats);
+	put_coverage(writer, root, &profile->covered);
+	return root;
+}
+
+static void put_steps(struct json_writer *writer, json_object *rows,
+		      const struct timeline *timeline, const struct timeline_row *row)
+{
+	const struct profile *profile = timeline->profile;
+	const struct steps *steps = &profile->steps;
+
+	for (size_t step = 0; step < steps->recorded.count; step++) {
+		if (!row->cells[step].samples)
+			continue;
+
+		json_object *object = json_put(writer, rows, NULL, json_object_new_object());
+		uint64_t start = steps->start + step * steps->length;
+
+		put_group(writer, object, &timeline->groups.keys, row->group);
+		put_range(writer, object, start, start + steps->length);
+		json_put_text(writer, object, "event", profile->sum.counters.items[0].event.name);
+		json_put_count(writer, object, "samples", row->cells[step].samples);
+		json_put_count(writer, object, "weight", row->cells[step].weight);
+		json_put_ratio(writer, object,
+			       profile_has_cores(profile, 0) ? "cores" : "per_second",
+			       timeline_rate(timeline, row, step));
+	}
+}
+
+int format_json_timeline(FILE *out, const struct profile *profile, struct namer *namer,
+			 const struct format_options *options)
+{
+	OP_AUTO(timeline_free) struct timeline timeline = { 0 };
+	struct json_writer writer = { 0 };
+
+	if (timeline_build(&timeline, profile, namer, options->report.keys,
+			   options->report.threshold, SIZE_MAX))
+		return -ENOMEM;
+
+	json_object *root = new_root(&writer, profile);
+
+	json_put_count(&writer, root, "step_ns", profile->steps.length);
+
+	json_object *rows = json_put(&writer, root, "rows", json_object_new_array());
+
+	OP_FOR_EACH (row, &timeline.rows)
+		put_steps(&writer, rows, &timeline, row);
+	return json_print(&writer, root, out);
+}
+
+static void put_side(struct json_writer *writer, json_object *parent, const struct diff *diff,
+		     const struct diff_row *row, enum diff_side side)
+{
+	json_object *object = side == DIFF_NEW
+				      ? parent
+				      : json_put(writer, parent, "old", json_object_new_object());
+	bool has_cores = profile_has_cores(diff->reports[side].profile, diff->counters[side]);
+
+	json_put_count(writer, object, "samples", row->cells[side].samples);
+	json_put_count(writer, object, "weight", row->cells[side].weight);
+	json_put_ratio(writer, object, "percent", diff_share(diff, row, side));
+	json_put_ratio(writer, object, has_cores ? "cores" : "per_second",
+		       diff_rate(diff, row, side));
+}
+
+int format_json_diff(FILE *out, const struct diff *diff, const struct format_options *options)
+{
+	const struct profile *profile = diff->reports[DIFF_NEW].profile;
+	struct json_writer writer = { 0 };
+	json_object *root = new_root(&writer, profile);
+
+	json_put(&writer, root, "old", new_root(&writer, diff->reports[DIFF_OLD].profile));
+
+	json_object *rows = json_put(&writer, root, "rows", json_object_new_array());
+
+	OP_FOR_EACH (row, &diff->rows) {
+		json_object *object = json_put(&writer, rows, NULL, json_object_new_object());
+
+		if (row->row->group)
+			put_group(&writer, object, &options->report.keys, row->row->group);
+		else
+			put_names(&writer, object, row->row);
+		json_put_text(&writer, object, "event",
+			      profile->sum.counters.items[diff->counters[DIFF_NEW]].event.name);
+		put_side(&writer, object, diff, row, DIFF_NEW);
+		put_side(&writer, object, diff, row, DIFF_OLD);
+		if (row->cells[DIFF_OLD].samples)
+			json_put_ratio(&writer, object, "change_percent", diff_change(diff, row));
+		json_put(&writer, object, "is_noise",
+			 json_object_new_boolean(diff_is_noise(diff, row)));
+	}
+	return json_print(&writer, root, out);
+}
+
 int format_json(FILE *out, const struct profile *profile, struct namer *namer,
 		const struct format_options *options)
 {
 	OP_AUTO(report_free) struct report report = { 0 };
 	struct json_writer writer = { 0 };
-	struct odb_stats stats = { 0 };
 
 	if (report_build(&report, profile, namer, &options->report))
 		return -ENOMEM;
 
-	json_object *root = json_object_new_object();
-
-	json_put_count(&writer, root, "version", JSON_VERSION);
-
-	json_object *events = json_put(&writer, root, "events", json_object_new_array());
-
-	for (uint32_t counter = 0; counter < profile->sum.counters.count; counter++) {
-		put_event(&writer, events, profile, counter);
-		odb_stats_add(&stats, &profile->sum.counters.items[counter].stats);
-	}
-	json_put_stats(&writer, root, &stats);
-
+	json_object *root = new_root(&writer, profile);
 	json_object *rows = json_put(&writer, root, "rows", json_object_new_array());
 
 	/* Only the innermost rows, so that they add up to the totals. */

@@ -34,16 +34,17 @@ static bool is_shown_elsewhere(const struct group *group, size_t key)
 	return false;
 }
 
-/* Returns the number of characters. */
-static size_t add_value(struct table *table, const struct group *group, size_t key)
+size_t format_group_value(struct op_buffer *out, const struct group_keys *keys,
+			  const struct group *group, size_t key,
+			  const struct format_options *options)
 {
-	enum group_kind kind = table->report->groups.keys.items[key]->kind;
+	enum group_kind kind = keys->items[key]->kind;
 	struct group_value value = group->values[key];
 	const char *text = value.text ? value.text : "";
 	bool has_no_lines = value.number == GROUP_NO_LINES;
 	char rest[32] = "";
 
-	if (!table->options->has_long_filenames && kind != GROUP_NAME)
+	if (!options->has_long_filenames && kind != GROUP_NAME)
 		text = kind == GROUP_SOURCE && !has_no_lines ? path_last(text) : op_base_name(text);
 	if (has_no_lines && is_shown_elsewhere(group, key))
 		text = "";
@@ -54,9 +55,15 @@ static size_t add_value(struct table *table, const struct group *group, size_t k
 	else if (!value.text)
 		snprintf(rest, sizeof(rest), "all");
 
-	size_t length = op_text_add(&table->line, text, OP_TEXT_TERMINAL);
+	size_t length = op_text_add(out, text, OP_TEXT_TERMINAL);
 
-	return length + op_text_add(&table->line, rest, OP_TEXT_TERMINAL);
+	return length + op_text_add(out, rest, OP_TEXT_TERMINAL);
+}
+
+static size_t add_value(struct table *table, const struct group *group, size_t key)
+{
+	return format_group_value(&table->line, &table->report->groups.keys, group, key,
+				  table->options);
 }
 
 static void measure(struct table *table)

@@ -5,45 +5,20 @@
 #include "libop/base/text.h"
 #include "utils/format/format.h"
 #include "utils/format/heading.h"
+#include "utils/format/line.h"
 #include "utils/profile/path.h"
 
-enum {
-	NUMBER_WIDTH = 9,
-	NAME_WIDTH = 25,
-	SOURCE_WIDTH = 28,
-};
+enum { SOURCE_WIDTH = 28 };
 
 struct printer {
-	FILE *out;
 	const struct report *report;
 	const struct format_options *options;
-	struct op_buffer line;
-	/* Spaces that are due before the next field, so that no line ends in them. */
-	size_t padding;
+	struct line line;
 };
 
 static void printer_free(struct printer *printer)
 {
-	op_buffer_free(&printer->line);
-}
-
-static void add_field(struct printer *printer, const char *text, size_t width)
-{
-	void *spaces = op_buffer_extend(&printer->line, printer->padding);
-
-	if (spaces)
-		memset(spaces, ' ', printer->padding);
-
-	size_t length = op_text_add(&printer->line, text, OP_TEXT_TERMINAL);
-
-	printer->padding = length < width ? width - length : 1;
-}
-
-static void end_line(struct printer *printer)
-{
-	fprintf(printer->out, "%s\n", op_buffer_text(&printer->line));
-	printer->line.size = 0;
-	printer->padding = 0;
+	line_free(&printer->line);
 }
 
 static const char *file_name(const struct printer *printer, const char *name)
@@ -53,9 +28,9 @@ static const char *file_name(const struct printer *printer, const char *name)
 
 static void print_preamble(struct printer *printer)
 {
-	heading_add_preamble(&printer->line, printer->report, "");
-	fputs(op_buffer_text(&printer->line), printer->out);
-	printer->line.size = 0;
+	heading_add_preamble(&printer->line.text, printer->report, "");
+	fputs(op_buffer_text(&printer->line.text), printer->line.out);
+	printer->line.text.size = 0;
 }
 
 static void print_summary_header(struct printer *printer, const char *indent)
@@ -64,28 +39,28 @@ static void print_summary_header(struct printer *printer, const char *indent)
 
 	if (printer->options->has_no_header)
 		return;
-	op_buffer_printf(&printer->line, "%s", indent);
-	heading_add_titles(&printer->line, printer->report);
+	op_buffer_printf(&printer->line.text, "%s", indent);
+	heading_add_titles(&printer->line.text, printer->report);
 	for (size_t rule = 0; rule < OP_COUNT_OF(rules); rule++) {
-		op_buffer_printf(&printer->line, "%s", indent);
+		op_buffer_printf(&printer->line.text, "%s", indent);
 		for (size_t i = 0; i < printer->report->columns.count; i++)
-			op_buffer_printf(&printer->line, "%s", rules[rule]);
-		end_line(printer);
+			op_buffer_printf(&printer->line.text, "%s", rules[rule]);
+		line_end(&printer->line);
 	}
 }
 
 static void print_summary_row(struct printer *printer, const struct report_row *row,
 			      const char *indent)
 {
-	op_buffer_printf(&printer->line, "%s", indent);
+	op_buffer_printf(&printer->line.text, "%s", indent);
 	for (uint32_t column = 0; column < printer->report->columns.count; column++) {
 		struct report_cell cell = report_cell(row, column);
 
-		op_buffer_printf(&printer->line, "%9" PRIu64 " %s ", cell.samples,
+		op_buffer_printf(&printer->line.text, "%9" PRIu64 " %s ", cell.samples,
 				 percent_text(cell.percent).text);
 	}
-	add_field(printer, file_name(printer, row->image ? row->image : row->application), 0);
-	end_line(printer);
+	line_add(&printer->line, file_name(printer, row->image ? row->image : row->application), 0);
+	line_end(&printer->line);
 }
 
 static void print_summary(struct printer *printer)
@@ -114,8 +89,8 @@ static void add_source(struct printer *printer, const struct op_source_frame *so
 				 source->line);
 	else
 		op_buffer_printf(&text, "(no location information)");
-	add_field(printer, op_buffer_text(&text), SOURCE_WIDTH);
-	printer->line.failed |= text.failed;
+	line_add(&printer->line, op_buffer_text(&text), SOURCE_WIDTH);
+	printer->line.text.failed |= text.failed;
 }
 
 static void add_numbers(struct printer *printer, const struct report_row *row)
@@ -124,14 +99,14 @@ static void add_numbers(struct printer *printer, const struct report_row *row)
 
 	if (printer->options->shows_addresses) {
 		snprintf(number.text, sizeof(number.text), "%08" PRIx64, row->address);
-		add_field(printer, number.text, NUMBER_WIDTH);
+		line_add(&printer->line, number.text, LINE_NUMBER_WIDTH);
 	}
 	for (uint32_t column = 0; column < printer->report->columns.count; column++) {
 		struct report_cell cell = report_cell(row, column);
 
 		snprintf(number.text, sizeof(number.text), "%" PRIu64, cell.samples);
-		add_field(printer, number.text, NUMBER_WIDTH);
-		add_field(printer, percent_text(cell.percent).text, NUMBER_WIDTH);
+		line_add(&printer->line, number.text, LINE_NUMBER_WIDTH);
+		line_add(&printer->line, percent_text(cell.percent).text, LINE_NUMBER_WIDTH);
 	}
 	if (printer->options->report.has_lines)
 		add_source(printer, &row->source);
@@ -141,11 +116,11 @@ static void end_with_names(struct printer *printer, const char *image, const cha
 			   const char *symbol)
 {
 	if (printer->report->has_dependent_images)
-		add_field(printer, file_name(printer, image), NAME_WIDTH);
+		line_add(&printer->line, file_name(printer, image), LINE_NAME_WIDTH);
 	if (printer->report->has_several_applications)
-		add_field(printer, file_name(printer, application), NAME_WIDTH);
-	add_field(printer, symbol, 0);
-	end_line(printer);
+		line_add(&printer->line, file_name(printer, application), LINE_NAME_WIDTH);
+	line_add(&printer->line, symbol, 0);
+	line_end(&printer->line);
 }
 
 static void print_symbols(struct printer *printer)
@@ -154,13 +129,13 @@ static void print_symbols(struct printer *printer)
 
 	if (!printer->options->has_no_header) {
 		if (printer->options->shows_addresses)
-			add_field(printer, "vma", NUMBER_WIDTH);
+			line_add(&printer->line, "vma", LINE_NUMBER_WIDTH);
 		for (size_t i = 0; i < report->columns.count; i++) {
-			add_field(printer, "samples", NUMBER_WIDTH);
-			add_field(printer, "%", NUMBER_WIDTH);
+			line_add(&printer->line, "samples", LINE_NUMBER_WIDTH);
+			line_add(&printer->line, "%", LINE_NUMBER_WIDTH);
 		}
 		if (printer->options->report.has_lines)
-			add_field(printer, "linenr info", SOURCE_WIDTH);
+			line_add(&printer->line, "linenr info", SOURCE_WIDTH);
 		end_with_names(printer, "image name", "app name", "symbol name");
 	}
 	for (size_t i = 0; i < report->row_count; i++) {
@@ -169,9 +144,9 @@ static void print_symbols(struct printer *printer)
 		add_numbers(printer, row);
 		end_with_names(printer, row->image, row->application, row->symbol);
 		for (size_t nested = 0; nested < row->nested_count; nested++) {
-			printer->padding = 2;
+			printer->line.padding = 2;
 			add_numbers(printer, &row->nested[nested]);
-			end_line(printer);
+			line_end(&printer->line);
 		}
 	}
 }
@@ -181,7 +156,7 @@ int format_text(FILE *out, const struct profile *profile, struct namer *namer,
 {
 	OP_AUTO(report_free) struct report report = { 0 };
 	OP_AUTO(printer_free)
-	struct printer printer = { .out = out, .report = &report, .options = options };
+	struct printer printer = { .line.out = out, .report = &report, .options = options };
 
 	if (options->report.view == REPORT_GROUPS)
 		return format_table(out, profile, namer, options);
@@ -193,5 +168,5 @@ int format_text(FILE *out, const struct profile *profile, struct namer *namer,
 		print_summary(&printer);
 	else
 		print_symbols(&printer);
-	return printer.line.failed ? -ENOMEM : 0;
+	return printer.line.text.failed ? -ENOMEM : 0;
 }

@@ -1,11 +1,17 @@
 /* The reader for Opsight's own sessions. */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 
 #include "libdb/odb_session.h"
 #include "libdb/odb_store.h"
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
 #include "utils/profile/profile.h"
+
+/* A slice that was to end at the range's start may seem to reach into it. */
+#define CLOCK_JITTER OP_MILLISECOND
 
 struct slice_key {
 	struct op_id store;
@@ -20,12 +26,39 @@ struct loader {
 	/* A session may be named twice, by another path or as a copy. */
 	OP_SET(struct slice_key) seen;
 	struct op_buffer paths;
+	/* Nothing is added in the pass that plans the steps. */
+	bool is_planning;
+	/* Of all slices, and of those in the range. */
+	struct when_range all;
+	struct when_range wanted;
+	uint64_t longest_wanted;
 };
 
 static void loader_free(struct loader *loader)
 {
 	op_set_free(&loader->seen);
 	op_buffer_free(&loader->paths);
+}
+
+static void widen(struct when_range *range, const struct odb_info *info)
+{
+	range->since = range->until ? MIN(range->since, info->wall_start) : info->wall_start;
+	range->until = MAX(range->until, MAX(info->wall_start, info->wall_end));
+}
+
+static bool is_wanted(void *context, const struct odb_info *info)
+{
+	struct loader *loader = context;
+	struct when_range range = loader->profile->query.range;
+
+	widen(&loader->all, info);
+	if (range.until && (info->wall_start + CLOCK_JITTER >= range.until ||
+			    info->wall_end <= range.since + CLOCK_JITTER))
+		return false;
+	widen(&loader->wanted, info);
+	loader->longest_wanted =
+		MAX(loader->longest_wanted, MAX(info->end, info->start) - info->start);
+	return !loader->is_planning;
 }
 
 static int take_slice(void *context, const struct odb_samples *samples)
@@ -59,6 +92,18 @@ static int explain_missing(int code, const char *session_dir, const char *name, 
 	return op_fail_system(error, code, "cannot open %s", path);
 }
 
+static bool is_known(const struct profile *profile, int images_fd)
+{
+	struct stat new;
+	struct stat known;
+
+	OP_FOR_EACH (fd, &profile->image_dirs)
+		if (!fstat(images_fd, &new) && !fstat(*fd, &known) &&
+		    new.st_dev == known.st_dev &&new.st_ino == known.st_ino)
+			return true;
+	return false;
+}
+
 static int load_session(struct loader *loader, const char *name, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
@@ -80,13 +125,80 @@ static int load_session(struct loader *loader, const char *name, struct op_error
 	OP_AUTO(op_closep)
 	int images_fd = openat(fd, "../../" ODB_IMAGES_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-	if (images_fd >= 0 && op_array_push(&loader->profile->image_dirs, images_fd))
+	if (images_fd >= 0 && !is_known(loader->profile, images_fd) &&
+	    op_array_push(&loader->profile->image_dirs, images_fd))
 		op_take_fd(&images_fd);
 
-	int err = odb_session_read(&(struct odb_session){ fd, path, loader->warner }, take_slice,
-				   loader);
+	/* What is damaged is told once, by the pass that reads it. */
+	struct odb_session session = { fd, path,
+				       loader->is_planning ? (struct op_warner){ 0 }
+							   : loader->warner };
+	struct op_buffer *sources = &loader->profile->sources;
+	bool is_choosy = profile_is_timed(loader->profile) || loader->is_planning;
+	size_t known = loader->seen.count;
+	int err = odb_session_read_some(&session, is_choosy ? is_wanted : NULL, take_slice, loader);
 
+	if (loader->seen.count > known)
+		op_buffer_printf(sources, "%s%s", sources->size ? ", " : "", path);
 	return err ? op_fail_system(error, err, "cannot read %s", path) : 0;
+}
+
+/* --save must not hide anything from a question about a time. */
+static int load_all_sessions(struct loader *loader, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer path = { 0 };
+	struct dirent **entries = NULL;
+	int err = 0;
+
+	op_buffer_printf(&path, "%s/" ODB_SAMPLES_DIR, loader->session_dir);
+
+	OP_AUTO(op_closep) int fd = open(op_buffer_text(&path), O_PATH | O_DIRECTORY | O_CLOEXEC);
+	int count = scandir(op_buffer_text(&path), &entries, NULL, alphasort);
+	struct stat status;
+
+	if (count < 0)
+		return explain_missing(op_errno(), loader->session_dir, ODB_CURRENT,
+				       op_buffer_text(&path), error);
+	for (int i = 0; i < count; i++) {
+		const char *name = entries[i]->d_name;
+
+		if (!err && name[0] != '.' && !fstatat(fd, name, &status, 0) &&
+		    S_ISDIR(status.st_mode))
+			err = load_session(loader, name, error);
+		free(entries[i]);
+	}
+	free(entries);
+	return err;
+}
+
+static int load_sessions(struct loader *loader, struct op_error *error)
+{
+	const struct spec *spec = loader->profile->query.spec;
+	int err = 0;
+
+	loader->paths.size = 0;
+	if (!spec_has(spec, SPEC_SESSION))
+		return profile_is_timed(loader->profile) ? load_all_sessions(loader, error)
+							 : load_session(loader, ODB_CURRENT, error);
+	OP_FOR_EACH (session, &spec->values[SPEC_SESSION])
+		if (!err)
+			err = load_session(loader, session->text, error);
+	return err;
+}
+
+static int plan_steps(struct loader *loader, struct op_error *error)
+{
+	struct profile *profile = loader->profile;
+
+	loader->is_planning = true;
+
+	int err = load_sessions(loader, error);
+
+	loader->is_planning = false;
+	if (!err && steps_plan(&profile->steps, loader->wanted, loader->longest_wanted,
+			       profile->query.most_steps))
+		return op_fail_memory(error);
+	return err;
 }
 
 int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,
@@ -94,16 +206,23 @@ int profile_load(struct profile *profile, const char *session_dir, struct op_war
 {
 	OP_AUTO(loader_free)
 	struct loader loader = { .profile = profile, .session_dir = session_dir, .warner = warner };
-	const struct spec *spec = profile->query.spec;
-	int err = spec_has(spec, SPEC_SESSION) ? 0 : load_session(&loader, ODB_CURRENT, error);
+	int err = profile->query.most_steps ? plan_steps(&loader, error) : 0;
 
-	OP_FOR_EACH (session, &spec->values[SPEC_SESSION])
-		if (!err)
-			err = load_session(&loader, session->text, error);
+	if (!err)
+		err = load_sessions(&loader, error);
 	if (err)
 		return err;
 	if (!loader.paths.size)
-		return op_fail(error, -ENODATA, "session-exclude: leaves no session");
+		return op_fail(error, -ENODATA,
+			       spec_has(profile->query.spec, SPEC_SESSION_EXCLUDE)
+				       ? "session-exclude: leaves no session in %s"
+				       : "there are no samples in %s",
+			       session_dir);
+	if (loader.all.until && !loader.wanted.until)
+		return op_fail(error, -ENODATA,
+			       "no samples are from that time; those in %s are from %s to %s",
+			       session_dir, when_for_people(loader.all.since).text,
+			       when_for_people(loader.all.until).text);
 	if (!loader.seen.count)
 		return op_fail(error, -ENODATA, "there are no samples that can be read in %s",
 			       op_buffer_text(&loader.paths));

@@ -6,6 +6,8 @@
 
 #include "libdb/odb_images.h"
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
 
 void profile_free(struct profile *profile)
 {
@@ -15,6 +17,17 @@ void profile_free(struct profile *profile)
 		close(*fd);
 	op_array_free(&profile->image_dirs);
 	op_array_free(&profile->events_seen);
+	op_array_free(&profile->covered);
+	op_buffer_free(&profile->sources);
+	op_array_free(&profile->steps.recorded);
+}
+
+double profile_rate(const struct profile *profile, uint32_t counter, uint64_t weight,
+		    uint64_t duration)
+{
+	bool is_time = profile->sum.counters.items[counter].event.flags & ODB_EVENT_IS_TIME;
+
+	return duration ? (double)weight / (double)duration * (is_time ? 1 : (double)OP_SECOND) : 0;
 }
 
 uint32_t profile_application(const struct profile *profile, const struct odb_samples *samples,
@@ -57,6 +70,8 @@ struct chooser {
 	const struct odb_samples *samples;
 	/* For each image, a bit for each tag whose patterns it matches. */
 	unsigned *matches;
+	/* For each context. */
+	bool *allowed;
 };
 
 static int match_images(struct chooser *chooser)
@@ -76,6 +91,24 @@ static int match_images(struct chooser *chooser)
 	return name.failed ? -ENOMEM : 0;
 }
 
+static void match_contexts(struct chooser *chooser)
+{
+	const struct spec *spec = chooser->profile->query.spec;
+
+	for (size_t i = 0; i < chooser->samples->contexts.count; i++) {
+		const struct odb_context *who = &chooser->samples->contexts.items[i];
+		const char *program = chooser->samples->images.items[who->application].name;
+
+		chooser->allowed[i] =
+			spec_allows(spec, SPEC_CPU, who->cpu) &&
+			spec_allows(spec, SPEC_TID, who->tid) &&
+			spec_allows(spec, SPEC_TGID, who->tgid) &&
+			(!spec_has(spec, SPEC_COMM) || spec_matches(spec, SPEC_COMM, who->comm)) &&
+			(!spec_has(spec, SPEC_APP) || spec_matches(spec, SPEC_APP, program) ||
+			 spec_matches(spec, SPEC_APP, op_base_name(program)));
+	}
+}
+
 static bool passes(const struct spec *spec, enum spec_tag tag, unsigned matches)
 {
 	return !spec_has(spec, tag) || (matches & 1U << tag);
@@ -93,8 +126,7 @@ static bool is_chosen(void *context, uint32_t sample_context, uint32_t image)
 	uint32_t application = is_dependent ? who->application : image;
 	unsigned either = chooser->matches[application] | chooser->matches[image];
 
-	return spec_allows(spec, SPEC_CPU, who->cpu) && spec_allows(spec, SPEC_TID, who->tid) &&
-	       spec_allows(spec, SPEC_TGID, who->tgid) &&
+	return chooser->allowed[sample_context] &&
 	       passes(spec, SPEC_IMAGE, chooser->matches[application]) &&
 	       passes(spec, SPEC_LIB_IMAGE, chooser->matches[image]) &&
 	       passes(spec, SPEC_ANY_IMAGE, either) && !(either & 1U << SPEC_IMAGE_EXCLUDE) &&
@@ -159,6 +191,7 @@ static int choose_counters(struct profile *profile, const struct odb_samples *sa
 {
 	const struct odb_counter *counters = samples->counters.items;
 	const struct odb_info *info = &samples->info;
+	uint64_t duration = MAX(info->end, info->start) - info->start;
 
 	for (size_t i = 0; i < samples->counters.count; i++) {
 		uint32_t ordinal = 0;
@@ -173,8 +206,10 @@ static int choose_counters(struct profile *profile, const struct odb_samples *sa
 				   is_same_event(&counters[earlier].event, &counters[i].event);
 		if (counter_for(profile, &counters[i].event, ordinal, &targets[i]))
 			return -ENOMEM;
-		profile->events.items[targets[i]].duration +=
-			MAX(info->end, info->start) - info->start;
+		profile->events.items[targets[i]].duration += duration;
+		if (!targets[i] && profile->steps.length)
+			profile->steps.recorded.items[steps_find(&profile->steps, info)] +=
+				duration;
 	}
 	return 0;
 }
@@ -183,13 +218,21 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 {
 	OP_AUTO(op_freep) uint32_t *targets = calloc(samples->counters.count + 1, sizeof(*targets));
 	OP_AUTO(op_freep) unsigned *matches = calloc(samples->images.count + 1, sizeof(*matches));
-	struct chooser chooser = { profile, samples, matches };
-	struct odb_selection selection = { targets, is_chosen, &chooser,
-					   !profile->query.with_callers };
+	OP_AUTO(op_freep) bool *allowed = calloc(samples->contexts.count + 1, sizeof(*allowed));
+	const struct odb_info *info = &samples->info;
+	struct chooser chooser = { profile, samples, matches, allowed };
+	struct odb_selection selection = {
+		targets, is_chosen, &chooser, !profile->query.with_callers,
+		profile->steps.length ? steps_find(&profile->steps, info) + 1 : 0
+	};
 
-	if (!targets || !matches || match_images(&chooser) ||
-	    choose_counters(profile, samples, targets))
+	if (!targets || !matches || !allowed || match_images(&chooser) ||
+	    choose_counters(profile, samples, targets) ||
+	    coverage_add(
+		    &profile->covered,
+		    (struct when_range){ info->wall_start, MAX(info->wall_end, info->wall_start) }))
 		return -ENOMEM;
+	match_contexts(&chooser);
 	profile->sum.info = samples->info;
 	OP_FOR_EACH (context, &samples->contexts)
 		profile->separate_seen |= context->separate;

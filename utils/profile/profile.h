@@ -4,7 +4,9 @@
 
 #include "libdb/odb_samples.h"
 #include "libop/base/buffer.h"
+#include "utils/profile/coverage.h"
 #include "utils/profile/spec.h"
+#include "utils/profile/steps.h"
 
 struct profile_query {
 	const struct spec *spec;
@@ -20,6 +22,11 @@ struct profile_query {
 	 * NULL. */
 	const char *root;
 	const char *image_paths;
+	/* Only the slices that overlap this range, if it has an end. */
+	struct when_range range;
+	/* If not 0, keep about this many steps of time apart, in place of the processes' start
+	 * times. */
+	size_t most_steps;
 };
 
 /** What is known of a counter beyond its samples. */
@@ -44,12 +51,32 @@ struct profile {
 	/* The images/ directories of the stores that it came from. */
 	OP_ARRAY(int) image_dirs;
 
+	/* Of the slices that were added, and the paths of their sessions as one text. */
+	coverage covered;
+	struct op_buffer sources;
+	struct steps steps;
+
 	/* What there was to choose from, to explain an empty result. */
 	uint64_t samples_seen;
 	uint64_t filtered_seen;
 	unsigned separate_seen;
 	OP_ARRAY(const char *) events_seen;
 };
+
+static inline bool profile_is_timed(const struct profile *profile)
+{
+	return profile->query.range.until;
+}
+
+/** What @weight over @duration comes to: cores for a clock, else occurrences per second. */
+double profile_rate(const struct profile *profile, uint32_t counter, uint64_t weight,
+		    uint64_t duration);
+
+/** In a profile with steps. */
+static inline size_t profile_step_of(const struct profile *profile, uint32_t context)
+{
+	return profile->sum.contexts.items[context].start_time - 1;
+}
 
 void profile_free(struct profile *profile);
 
@@ -59,7 +86,8 @@ int profile_add(struct profile *profile, const struct odb_samples *samples);
 /** Call after the last add. Fails, with the reason, if nothing was chosen. */
 int profile_finish(struct profile *profile, struct op_error *error);
 
-/** Add the specification's sessions from @session_dir, and finish. */
+/** Add the specification's sessions from @session_dir, and finish. Without any, that is the current
+ * one, or for a range of time all. */
 int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,
 		 struct op_error *error);
 

@@ -6,7 +6,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
 
-enum value_kind { NAME, PATTERN, EVENT, NUMBER };
+enum value_kind { NAME, PATTERN, TIME, EVENT, NUMBER };
 
 static const struct {
 	const char *prefix;
@@ -18,6 +18,10 @@ static const struct {
 	[SPEC_LIB_IMAGE] = { "lib-image:", PATTERN },
 	[SPEC_ANY_IMAGE] = { "", PATTERN },
 	[SPEC_IMAGE_EXCLUDE] = { "image-exclude:", PATTERN },
+	[SPEC_APP] = { "app:", NAME },
+	[SPEC_COMM] = { "comm:", NAME },
+	[SPEC_SINCE] = { "since:", TIME },
+	[SPEC_UNTIL] = { "until:", TIME },
 	[SPEC_EVENT] = { "event:", EVENT },
 	[SPEC_COUNT] = { "count:", NUMBER },
 	[SPEC_UNIT_MASK] = { "unit-mask:", NUMBER },
@@ -38,7 +42,10 @@ static enum spec_tag tag_of(const char *word)
 static int add_value(struct spec *spec, enum spec_tag tag, const char *text, struct op_error *error)
 {
 	/* Images are recorded under their real paths. */
-	OP_AUTO(op_freep) char *real = tags[tag].kind == PATTERN ? realpath(text, NULL) : NULL;
+	OP_AUTO(op_freep)
+	char *real = tags[tag].kind == PATTERN || (tag == SPEC_APP && strchr(text, '/'))
+			     ? realpath(text, NULL)
+			     : NULL;
 	struct spec_value value = { op_pool_intern(&spec->strings, real ? real : text), 0 };
 
 	if (!*text)
@@ -54,7 +61,7 @@ static int parse_word(const char *word, struct spec *spec, struct op_error *erro
 	enum spec_tag tag = tag_of(word);
 
 	if (!strcmp(word, "{") || !strcmp(word, "}") || !strcmp(word, "{}"))
-		return op_fail(error, -EINVAL, "comparing profiles with { } is not supported");
+		return op_fail(error, -EINVAL, "only opreport compares profiles with { }");
 	if (tag == SPEC_ANY_IMAGE)
 		return add_value(spec, tag, word, error);
 
@@ -64,6 +71,8 @@ static int parse_word(const char *word, struct spec *spec, struct op_error *erro
 	if (!copy)
 		return op_fail_memory(error);
 	spec->values[tag].count = 0;
+	if (tags[tag].kind == TIME)
+		return add_value(spec, tag, list, error);
 	if (tags[tag].kind >= EVENT && !strcmp(list, "all"))
 		return 0;
 	for (const char *item; (item = op_next_item(&list));) {
@@ -89,11 +98,52 @@ int spec_parse(const char *const *words, struct spec *spec, struct op_error *err
 	return 0;
 }
 
+int spec_split(const char *const *words, struct spec_pair *pair, struct op_error *error)
+{
+	size_t closed = 0;
+	bool is_open = false;
+	bool is_sound = true;
+	bool has_room = true;
+
+	for (; *words && is_sound; words++) {
+		bool opens = !strcmp(*words, "{") || !strcmp(*words, "{}");
+		bool closes = !strcmp(*words, "}") || !strcmp(*words, "{}");
+		bool is_common = !is_open && !closed;
+
+		is_sound = closed < 2 && (opens ? !is_open : is_open || (is_common && !closes));
+		is_open = (is_open || opens) && !closes;
+		closed += closes;
+		for (size_t side = 0; side < 2 && !opens && !closes; side++)
+			if (is_common || side == closed)
+				has_room &= op_array_push(&pair->sides[side], *words);
+	}
+	if (!is_sound || is_open || closed == 1)
+		return op_fail(error, -EINVAL,
+			       "a comparison is written COMMON { OLD } { NEW }, with spaces around "
+			       "the braces");
+	if (!closed)
+		spec_pair_free(pair);
+	for (size_t side = 0; side < closed; side++)
+		has_room &= op_array_push(&pair->sides[side], NULL);
+	return has_room ? 0 : op_fail_memory(error);
+}
+
+void spec_pair_free(struct spec_pair *pair)
+{
+	op_array_free(&pair->sides[0]);
+	op_array_free(&pair->sides[1]);
+}
+
 void spec_free(struct spec *spec)
 {
 	for (enum spec_tag tag = 0; tag < SPEC_TAGS; tag++)
 		op_array_free(&spec->values[tag]);
 	op_pool_free(&spec->strings);
+}
+
+const char *spec_time(const struct spec *spec, enum spec_tag tag, const char *fallback)
+{
+	return spec_has(spec, tag) ? spec->values[tag].items[0].text : fallback;
 }
 
 bool spec_names(const struct spec *spec, enum spec_tag tag, const char *name)

@@ -15,6 +15,12 @@ enum spec_tag {
 	SPEC_LIB_IMAGE,
 	SPEC_ANY_IMAGE,
 	SPEC_IMAGE_EXCLUDE,
+	/* Patterns for the process's program, whatever a sample is filed under, and its thread's
+	   name. */
+	SPEC_APP,
+	SPEC_COMM,
+	SPEC_SINCE,
+	SPEC_UNTIL,
 	SPEC_EVENT,
 	SPEC_COUNT,
 	SPEC_UNIT_MASK,
@@ -38,7 +44,20 @@ struct spec {
 /** Parse @words, which end with NULL, into the empty @spec; free it whatever the result. */
 int spec_parse(const char *const *words, struct spec *spec, struct op_error *error);
 
+/** The words of "COMMON { OLD } { NEW }", as two lists that end with NULL. All zeros is no diff. */
+struct spec_pair {
+	OP_ARRAY(const char *) sides[2];
+};
+
+/** Fill the empty @pair if @words have braces; free it whatever the result. */
+int spec_split(const char *const *words, struct spec_pair *pair, struct op_error *error);
+
+void spec_pair_free(struct spec_pair *pair);
+
 void spec_free(struct spec *spec);
+
+/** The one value of a tag that takes a time, or @fallback. */
+const char *spec_time(const struct spec *spec, enum spec_tag tag, const char *fallback);
 
 static inline bool spec_has(const struct spec *spec, enum spec_tag tag)
 {

@@ -11,8 +11,22 @@ ARFLAGS = cr
 
 STORE_LIBS = libdb/libdb.a libop/libop.a
 
-dist_doc_DATA = README.md docs/architecture.md docs/format.md docs/performance.md
-EXTRA_DIST = packages.txt scripts
+dist_doc_DATA = README.md docs/architecture.md docs/format.md \
+	docs/performance.md docs/service.md
+EXTRA_DIST = packages.txt scripts utils/completion.bash
+EXTRA_DIST += debian/changelog debian/clean debian/control debian/copyright \
+	debian/opsight.install debian/opsight.postrm debian/rules debian/source
+
+completiondir = $(datadir)/bash-completion/completions
+install-data-local:
+	$(MKDIR_P) '$(DESTDIR)$(completiondir)'
+	for name in $(notdir $(bin_PROGRAMS)); do \
+		$(INSTALL_DATA) $(srcdir)/utils/completion.bash \
+			'$(DESTDIR)$(completiondir)'/$$name || exit; \
+	done
+
+uninstall-local:
+	for name in $(notdir $(bin_PROGRAMS)); do rm -f '$(DESTDIR)$(completiondir)'/$$name; done
 
 # make distcheck runs this on the installed commands, away from the build.
 installcheck-local:
@@ -32,6 +46,7 @@ include libop/local.mk
 include libop/symbols/local.mk
 include libdb/local.mk
 include daemon/local.mk
+include daemon/service/local.mk
 include utils/local.mk
 include tests/unit/local.mk
 include tests/system/local.mk

@@ -123,6 +123,47 @@ void opd_daemon_reopen(struct opd_daemon *daemon)
 	opd_log_note(&daemon->log, "reopened the sample files and the log");
 }
 
+static int change_settings(struct opd_daemon *daemon, const struct op_settings *settings,
+			   struct op_error *error)
+{
+	bool was_sampling = daemon->recording;
+
+	if (op_settings_equal(settings, &daemon->settings))
+		return 0;
+
+	/* Settings that cannot work must not end a recording that does. */
+	int err = try_settings(settings, error);
+
+	if (err)
+		return err;
+	err = stop_sampling(daemon, error);
+	if (!err)
+		err = opd_recording_share(settings, daemon->store, error);
+	if (!err) {
+		daemon->settings = *settings;
+		daemon->log.verbose = settings->verbose;
+	}
+
+	struct op_error later;
+	int start_err = was_sampling ? start_sampling(daemon, err ? &later : error) : 0;
+
+	return err ? err : start_err;
+}
+
+int opd_daemon_reload(struct opd_daemon *daemon, struct op_error *error)
+{
+	struct op_settings settings;
+	int err = opd_config_reload(daemon->config, &settings, error);
+
+	if (!err)
+		err = change_settings(daemon, &settings, error);
+	if (err)
+		opd_log_warn(&daemon->log, "not reloaded: %s", error->message);
+	else
+		opd_log_note(&daemon->log, "reloaded %s", daemon->config->file);
+	return err;
+}
+
 /* An action gets the words after its name. It returns -errno, or the number to send as "done". */
 struct request {
 	struct opd_daemon *daemon;
@@ -131,37 +172,17 @@ struct request {
 	struct op_error error;
 };
 
-static bool is_same(const struct op_settings *a, const struct op_settings *b)
-{
-	OP_AUTO(op_buffer_free) struct op_buffer a_words = { 0 };
-	OP_AUTO(op_buffer_free) struct op_buffer b_words = { 0 };
-
-	op_settings_write(a, &a_words);
-	op_settings_write(b, &b_words);
-	return !a_words.failed && !b_words.failed && a_words.size == b_words.size &&
-	       !memcmp(a_words.data, b_words.data, a_words.size);
-}
-
 static int do_setup(struct request *request)
 {
-	struct opd_daemon *daemon = request->daemon;
-	struct op_settings settings = daemon->settings;
-	bool was_sampling = daemon->recording;
+	struct op_settings settings = request->daemon->settings;
 	int err = op_settings_apply(&settings, request->words, &request->error);
 
-	if (err || is_same(&settings, &daemon->settings))
-		return err;
-	/* Settings that cannot work must not end a recording that does. */
-	err = try_settings(&settings, &request->error);
-	if (!err)
-		err = stop_sampling(daemon, &request->error);
-	if (!err)
-		err = opd_recording_share(&settings, daemon->store, &request->error);
-	if (err)
-		return err;
-	daemon->settings = settings;
-	daemon->log.verbose = settings.verbose;
-	return was_sampling ? start_sampling(daemon, &request->error) : 0;
+	return err ? err : change_settings(request->daemon, &settings, &request->error);
+}
+
+static int do_reload(struct request *request)
+{
+	return opd_daemon_reload(request->daemon, &request->error);
 }
 
 static int do_start(struct request *request)
@@ -250,7 +271,7 @@ static const struct action {
 	{ "action=stop", do_stop },	    { "action=dump", do_dump },
 	{ "action=save", do_save },	    { "action=reset", do_reset },
 	{ "action=shutdown", do_shutdown }, { "action=settings", do_settings },
-	{ "action=status", do_status },
+	{ "action=status", do_status },	    { "action=reload", do_reload },
 };
 
 void opd_daemon_answer(struct opd_daemon *daemon, struct op_cursor words, struct op_buffer *reply)

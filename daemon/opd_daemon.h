@@ -2,9 +2,12 @@
 #pragma once
 
 #include "daemon/opd_recording.h"
+#include "daemon/service/opd_config.h"
 
-/** The caller sets the settings and the log's first fields, and zeroes the rest. */
+/** The caller sets the configuration, the settings and the log's first fields, and zeroes the rest.
+ */
 struct opd_daemon {
+	const struct opd_config *config;
 	struct op_settings settings;
 	struct opd_log log;
 	struct odb_store *store;
@@ -25,6 +28,9 @@ void opd_daemon_close(struct opd_daemon *daemon);
 
 /** Seal the open slice, and open the session and the log afresh by their names. */
 void opd_daemon_reopen(struct opd_daemon *daemon);
+
+/** Go over to what the configuration says now. If that cannot work, warn and go on as before. */
+int opd_daemon_reload(struct opd_daemon *daemon, struct op_error *error);
 
 /** Carry out the control request in @words, and fill the empty @reply. */
 void opd_daemon_answer(struct opd_daemon *daemon, struct op_cursor words, struct op_buffer *reply);

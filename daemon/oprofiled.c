@@ -7,9 +7,11 @@
 
 #include "daemon/opd_daemon.h"
 #include "daemon/opd_parser.h"
+#include "daemon/service/opd_notify.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/control/options.h"
+#include "libop/control/service.h"
 #include "libop/control/socket.h"
 
 #define PROGRAM "oprofiled"
@@ -17,13 +19,12 @@
 /* A client sends its request at once. One that does not must not hold up the samples. */
 #define CLIENT_PATIENCE OP_SECOND
 
-enum { OPTION_SESSION_DIR = OP_OPTION_OWN, OPTION_FOREGROUND, OPTION_PAUSED };
+enum { OPTION_SESSION_DIR = OP_OPTION_OWN, OPTION_CONFIG, OPTION_FOREGROUND, OPTION_PAUSED };
 
 struct arguments {
-	const char *session_dir;
+	struct opd_config config;
 	bool in_foreground;
 	bool is_paused;
-	struct op_buffer settings;
 };
 
 static int take_option(void *context, int option, const char *argument, struct op_error *error)
@@ -32,10 +33,12 @@ static int take_option(void *context, int option, const char *argument, struct o
 
 	(void)error;
 	if (option == OPTION_SESSION_DIR)
-		arguments->session_dir = argument;
+		arguments->config.session_dir = argument;
+	if (option == OPTION_CONFIG)
+		arguments->config.file = argument;
 	arguments->in_foreground |= option == OPTION_FOREGROUND;
 	arguments->is_paused |= option == OPTION_PAUSED;
-	op_settings_take(option, argument, &arguments->settings);
+	op_settings_take(option, argument, &arguments->config.flags);
 	return 0;
 }
 
@@ -93,17 +96,25 @@ static void serve_client(struct opd_daemon *daemon, int listen_fd)
 static void take_signal(struct opd_daemon *daemon, int signal_fd)
 {
 	struct signalfd_siginfo signal;
+	struct op_error logged;
 
 	if (read(signal_fd, &signal, sizeof(signal)) != sizeof(signal))
 		return;
-	if (signal.ssi_signo == SIGHUP)
-		opd_daemon_reopen(daemon);
-	else
+	if (signal.ssi_signo != SIGHUP) {
 		daemon->is_leaving = true;
+		return;
+	}
+	opd_daemon_reopen(daemon);
+	if (daemon->config->file)
+		opd_daemon_reload(daemon, &logged);
 }
 
 static void serve(struct opd_daemon *daemon, int listen_fd, int signal_fd)
 {
+	OP_AUTO(opd_notifier_close) struct opd_notifier notifier;
+
+	opd_notifier_open(&notifier);
+	opd_notify(&notifier, "READY=1");
 	while (!daemon->is_leaving) {
 		struct pollfd fds[] = {
 			{ daemon->recording ? opd_recording_fd(daemon->recording) : -1, POLLIN, 0 },
@@ -111,7 +122,7 @@ static void serve(struct opd_daemon *daemon, int listen_fd, int signal_fd)
 			{ listen_fd, POLLIN, 0 },
 		};
 
-		if (poll(fds, OP_COUNT_OF(fds), -1) < 0)
+		if (poll(fds, OP_COUNT_OF(fds), opd_notifier_feed(&notifier)) < 0)
 			continue;
 		if (fds[0].revents)
 			opd_recording_work(daemon->recording);
@@ -120,6 +131,7 @@ static void serve(struct opd_daemon *daemon, int listen_fd, int signal_fd)
 		if (fds[2].revents)
 			serve_client(daemon, listen_fd);
 	}
+	opd_notify(&notifier, "STOPPING=1");
 }
 
 static int catch_signals(struct op_error *error)
@@ -151,7 +163,7 @@ static int run_daemon(struct opd_daemon *daemon, const struct arguments *argumen
 
 	OP_AUTO(op_closep) int signal_fd = catch_signals(error);
 	int err = signal_fd < 0 ? signal_fd
-				: opd_daemon_open(daemon, arguments->session_dir,
+				: opd_daemon_open(daemon, arguments->config.session_dir,
 						  arguments->is_paused, error);
 
 	if (err)
@@ -161,7 +173,7 @@ static int run_daemon(struct opd_daemon *daemon, const struct arguments *argumen
 
 	if (listen_fd < 0)
 		return op_fail_system(error, listen_fd, "cannot make the control socket in %s",
-				      arguments->session_dir);
+				      arguments->config.session_dir);
 	if (parent_fd >= 0)
 		err = announce_start(parent_fd, &daemon->log, error);
 	if (!err)
@@ -176,30 +188,32 @@ int main(int argc, char **argv)
 	const struct poptOption table[] = {
 		OP_VALUED("session-dir", 0, OPTION_SESSION_DIR, "DIR",
 			  "where the samples go (" OP_SERVICE_SESSION_DIR ")"),
+		OP_VALUED("config", 0, OPTION_CONFIG, "FILE",
+			  "read settings (for that directory, " OP_SERVICE_CONFIG ")"),
 		OP_FLAG("foreground", 0, OPTION_FOREGROUND, "do not detach; warn on stderr too"),
 		OP_FLAG("paused", 0, OPTION_PAUSED, "wait for opcontrol --start"),
 		OP_GROUP(settings, "Settings:"),
 		POPT_TABLEEND,
 	};
-	struct arguments arguments = { .session_dir = OP_SERVICE_SESSION_DIR };
+	struct arguments arguments = { 0 };
 	struct op_command command = { PROGRAM,	      "[OPTION...]", table,
 				      OP_NO_OPERANDS, take_option,   &arguments };
 	OP_AUTO(op_options_free) struct op_options options = { 0 };
-	struct opd_daemon daemon = { .log = { .program = PROGRAM, .terminal = stderr } };
+	struct opd_daemon daemon = { .config = &arguments.config,
+				     .log = { .program = PROGRAM, .terminal = stderr } };
 	struct op_error error;
 
 	opd_parser_serve_if_asked(argv);
 	op_settings_options(settings, false);
-	op_settings_init(&daemon.settings);
 
 	int err = op_options_parse(&command, argc, argv, stdout, &options, &error);
 
 	if (!err && !options.answered)
-		err = op_settings_apply(&daemon.settings, op_words_of(&arguments.settings), &error);
-	op_buffer_free(&arguments.settings);
+		err = opd_config_load(&arguments.config, &daemon.settings, &error);
 	if (!err && !options.answered) {
 		err = run_daemon(&daemon, &arguments, &error);
 		opd_daemon_close(&daemon);
 	}
+	opd_config_free(&arguments.config);
 	return op_exit_status(PROGRAM, err, &error);
 }

@@ -29,8 +29,12 @@ libop_libop_a_SOURCES = \
 	libop/base/text.h \
 	libop/base/worker.c \
 	libop/base/worker.h \
+	libop/control/config.c \
+	libop/control/config.h \
 	libop/control/options.c \
 	libop/control/options.h \
+	libop/control/service.c \
+	libop/control/service.h \
 	libop/control/settings.c \
 	libop/control/settings.h \
 	libop/control/socket.c \

@@ -81,6 +81,8 @@ dist_man_MANS += docs/man/opcontrol.1
 bin_opcontrol_SOURCES = \
 	utils/opcontrol/client.c \
 	utils/opcontrol/client.h \
+	utils/opcontrol/init.c \
+	utils/opcontrol/init.h \
 	utils/opcontrol/main.c \
 	utils/opcontrol/status.c \
 	utils/opcontrol/status.h

@@ -144,7 +144,8 @@ static int set_cgroup(struct op_settings *settings, char *path, struct op_error 
 {
 	if (!*path || strlen(path) >= sizeof(settings->cgroup))
 		return op_fail(error, -EINVAL, "give the path of a cgroup, or 'all'");
-	op_text_fill(settings->cgroup, sizeof(settings->cgroup), strcmp(path, "all") ? path : "");
+	op_text_fill(settings->cgroup, sizeof(settings->cgroup),
+		     strcasecmp(path, "all") ? path : "");
 	return 0;
 }
 
@@ -171,7 +172,8 @@ static int set_group(struct op_settings *settings, char *name, struct op_error *
 {
 	if (!*name || strlen(name) >= sizeof(settings->group))
 		return op_fail(error, -EINVAL, "give a group's name or number, or 'none'");
-	op_text_fill(settings->group, sizeof(settings->group), strcmp(name, "none") ? name : "");
+	op_text_fill(settings->group, sizeof(settings->group),
+		     strcasecmp(name, "none") ? name : "");
 	return 0;
 }
 
@@ -299,6 +301,62 @@ int op_settings_apply(struct op_settings *settings, struct op_cursor words, stru
 	}
 	*settings = changed;
 	return 0;
+}
+
+int op_settings_set(struct op_settings *settings, const char *name, const char *value,
+		    struct op_error *error)
+{
+	OP_AUTO(op_freep) char *text = strdup(value);
+
+	if (!text)
+		return op_fail_memory(error);
+	for (size_t i = 0; i < OP_COUNT_OF(table); i++) {
+		if (strcmp(table[i].name, name) != 0)
+			continue;
+		if (table[i].set == set_events)
+			settings->event_count = 0;
+		return table[i].set(settings, text, error);
+	}
+	return op_fail(error, -EINVAL, "there is no such setting; opcontrol --help lists them");
+}
+
+int op_settings_resolve(struct op_buffer *words, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer resolved = { 0 };
+	struct op_settings settings;
+
+	op_settings_init(&settings);
+
+	int err = op_settings_apply(&settings, op_words_of(words), error);
+
+	if (err)
+		return err;
+	for (struct op_cursor rest = op_words_of(words); rest.left;) {
+		const char *word = op_cursor_string(&rest);
+
+		if (value_if_named(word, "image"))
+			op_word_add(&resolved, "image", "%s",
+				    settings.images[0] ? settings.images : "all");
+		else if (value_if_named(word, "vmlinux"))
+			op_word_add(&resolved, "vmlinux", "%s",
+				    settings.vmlinux[0] ? settings.vmlinux : "none");
+		else
+			op_buffer_add_string(&resolved, word);
+	}
+	words->size = 0;
+	op_buffer_add(words, resolved.data, resolved.size);
+	return words->failed || resolved.failed ? op_fail_memory(error) : 0;
+}
+
+bool op_settings_equal(const struct op_settings *a, const struct op_settings *b)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer a_words = { 0 };
+	OP_AUTO(op_buffer_free) struct op_buffer b_words = { 0 };
+
+	op_settings_write(a, &a_words);
+	op_settings_write(b, &b_words);
+	return !a_words.failed && !b_words.failed && a_words.size == b_words.size &&
+	       !memcmp(a_words.data, b_words.data, a_words.size);
 }
 
 void op_settings_write(const struct op_settings *settings, struct op_buffer *words)

@@ -53,6 +53,16 @@ void op_settings_init(struct op_settings *settings);
 /** Apply @words in order; the first event replaces the earlier ones. Changes nothing on failure. */
 int op_settings_apply(struct op_settings *settings, struct op_cursor words, struct op_error *error);
 
+/** Set one by its option's name; events replace the earlier ones. A failure's message does not
+ *  name the setting, which may have been changed in part. */
+int op_settings_set(struct op_settings *settings, const char *name, const char *value,
+		    struct op_error *error);
+
+/** Replace @words with ones that mean the same in any working directory. */
+int op_settings_resolve(struct op_buffer *words, struct op_error *error);
+
+bool op_settings_equal(const struct op_settings *a, const struct op_settings *b);
+
 /** The id of the group; UINT32_MAX if there is none. */
 int op_settings_group(const struct op_settings *settings, uint32_t *ret, struct op_error *error);
 

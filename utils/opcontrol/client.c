@@ -11,6 +11,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/parse.h"
+#include "libop/control/service.h"
 #include "libop/control/socket.h"
 
 #define DAEMON "oprofiled"
@@ -55,6 +56,16 @@ int client_ask(const struct client *client, const char *action, const struct op_
 	return fd < 0 ? fd : exchange(fd, action, words, reply ? reply : &unwanted, error);
 }
 
+static int read_configuration(struct client *client, struct op_error *error)
+{
+	struct op_config config;
+
+	if (op_service_config(&config, error))
+		return -EBADMSG;
+	client->settings = config.settings;
+	return 0;
+}
+
 int client_init(struct client *client, const char *session_dir, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer words = { 0 };
@@ -63,6 +74,14 @@ int client_init(struct client *client, const char *session_dir, struct op_error 
 	op_settings_init(&client->settings);
 
 	OP_AUTO(op_closep) int fd = op_control_connect(session_dir, &client->daemon, error);
+
+	if (op_is_service_store(session_dir)) {
+		client->init = init_find();
+		client->is_configured = client->init || !access(OP_SERVICE_CONFIG, F_OK);
+	}
+	if (fd == -ENOENT && client->is_configured)
+		return read_configuration(client, error);
+
 	int err = fd >= 0	  ? exchange(fd, "settings", NULL, &words, error)
 		  : fd == -ENOENT ? odb_store_read_settings(session_dir, &words, error)
 				  : fd;
@@ -89,11 +108,12 @@ static void find_daemon(char path[PATH_MAX])
 		memcpy(path, DAEMON, sizeof(DAEMON));
 }
 
-static int run_daemon(struct op_buffer *arguments, struct op_error *error)
+/* Returns -ECHILD if it fails, in which case it has said why. */
+static int run_program(const char *path, struct op_buffer *arguments, struct op_error *error)
 {
 	/* No word is empty, so there are fewer words than bytes. */
 	OP_AUTO(op_freep) char **argv = calloc(arguments->size, sizeof(*argv));
-	char path[PATH_MAX];
+	posix_spawn_file_actions_t actions;
 	size_t count = 0;
 	pid_t child;
 	int status;
@@ -102,24 +122,39 @@ static int run_daemon(struct op_buffer *arguments, struct op_error *error)
 		return op_fail_memory(error);
 	for (size_t at = 0; at < arguments->size; at += strlen(arguments->data + at) + 1)
 		argv[count++] = arguments->data + at;
-	find_daemon(path);
 	signal(SIGCHLD, SIG_DFL);
+	posix_spawn_file_actions_init(&actions);
 
-	int err = -posix_spawnp(&child, path, NULL, NULL, argv, environ);
+	/* What an init script says must not spoil our JSON. */
+	int err = -posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
 
+	if (!err)
+		err = -posix_spawnp(&child, path, &actions, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
 	if (err || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
 		return op_fail_system(error, err ? err : op_errno(), "cannot run %s", path);
 	if (WIFSIGNALED(status))
-		return op_fail(error, -EIO, DAEMON " was killed by signal %d", WTERMSIG(status));
+		return op_fail(error, -EIO, "%s was killed by signal %d", path, WTERMSIG(status));
 	return WEXITSTATUS(status) ? -ECHILD : 0;
 }
 
-int client_launch(struct client *client, bool paused, struct op_error *error)
+static int ask_init(const struct client *client, const char *verb, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer arguments = { 0 };
+
+	init_command(client->init, verb, &arguments);
+	return run_program(arguments.data, &arguments, error);
+}
+
+static int run_daemon(const struct client *client, bool paused, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer settings = { 0 };
 	OP_AUTO(op_buffer_free) struct op_buffer arguments = { 0 };
+	char path[PATH_MAX];
 
-	op_settings_write(&client->settings, &settings);
+	/* As flags they would override the file at every reload. */
+	if (!client->is_configured)
+		op_settings_write(&client->settings, &settings);
 	op_buffer_add_string(&arguments, DAEMON);
 	op_word_add(&arguments, "--session-dir", "%s", client->session_dir);
 	if (paused)
@@ -129,13 +164,19 @@ int client_launch(struct client *client, bool paused, struct op_error *error)
 		op_buffer_add_string(&arguments, op_cursor_string(&words));
 	}
 	arguments.failed |= settings.failed;
+	find_daemon(path);
+	return run_program(path, &arguments, error);
+}
 
-	int err = run_daemon(&arguments, error);
+int client_launch(struct client *client, bool paused, struct op_error *error)
+{
+	int err =
+		client->init ? ask_init(client, "start", error) : run_daemon(client, paused, error);
 
 	return err ? err : client_init(client, client->session_dir, error);
 }
 
-int client_shut_down(struct client *client, struct op_error *error)
+static int ask_to_leave(struct client *client, struct op_error *error)
 {
 	OP_AUTO(op_closep) int exit_fd = pidfd_open(client->daemon, 0);
 	struct pollfd exited = { .fd = exit_fd, .events = POLLIN };
@@ -148,6 +189,21 @@ int client_shut_down(struct client *client, struct op_error *error)
 			       client->daemon);
 	client->daemon = 0;
 	return 0;
+}
+
+int client_shut_down(struct client *client, struct op_error *error)
+{
+	/* Even without a daemon, since the init system may be about to start the next. */
+	if (client->init) {
+		int err = ask_init(client, "stop", error);
+
+		if (!err)
+			err = client_init(client, client->session_dir, error);
+		if (err && err != -EBADMSG)
+			return err;
+	}
+	/* One that was started by hand is still there. */
+	return client->daemon ? ask_to_leave(client, error) : 0;
 }
 
 int client_remember_settings(const struct client *client, struct op_error *error)

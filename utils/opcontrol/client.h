@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "libop/control/settings.h"
+#include "utils/opcontrol/init.h"
 
 struct client {
 	const char *session_dir;
@@ -12,19 +13,26 @@ struct client {
 	/* The running daemon's, or else those that the next one will start with. */
 	struct op_settings settings;
 	bool has_remembered_settings;
+	/* What starts and stops the daemon, if this is the service's store. */
+	enum init_system init;
+	/* The lasting settings are those of the service's file, and we remember none. */
+	bool is_configured;
 };
 
-/** Find out whether a daemon runs, and fill in the settings. */
+/** Find out whether a daemon runs, and fill in the settings. Returns -EBADMSG if those
+ *  for the next daemon cannot be read. */
 int client_init(struct client *client, const char *session_dir, struct op_error *error);
 
 /** Ask the daemon for @action. @words and @reply may be NULL. Returns its result, or -errno. */
 int client_ask(const struct client *client, const char *action, const struct op_buffer *words,
 	       struct op_buffer *reply, struct op_error *error);
 
-/** Start a daemon with the client's settings. It prints its own errors: those return -ECHILD. */
+/** Start a daemon with the client's settings, or if it is configured with the file's, which then
+ *  are the client's. An init system ignores @paused. The daemon prints its own errors: those return
+ * -ECHILD. */
 int client_launch(struct client *client, bool paused, struct op_error *error);
 
-/** Shut the daemon down and wait until it has gone. */
+/** Shut the daemon down, if one runs, and wait until it has gone. */
 int client_shut_down(struct client *client, struct op_error *error);
 
 /** Keep the settings for the daemons that opcontrol starts here later. */

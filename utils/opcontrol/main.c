@@ -5,6 +5,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
 #include "libop/control/options.h"
+#include "libop/control/service.h"
 #include "utils/opcontrol/status.h"
 
 #define PROGRAM "opcontrol"
@@ -16,6 +17,7 @@ struct call {
 	const char *session_name;
 	/* The settings that this call changes. */
 	struct op_buffer changes;
+	bool is_forced;
 	bool wants_status;
 	const char *format;
 	bool as_json;
@@ -27,9 +29,49 @@ static void announce(const struct call *call, const char *line)
 	fprintf(call->as_json ? stderr : stdout, "%s\n", line);
 }
 
+/* Only the file lasts, so changes go to a running daemon or nowhere. */
+static int set_up_service(struct call *call, bool launches, bool paused, struct op_error *error)
+{
+	struct client *client = &call->client;
+	struct op_settings wanted = client->settings;
+	int err = op_settings_resolve(&call->changes, error);
+
+	if (!err)
+		err = op_settings_apply(&wanted, op_words_of(&call->changes), error);
+	if (err)
+		return err;
+
+	bool differs = !op_settings_equal(&wanted, &client->settings);
+
+	if (!client->daemon && !launches && differs)
+		return op_fail(error, -EINVAL,
+			       "the service takes its settings from " OP_SERVICE_CONFIG
+			       "; edit that, or give them with --start for one run");
+	if (!client->daemon && launches) {
+		err = client_launch(client, paused, error);
+		if (!err && paused)
+			err = client_ask(client, "stop", NULL, NULL, error);
+		if (!err)
+			announce(call, "Daemon started.");
+	}
+	if (err || !differs)
+		return err;
+	err = client_ask(client, "setup", &call->changes, NULL, error);
+	if (err)
+		return err;
+	client->settings = wanted;
+	op_text_say(stderr, PROGRAM,
+		    "this lasts until the service reloads or restarts; to keep it, "
+		    "edit " OP_SERVICE_CONFIG);
+	return 0;
+}
+
 /* Put the changes into effect, and keep them once they are known to work. */
 static int set_up(struct call *call, bool launches, bool paused, struct op_error *error)
 {
+	if (call->client.is_configured)
+		return set_up_service(call, launches, paused, error);
+
 	OP_AUTO(op_buffer_free) struct op_buffer words = { 0 };
 	struct client *client = &call->client;
 	int err = op_settings_apply(&client->settings, op_words_of(&call->changes), error);
@@ -81,6 +123,16 @@ static int do_dump(struct call *call, struct op_error *error)
 	return client_ask(&call->client, "dump", NULL, NULL, error);
 }
 
+static int do_reload(struct call *call, struct op_error *error)
+{
+	if (!call->client.daemon)
+		return op_fail(error, -ESRCH, "no daemon is running in %s", call->session_dir);
+
+	int err = client_ask(&call->client, "reload", NULL, NULL, error);
+
+	return err ? err : client_init(&call->client, call->session_dir, error);
+}
+
 static int do_stop(struct call *call, struct op_error *error)
 {
 	if (!call->client.daemon) {
@@ -95,9 +147,10 @@ static int do_shutdown(struct call *call, struct op_error *error)
 {
 	int err = do_stop(call, error);
 
-	if (err || !call->client.daemon)
+	if (err)
 		return err;
-	announce(call, "Killing daemon.");
+	if (call->client.daemon)
+		announce(call, "Killing daemon.");
 	return client_shut_down(&call->client, error);
 }
 
@@ -139,6 +192,12 @@ static int do_save(struct call *call, struct op_error *error)
 
 static int do_reset(struct call *call, struct op_error *error)
 {
+	if (!call->is_forced && op_is_service_store(call->session_dir) &&
+	    odb_store_exists(call->session_dir))
+		return op_fail(error, -EINVAL,
+			       "--reset would delete the service's history in %s; add --force, or "
+			       "begin afresh and keep it with --save=NAME",
+			       call->session_dir);
 	return call->client.daemon ? client_ask(&call->client, "reset", NULL, NULL, error)
 				   : change_store(call->session_dir, NULL, error);
 }
@@ -155,13 +214,20 @@ static const struct action {
 	{ "start", 's', true, NULL, "start sampling, and the daemon if need be", do_start },
 	{ "start-daemon", 0, true, NULL, "start the daemon with sampling off", do_start_daemon },
 	{ "dump", 'd', false, NULL, "return when all samples so far can be read", do_dump },
+	{ "reload", 0, false, NULL, "have the daemon read its configuration again", do_reload },
 	{ "stop", 't', false, NULL, "stop sampling and keep the daemon", do_stop },
 	{ "shutdown", 'h', false, NULL, "stop sampling and the daemon", do_shutdown },
 	{ "save", 0, false, "NAME", "rename the current session, and begin a new one", do_save },
 	{ "reset", 0, false, NULL, "delete the current session's samples", do_reset },
 };
 
-enum { OPTION_SESSION_DIR = OP_OPTION_OWN, OPTION_STATUS, OPTION_FORMAT, OPTION_ACTION };
+enum {
+	OPTION_SESSION_DIR = OP_OPTION_OWN,
+	OPTION_STATUS,
+	OPTION_FORMAT,
+	OPTION_FORCE,
+	OPTION_ACTION
+};
 
 static int take_option(void *context, int option, const char *argument, struct op_error *error)
 {
@@ -171,6 +237,7 @@ static int take_option(void *context, int option, const char *argument, struct o
 		call->session_dir = argument;
 	if (option == OPTION_FORMAT)
 		call->format = argument;
+	call->is_forced |= option == OPTION_FORCE;
 	call->wants_status |= option == OPTION_STATUS;
 	op_settings_take(option, argument, &call->changes);
 	if (option < OPTION_ACTION)
@@ -197,6 +264,8 @@ static int run(struct call *call, struct op_error *error)
 			       call->format);
 	if (call->format && !call->wants_status)
 		return op_fail(error, -EINVAL, "--format goes with --status");
+	if (call->is_forced && (!call->action || call->action->run != do_reset))
+		return op_fail(error, -EINVAL, "--force goes with --reset");
 
 	int err = client_init(&call->client, call->session_dir, error);
 
@@ -221,6 +290,7 @@ int main(int argc, char **argv)
 			  "whose daemon is meant (" OP_SERVICE_SESSION_DIR ")"),
 		OP_FLAG("status", 0, OPTION_STATUS, "show state, settings and sample counts"),
 		OP_VALUED("format", 0, OPTION_FORMAT, "FORMAT", "for --status: text or json"),
+		OP_FLAG("force", 0, OPTION_FORCE, "for --reset: even the service's history"),
 		OP_GROUP(action_options, "Actions:"),
 		OP_GROUP(settings, "Settings:"),
 		POPT_TABLEEND,

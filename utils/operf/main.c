@@ -7,6 +7,7 @@
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
 #include "libop/control/options.h"
+#include "libop/control/service.h"
 #include "utils/operf/workload.h"
 
 #define PROGRAM "operf"
@@ -62,6 +63,10 @@ static int make_settings(struct arguments *arguments, struct op_error *error)
 	if (err)
 		return err;
 	settings->separate |= arguments->separate;
+	if (op_is_service_store(arguments->session_dir))
+		return op_fail(error, -EINVAL,
+			       "%s holds the service's history; choose another --session-dir",
+			       arguments->session_dir);
 	if (arguments->pid && (*arguments->command || arguments->is_system_wide))
 		return op_fail(error, -EINVAL,
 			       "--pid goes with neither a command nor --system-wide");

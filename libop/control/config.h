@@ -1,0 +1,15 @@
+/* daemonrc: settings as KEY=VALUE lines, under the names of the options or OProfile's keys. */
+#pragma once
+
+#include "libop/control/settings.h"
+
+struct op_config {
+	struct op_settings settings;
+	/* Empty unless the file has one, at that line. */
+	char session_dir[PATH_MAX];
+	unsigned session_dir_line;
+};
+
+/** Fill @config with the defaults and what @path says. A failure's message names the file and the
+ *  line, and leaves the defaults. Returns -ENOENT only if there is no such file. */
+int op_config_read(const char *path, struct op_config *config, struct op_error *error);

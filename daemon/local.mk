@@ -10,6 +10,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_file.h \
 	daemon/opd_findings.c \
 	daemon/opd_findings.h \
+	daemon/opd_hotplug.c \
+	daemon/opd_hotplug.h \
 	daemon/opd_image.c \
 	daemon/opd_image.h \
 	daemon/opd_jit.c \

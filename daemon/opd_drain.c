@@ -34,7 +34,7 @@ struct opd_drain {
 	pthread_t thread;
 	bool has_thread;
 
-	/* Guards the rings' tails and what follows. */
+	/* Guards the rings, the queue's limit and what follows. */
 	pthread_mutex_t lock;
 	struct opd_batch batch;
 	struct op_chunk **batch_end;
@@ -46,7 +46,7 @@ enum reach { SIDE_RINGS, ALL_RINGS, BEYOND_THE_LIMIT };
 /* Returns whether there were any side records. */
 static bool drain_rings(struct opd_drain *drain, enum reach reach)
 {
-	size_t count = reach == SIDE_RINGS ? drain->rings->cpu_count : drain->rings->all.count;
+	size_t count = reach == SIDE_RINGS ? drain->rings->row_length : drain->rings->all.count;
 	uint64_t started = op_now();
 	bool is_complete = reach != SIDE_RINGS;
 	bool has_side_records = false;
@@ -57,6 +57,8 @@ static bool drain_rings(struct opd_drain *drain, enum reach reach)
 		size_t largest = opd_ring_is_side(ring) ? LARGEST_SIDE_RECORD : LARGEST_SAMPLE;
 		struct op_chunk *chunk = NULL;
 
+		if (!ring->fds.count)
+			continue;
 		if ((reach != BEYOND_THE_LIMIT && drain->queued_bytes >= limit) ||
 		    op_ring_take(&ring->ring, largest, &chunk))
 			is_complete = false;
@@ -118,6 +120,23 @@ static int watch(const struct opd_drain *drain, int fd)
 	return epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, fd, &event) < 0 ? op_errno() : 0;
 }
 
+static int watch_rings(struct opd_drain *drain)
+{
+	size_t size = 0;
+
+	OP_FOR_EACH (ring, &drain->rings->all) {
+		size += ring->ring.size;
+		OP_FOR_EACH (fd, &ring->fds) {
+			int err = watch(drain, *fd);
+
+			if (err && err != -EEXIST)
+				return err;
+		}
+	}
+	drain->queue_limit = MAX(size, SMALLEST_QUEUE);
+	return 0;
+}
+
 OP_DEFINE_CLEANUP(struct opd_drain, opd_drain_destroy)
 
 int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain **ret)
@@ -140,12 +159,8 @@ int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain *
 
 	int err = watch(drain, drain->stop_fd);
 
-	OP_FOR_EACH (ring, &rings->all) {
-		drain->queue_limit += ring->ring.size;
-		for (size_t i = 0; i < ring->fds.count && !err; i++)
-			err = watch(drain, ring->fds.items[i]);
-	}
-	drain->queue_limit = MAX(drain->queue_limit, SMALLEST_QUEUE);
+	if (!err)
+		err = watch_rings(drain);
 	if (!err)
 		err = op_thread_start(&drain->thread, "op-drain", run, drain);
 	if (err)
@@ -171,6 +186,19 @@ void opd_drain_destroy(struct opd_drain *drain)
 	op_closep(&drain->stop_fd);
 	op_closep(&drain->ready_fd);
 	free(drain);
+}
+
+void opd_drain_pause(struct opd_drain *drain)
+{
+	pthread_mutex_lock(&drain->lock);
+	drain_rings(drain, BEYOND_THE_LIMIT);
+}
+
+void opd_drain_resume(struct opd_drain *drain)
+{
+	/* A ring that cannot wake us is still drained with each round. */
+	watch_rings(drain);
+	pthread_mutex_unlock(&drain->lock);
 }
 
 void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval)

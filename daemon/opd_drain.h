@@ -14,6 +14,11 @@ int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain *
 /** Accepts NULL. */
 void opd_drain_destroy(struct opd_drain *drain);
 
+/** Empty the rings and keep off them, so that the caller can open and close some, until the resume.
+ */
+void opd_drain_pause(struct opd_drain *drain);
+void opd_drain_resume(struct opd_drain *drain);
+
 /** Make a round at least this often, as far as the glances allow, and in any case a few times a
  * second. Until the first call, every glance is one. */
 void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval);

@@ -16,19 +16,30 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 
-#define ONLINE_CPUS "/sys/devices/system/cpu/online"
+static int read_cpus(const char *path, op_cpu_list *cpus, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+	int err = op_read_file(AT_FDCWD, path, 1 << 20, &text);
+
+	if (err)
+		return op_fail_system(error, err, "cannot read %s", path);
+	if (!op_parse_cpus(op_buffer_text(&text), cpus))
+		return op_fail(error, -EINVAL, "%s is no list of at most %d CPUs", path,
+			       OP_MAX_CPUS);
+	return 0;
+}
 
 int opd_online_cpus(op_cpu_list *cpus, struct op_error *error)
 {
-	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
-	int err = op_read_file(AT_FDCWD, ONLINE_CPUS, 1 << 20, &text);
+	return read_cpus(OPD_ONLINE_CPUS, cpus, error);
+}
 
-	if (err)
-		return op_fail_system(error, err, "cannot read " ONLINE_CPUS);
-	if (!op_parse_cpus(op_buffer_text(&text), cpus))
-		return op_fail(error, -EINVAL, ONLINE_CPUS " is no list of at most %d CPUs",
-			       OP_MAX_CPUS);
-	return 0;
+int opd_possible_cpus(op_cpu_list *cpus, struct op_error *error)
+{
+	if (!read_cpus("/sys/devices/system/cpu/possible", cpus, error))
+		return 0;
+	cpus->count = 0;
+	return opd_online_cpus(cpus, error);
 }
 
 int opd_check_clock(struct op_error *error)

@@ -5,8 +5,13 @@
 #include "libop/base/error.h"
 #include "libop/base/parse.h"
 
+#define OPD_ONLINE_CPUS "/sys/devices/system/cpu/online"
+
 /** The numbers need not be contiguous. */
 int opd_online_cpus(op_cpu_list *cpus, struct op_error *error);
+
+/** Those that can ever be online; where the kernel does not tell, those that are. */
+int opd_possible_cpus(op_cpu_list *cpus, struct op_error *error);
 
 /** Fails if our monotonic clock is not the one that the kernel stamps records with. */
 int opd_check_clock(struct op_error *error);

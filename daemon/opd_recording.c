@@ -93,7 +93,7 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 		err = opd_source_open(settings, target, &recording->source, error);
 	recording->now = recording->statistics_logged_at = op_now();
 	if (!err)
-		err = opd_source_start(recording->source, glance, error);
+		err = opd_source_start(recording->source, glance, log, error);
 	if (!err)
 		*ret = OP_TAKE(recording);
 	return err;

@@ -8,28 +8,51 @@
 #include "daemon/opd_machine.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
+#include "libop/base/text.h"
 
 enum {
 	SMALLEST_RING = 16 << 10,
 	SMALLEST_SIDE_RING = 32 << 10,
 };
 
-/* Every event is opened for each of these CPUs and threads. */
-struct plan {
-	op_cpu_list cpus;
+/* One event to open on every CPU. */
+struct request {
+	char name[64];
+	struct perf_event_attr *attr;
+	size_t ring_size;
+};
+
+/* Every event is opened for each of these threads, on each CPU that is online. */
+struct opd_plan {
+	op_cpu_list possible;
+	op_cpu_list online;
 	OP_ARRAY(int) tids;
 	int cgroup_fd;
 	struct opd_target target;
+	struct perf_event_attr side_attr;
+	/* By row. */
+	struct request requests[1 + OP_MAX_EVENTS];
 };
 
-static void plan_free(struct plan *plan)
+/* What reading an event gives. Kernels before 6.0 leave out the last. */
+struct reading {
+	uint64_t value;
+	uint64_t time_enabled;
+	uint64_t lost;
+};
+
+static void destroy_plan(struct opd_plan *plan)
 {
-	op_array_free(&plan->cpus);
+	if (!plan)
+		return;
+	op_array_free(&plan->possible);
+	op_array_free(&plan->online);
 	op_array_free(&plan->tids);
 	op_closep(&plan->cgroup_fd);
+	free(plan);
 }
 
-static int list_threads(struct plan *plan, struct op_error *error)
+static int list_threads(struct opd_plan *plan, struct op_error *error)
 {
 	char path[32];
 
@@ -47,12 +70,15 @@ static int list_threads(struct plan *plan, struct op_error *error)
 	return 0;
 }
 
-static int make_plan(struct plan *plan, const struct op_settings *settings, struct op_error *error)
+static int make_plan(struct opd_plan *plan, const struct op_settings *settings,
+		     struct op_error *error)
 {
 	int err = opd_check_clock(error);
 
 	if (!err)
-		err = opd_online_cpus(&plan->cpus, error);
+		err = opd_online_cpus(&plan->online, error);
+	if (!err)
+		err = opd_possible_cpus(&plan->possible, error);
 	if (err)
 		return err;
 	if (plan->target.per_task)
@@ -73,20 +99,19 @@ static void close_ring(struct opd_ring *ring)
 	op_array_free(&ring->fds);
 }
 
-void opd_rings_close(struct opd_rings *rings)
+static void close_rings(struct opd_rings *rings)
 {
 	OP_FOR_EACH (ring, &rings->all)
 		close_ring(ring);
 	op_array_free(&rings->all);
+	rings->cpu_count = 0;
 }
 
-/* One event to open on every CPU. */
-struct request {
-	const char *name;
-	struct perf_event_attr *attr;
-	uint32_t counter;
-	size_t ring_size;
-};
+void opd_rings_close(struct opd_rings *rings)
+{
+	close_rings(rings);
+	destroy_plan(OP_TAKE(rings->plan));
+}
 
 /* Returns -ENOBUFS if the ring is more than the kernel will lock for us. */
 static int attach(struct opd_ring *ring, int fd, size_t size, struct op_error *error)
@@ -111,8 +136,8 @@ static int attach(struct opd_ring *ring, int fd, size_t size, struct op_error *e
 }
 
 /* Leaves the ring without events if the CPU has just gone offline. */
-static int fill_ring(struct opd_ring *ring, const struct plan *plan, const struct request *request,
-		     struct op_error *error)
+static int fill_ring(struct opd_ring *ring, const struct opd_plan *plan,
+		     const struct request *request, struct op_error *error)
 {
 	OP_FOR_EACH (tid, &plan->tids) {
 		/* Processes move between cgroups, so the side event has to see them all. */
@@ -120,7 +145,7 @@ static int fill_ring(struct opd_ring *ring, const struct plan *plan, const struc
 					  opd_ring_is_side(ring) ? -1 : plan->cgroup_fd };
 		int fd = op_event_open(request->attr, scope);
 
-		if (fd == -ENODEV && plan->cpus.count > 1)
+		if (fd == -ENODEV && plan->possible.count > 1)
 			return 0;
 		if (fd == -ESRCH)
 			continue;
@@ -131,56 +156,76 @@ static int fill_ring(struct opd_ring *ring, const struct plan *plan, const struc
 		if (err)
 			return err;
 	}
-	if (!ring->fds.count)
-		return op_fail(error, -ESRCH, "process %u has exited", plan->target.pid);
-	ring->stream.layout = op_layout_of(request->attr);
-	return 0;
+	return ring->fds.count ? 0
+			       : op_fail(error, -ESRCH, "process %u has exited", plan->target.pid);
 }
 
-static int open_request(struct opd_rings *rings, const struct plan *plan, struct request request,
-			struct op_error *error)
+static int open_ring(struct opd_rings *rings, size_t number, struct op_error *error)
 {
-	struct perf_event_attr *attr = request.attr;
-	size_t count_before = rings->all.count;
+	struct opd_ring *ring = &rings->all.items[number];
+	int err = fill_ring(ring, rings->plan, &rings->plan->requests[number / rings->row_length],
+			    error);
 
-	request.ring_size = MAX(request.ring_size, (size_t)getpagesize());
+	if (err)
+		close_ring(ring);
+	rings->cpu_count += opd_ring_is_side(ring) && ring->fds.count;
+	return err;
+}
+
+static bool has_cpu(const op_cpu_list *cpus, uint32_t wanted)
+{
+	OP_FOR_EACH (cpu, cpus)
+		if (*cpu == wanted)
+			return true;
+	return false;
+}
+
+static int open_row(struct opd_rings *rings, uint32_t counter, const char *name, size_t ring_size,
+		    struct op_error *error)
+{
+	struct opd_plan *plan = rings->plan;
+	struct request *request = &plan->requests[rings->all.count / rings->row_length];
+	struct perf_event_attr *attr =
+		counter == OP_NO_COUNTER ? &plan->side_attr : &rings->attrs[counter];
+	bool has_any = false;
+
+	op_text_fill(request->name, sizeof(request->name), name);
+	request->attr = attr;
+	request->ring_size = MAX(ring_size, (size_t)getpagesize());
+	attr->read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED;
 	attr->watermark = 1;
-	attr->wakeup_watermark = (uint32_t)(request.ring_size / 4);
+	attr->wakeup_watermark = (uint32_t)(request->ring_size / 4);
 	attr->inherit = plan->target.per_task;
 	attr->enable_on_exec = plan->target.per_task && plan->target.is_command;
-	OP_FOR_EACH (cpu, &plan->cpus) {
-		struct opd_ring ring = { .stream = { .counter = request.counter,
-						     .cpu = *cpu,
-						     .period = attr->freq ? 0
-									  : attr->sample_period } };
-		int err = fill_ring(&ring, plan, &request, error);
+	OP_FOR_EACH (cpu, &plan->possible) {
+		size_t number = rings->all.count;
+		struct opd_ring vacant = {
+			.stream = { .layout = op_layout_of(attr),
+				    .counter = counter,
+				    .cpu = *cpu,
+				    .period = attr->freq ? 0 : attr->sample_period }
+		};
 
-		if (!err && ring.fds.count && !op_array_push(&rings->all, ring))
-			err = op_fail_memory(error);
-		if (err) {
-			close_ring(&ring);
+		if (!op_array_push(&rings->all, vacant))
+			return op_fail_memory(error);
+
+		int err = has_cpu(&plan->online, *cpu) ? open_ring(rings, number, error) : 0;
+
+		if (err)
 			return err;
-		}
+		has_any |= rings->all.items[number].fds.count > 0;
 	}
-	return rings->all.count > count_before
-		       ? 0
-		       : op_fail(error, -ENODEV, "no CPU can sample '%s'", request.name);
+	return has_any ? 0 : op_fail(error, -ENODEV, "no CPU can sample '%s'", name);
 }
 
-static int open_all(struct opd_rings *rings, const struct op_settings *settings,
-		    const struct plan *plan, size_t ring_size, struct op_error *error)
+static int open_all(struct opd_rings *rings, const struct op_settings *settings, size_t ring_size,
+		    struct op_error *error)
 {
-	struct perf_event_attr side = op_event_side_attr();
-	struct request request = { "mappings and tasks", &side, OP_NO_COUNTER,
-				   MAX(ring_size / 2, SMALLEST_SIDE_RING) };
-	int err = open_request(rings, plan, request, error);
+	int err = open_row(rings, OP_NO_COUNTER, "mappings and tasks",
+			   MAX(ring_size / 2, SMALLEST_SIDE_RING), error);
 
-	rings->cpu_count = (uint32_t)rings->all.count;
-	for (uint32_t i = 0; i < settings->event_count && !err; i++) {
-		request = (struct request){ settings->events[i].name, &rings->attrs[i], i,
-					    ring_size };
-		err = open_request(rings, plan, request, error);
-	}
+	for (uint32_t i = 0; i < settings->event_count && !err; i++)
+		err = open_row(rings, i, settings->events[i].name, ring_size, error);
 	return err;
 }
 
@@ -198,43 +243,86 @@ static void allow_many_descriptors(void)
 int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 		   struct opd_target target, struct op_error *error)
 {
-	OP_AUTO(plan_free) struct plan plan = { .cgroup_fd = -1, .target = target };
-	int err = make_plan(&plan, settings, error);
+	rings->plan = malloc(sizeof(*rings->plan));
+	if (!rings->plan)
+		return op_fail_memory(error);
+	*rings->plan = (struct opd_plan){ .cgroup_fd = -1,
+					  .target = target,
+					  .side_attr = op_event_side_attr() };
+
+	int err = make_plan(rings->plan, settings, error);
 
 	for (size_t i = 0; i < settings->event_count && !err; i++)
 		err = op_event_sampling_attr(&settings->events[i], settings->frequency,
 					     (uint32_t)settings->depth, &rings->attrs[i], error);
 	if (err)
 		return err;
+	rings->row_length = (uint32_t)rings->plan->possible.count;
 	allow_many_descriptors();
 	for (size_t size = settings->ring_size;; size /= 2) {
-		err = open_all(rings, settings, &plan, size, error);
+		err = open_all(rings, settings, size, error);
 		if (err != -ENOBUFS || size <= SMALLEST_RING)
 			return err;
-		opd_rings_close(rings);
+		close_rings(rings);
+	}
+}
+
+static void switch_ring(const struct opd_ring *ring, bool on)
+{
+	OP_FOR_EACH (fd, &ring->fds)
+		ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+int opd_rings_open_cpu(struct opd_rings *rings, uint32_t column, struct op_error *error)
+{
+	for (size_t i = column; i < rings->all.count; i += rings->row_length) {
+		const struct opd_ring *ring = &rings->all.items[i];
+		int err = ring->fds.count ? 0 : open_ring(rings, i, error);
+
+		if (err)
+			return err;
+		if (i == column && !ring->fds.count)
+			return op_fail(error, -ENODEV, "CPU %u is offline", ring->stream.cpu);
+		switch_ring(ring, true);
+	}
+	return 0;
+}
+
+void opd_rings_close_cpu(struct opd_rings *rings, uint32_t column)
+{
+	rings->cpu_count -= rings->all.items[column].fds.count > 0;
+	for (size_t i = column; i < rings->all.count; i += rings->row_length) {
+		struct opd_ring *ring = &rings->all.items[i];
+
+		ring->lost_earlier = opd_ring_lost(ring);
+		close_ring(ring);
 	}
 }
 
 void opd_rings_switch(const struct opd_rings *rings, bool side, bool on)
 {
 	OP_FOR_EACH (ring, &rings->all)
-		for (size_t i = 0; opd_ring_is_side(ring) == side && i < ring->fds.count; i++)
-			ioctl(ring->fds.items[i],
-			      on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+		if (opd_ring_is_side(ring) == side)
+			switch_ring(ring, on);
+}
+
+static struct reading read_event(int fd)
+{
+	struct reading reading = { 0 };
+
+	return read(fd, &reading, sizeof(reading)) < 0 ? (struct reading){ 0 } : reading;
 }
 
 uint64_t opd_ring_lost(const struct opd_ring *ring)
 {
-	uint64_t total = 0;
+	uint64_t total = ring->lost_earlier;
 
-	OP_FOR_EACH (fd, &ring->fds) {
-		struct {
-			uint64_t value;
-			uint64_t lost;
-		} counts;
-
-		if (read(*fd, &counts, sizeof(counts)) == sizeof(counts))
-			total += counts.lost;
-	}
+	OP_FOR_EACH (fd, &ring->fds)
+		total += read_event(*fd).lost;
 	return total;
+}
+
+uint64_t opd_ring_time_enabled(const struct opd_ring *ring)
+{
+	return read_event(ring->fds.items[0]).time_enabled;
 }

@@ -1,5 +1,5 @@
 /* The kernel's side of a recording: on every online CPU a ring for side records and one per event.
- */
+ * A CPU that is offline has their places, so that a ring's number never changes. */
 #pragma once
 
 #include "libop/base/array.h"
@@ -19,14 +19,20 @@ struct opd_target {
 struct opd_ring {
 	struct op_ring ring;
 	struct op_stream stream;
-	/* The events that write to it; the first is the one that is mapped. */
+	/* The events that write to it; the first is the one that is mapped. None in a vacant place.
+	 */
 	OP_ARRAY(int) fds;
+	/* By the events that had this place before. */
+	uint64_t lost_earlier;
 };
 
 struct opd_rings {
-	/* The side rings come first. */
+	/* A row of places for the side event, and then one for each event. */
 	OP_ARRAY(struct opd_ring) all;
+	uint32_t row_length;
+	/* How many CPUs have a side ring. */
 	uint32_t cpu_count;
+	struct opd_plan *plan;
 	/* As the kernel took them; the side event's is not among them. */
 	struct perf_event_attr attrs[OP_MAX_EVENTS];
 };
@@ -43,9 +49,20 @@ int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 
 void opd_rings_close(struct opd_rings *rings);
 
+/** Give the CPU of the side ring @column the rings that it lacks, turned on. Returns -ENODEV if it
+ * is offline. */
+int opd_rings_open_cpu(struct opd_rings *rings, uint32_t column, struct op_error *error);
+
+/** Vacate that CPU's places. Records that are still in its rings are gone. */
+void opd_rings_close_cpu(struct opd_rings *rings, uint32_t column);
+
 /** Turn the side events, or the sampling ones, on or off. */
 void opd_rings_switch(const struct opd_rings *rings, bool side, bool on);
 
 /** The kernel's count of the records that it dropped, for want of room or for other reasons;
  *  0 if the kernel is too old to tell. */
 uint64_t opd_ring_lost(const struct opd_ring *ring);
+
+/** For how long the event of a ring that is not vacant has been on. It stands still for good once
+ * the CPU has been offline. Asking interrupts that CPU. */
+uint64_t opd_ring_time_enabled(const struct opd_ring *ring);

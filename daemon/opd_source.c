@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "daemon/opd_drain.h"
+#include "daemon/opd_hotplug.h"
 #include "daemon/opd_scan.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
@@ -26,6 +27,8 @@ struct opd_source {
 	struct opd_target target;
 	struct opd_rings rings;
 	struct opd_drain *drain;
+	/* NULL while the events are off, and for those on tasks, which outlive a CPU. */
+	struct opd_hotplug *hotplug;
 	struct op_order *order;
 	int proc_fd;
 	struct opd_findings findings;
@@ -81,6 +84,7 @@ void opd_source_close(struct opd_source *source)
 {
 	if (!source)
 		return;
+	opd_hotplug_destroy(source->hotplug);
 	opd_drain_destroy(source->drain);
 	op_order_destroy(source->order);
 	opd_rings_close(&source->rings);
@@ -103,12 +107,15 @@ static int scan_bpf(struct opd_source *source)
 				       : opd_scan_bpf(&source->findings);
 }
 
-int opd_source_start(struct opd_source *source, uint64_t glance, struct op_error *error)
+int opd_source_start(struct opd_source *source, uint64_t glance, struct opd_log *log,
+		     struct op_error *error)
 {
 	/* Events on a command's own task turn themselves on at its exec. */
 	bool is_automatic = source->target.per_task && source->target.is_command;
 	int err = opd_drain_start(&source->rings, glance, &source->drain);
 
+	if (!err && !source->target.per_task)
+		err = opd_hotplug_create(&source->rings, source->drain, log, &source->hotplug);
 	if (err)
 		return op_fail_system(error, err, "cannot start draining the rings");
 
@@ -130,12 +137,6 @@ int opd_source_start(struct opd_source *source, uint64_t glance, struct op_error
 	return 0;
 }
 
-void opd_source_stop(struct opd_source *source)
-{
-	opd_rings_switch(&source->rings, false, false);
-	opd_rings_switch(&source->rings, true, false);
-}
-
 void opd_source_set_pace(struct opd_source *source, uint64_t interval)
 {
 	opd_drain_set_pace(source->drain, interval);
@@ -153,6 +154,27 @@ static void note_gap(struct opd_source *source, uint64_t time)
 			 (struct op_record){ .type = OP_RECORD_GAP, .time = time });
 	source->gap_time = MIN(source->gap_time, time);
 	source->needs_scan = true;
+}
+
+/* Returns the time before which no CPU has run unwatched, but for the gaps that are noted. */
+static uint64_t follow_cpus(struct opd_source *source, bool at_once)
+{
+	if (!source->hotplug)
+		return UINT64_MAX;
+
+	uint64_t unwatched_since = opd_hotplug_check(source->hotplug, at_once);
+
+	if (unwatched_since != UINT64_MAX)
+		note_gap(source, unwatched_since);
+	return opd_hotplug_valid_until(source->hotplug);
+}
+
+void opd_source_stop(struct opd_source *source)
+{
+	follow_cpus(source, true);
+	opd_hotplug_destroy(OP_TAKE(source->hotplug));
+	opd_rings_switch(&source->rings, false, false);
+	opd_rings_switch(&source->rings, true, false);
 }
 
 /* The kernel's LOST record comes only after the loss is over. The gap begins where the ring
@@ -213,6 +235,7 @@ static void read_drops(struct opd_source *source, size_t number, const struct op
 
 static uint64_t collect(struct opd_source *source, bool up_to_now, const struct op_sink *sink)
 {
+	uint64_t watched_until = follow_cpus(source, up_to_now);
 	struct opd_batch batch = opd_drain_take(source->drain, up_to_now);
 	bool reads_all =
 		up_to_now || batch.complete_until >= source->drops_read_at + DROPS_INTERVAL;
@@ -232,7 +255,8 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 		source->drops_read_at = batch.complete_until;
 	scan_again(source, up_to_now);
 
-	uint64_t scanned_until = MIN(source->gap_time, source->modules.valid_until);
+	uint64_t scanned_until =
+		MIN(MIN(source->gap_time, source->modules.valid_until), watched_until);
 
 	return MIN(MAX(batch.complete_until, WRITE_DELAY) - WRITE_DELAY, scanned_until);
 }

@@ -11,6 +11,7 @@
 /* What the keeper gets when a slice has to be sealed now. Samples queue up meanwhile. */
 #define LAST_CHANCE OP_SECOND
 #define SEALER_PATIENCE (30 * OP_SECOND)
+#define CHECK_INTERVAL (200 * OP_MILLISECOND)
 
 enum {
 	SMALLEST_TABLE = 1 << 20,
@@ -35,6 +36,8 @@ struct opd_slice {
 	struct odb_table *tables[ODB_MAX_COUNTERS];
 	OP_ARRAY(struct awaited) awaited;
 	uint64_t closed_at;
+	/* When a table was first missed, or 0. */
+	uint64_t missed_at;
 	STAILQ_ENTRY(opd_slice) link;
 	/* From the sealer. */
 	int result;
@@ -264,19 +267,79 @@ static size_t next_table_size(size_t bytes_used)
 	return size;
 }
 
+static int check_table(const struct opd_slice *slice, uint32_t counter)
+{
+	return odb_table_check(slice->tables[counter], slice->dir_fd,
+			       odb_live_name(slice->sequence, counter).text);
+}
+
+static int check_tables(const struct opd_slices *slices)
+{
+	int err = 0;
+
+	for (uint32_t i = 0; i < slices->counter_count && !err; i++)
+		err = check_table(slices->open, i);
+	return err;
+}
+
+bool opd_slices_is_broken(struct opd_slices *slices)
+{
+	struct opd_slice *slice = slices->open;
+	uint64_t now = op_now();
+
+	if (!slice || now < slices->checked_at + CHECK_INTERVAL)
+		return false;
+	slices->checked_at = now;
+
+	int err = check_tables(slices);
+
+	if (err != -ENOENT)
+		return err;
+	if (!slice->missed_at)
+		slice->missed_at = now;
+	return now >= slice->missed_at + ODB_REMOVAL_GRACE;
+}
+
+/* What readers will find in a broken table's file. One that is damaged goes, so that is nothing. */
+static struct odb_stats salvage(const struct opd_slice *slice, uint32_t counter)
+{
+	OP_AUTO(odb_samples_free) struct odb_samples samples = { 0 };
+	struct odb_name name = odb_live_name(slice->sequence, counter);
+	struct op_error ignored;
+
+	if (!odb_table_read(slice->dir_fd, name.text, &samples, &ignored))
+		return samples.counters.items[0].stats;
+	unlinkat(slice->dir_fd, name.text, 0);
+	return (struct odb_stats){ 0 };
+}
+
+/* What the table's file does not show is left for the next one, with the missing samples as lost.
+ */
+static void settle_stats(struct opd_slices *slices, uint32_t counter)
+{
+	struct odb_stats *left = &slices->counters[counter].stats;
+	struct odb_stats shown =
+		check_table(slices->open, counter) ? salvage(slices->open, counter) : *left;
+
+	odb_stats_add(&slices->closed_stats, &shown);
+	for (size_t i = 0; i < ODB_STAT_COUNT; i++)
+		left->of[i] -= MIN(shown.of[i], left->of[i]);
+	left->of[ODB_LOST_BROKEN_TABLE] += left->of[ODB_STORED];
+	left->of[ODB_STORED] = 0;
+}
+
 void opd_slices_close(struct opd_slices *slices, uint64_t time)
 {
 	if (!slices->open)
 		return;
 	request_keeping(slices);
 	sync_tables(slices, time);
-	for (size_t i = 0; i < slices->counter_count; i++) {
+	for (uint32_t i = 0; i < slices->counter_count; i++) {
 		struct opd_counter *counter = &slices->counters[i];
 
 		counter->table_size = next_table_size(odb_table_bytes_used(counter->table));
 		counter->table = NULL;
-		odb_stats_add(&slices->closed_stats, &counter->stats);
-		counter->stats = (struct odb_stats){ 0 };
+		settle_stats(slices, i);
 	}
 	slices->open->closed_at = op_now();
 	STAILQ_INSERT_TAIL(&slices->closed, slices->open, link);
@@ -305,9 +368,12 @@ int opd_slices_check(const struct opd_slices *slices, struct op_error *error)
 	if (!slice)
 		return op_fail(error, -EIO,
 			       "samples are being lost: no sample file can be made in %s", path);
-	if (faccessat(slice->dir_fd, odb_live_name(slice->sequence, 0).text, F_OK, 0) < 0)
-		return op_fail(error, -ENOENT,
-			       "samples are being lost: their file in %s was removed", path);
+
+	int err = check_tables(slices);
+
+	if (err)
+		return op_fail(error, err, "samples are being lost: their file in %s %s", path,
+			       err == -ENOENT ? "was removed" : "cannot be written");
 	return 0;
 }
 

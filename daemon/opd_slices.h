@@ -11,7 +11,7 @@
 struct opd_counter {
 	/* NULL while no slice is open, which a full disk can cause. */
 	struct odb_table *table;
-	/* Since the last slice was closed. */
+	/* What no closed slice shows. */
 	struct odb_stats stats;
 	struct odb_event event;
 	size_t table_size;
@@ -36,6 +36,8 @@ struct opd_slices {
 	uint64_t start;
 	/* The samples since the last poll are not from before this. */
 	uint64_t polled_at;
+	/* When the open slice's files were last looked at. */
+	uint64_t checked_at;
 	STAILQ_HEAD(, opd_slice) closed;
 	size_t closed_count;
 	/* Could not be sealed. They get another try once the disk has taken a later one. */
@@ -53,6 +55,10 @@ void opd_slices_free(struct opd_slices *slices);
 
 /** Open a slice that starts at @time, in whatever is the store's current session now. */
 int opd_slices_open(struct opd_slices *slices, uint64_t time, struct op_error *error);
+
+/** Whether the open slice has to be closed, because readers would miss what goes into it. Cheap
+ *  enough for every poll. */
+bool opd_slices_is_broken(struct opd_slices *slices);
 
 /** Close the open slice, if any. Every handle into its tables is void afterwards. */
 void opd_slices_close(struct opd_slices *slices, uint64_t time);

@@ -9,6 +9,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_jit.c \
 	libdb/odb_jit.h \
 	libdb/odb_live.h \
+	libdb/odb_mapping.c \
+	libdb/odb_mapping.h \
 	libdb/odb_model.h \
 	libdb/odb_samples.c \
 	libdb/odb_samples.h \

@@ -17,6 +17,7 @@ enum odb_stat {
 	ODB_LOST_IN_HARDWARE = 4,
 	ODB_LOST_MALFORMED = 5,
 	ODB_LOST_NO_TABLE = 6,
+	ODB_LOST_BROKEN_TABLE = 7,
 
 	/* From here on: things worth knowing that are outside the sum. */
 	ODB_FIRST_NOTE = 16,

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "libop/base/buffer.h"
+#include "libop/base/clock.h"
 #include "libop/base/hash.h"
 
 #define ODB_SAMPLES_DIR "samples"
@@ -14,6 +15,9 @@
 #define ODB_PREVIOUS "previous"
 
 #define ODB_NO_GROUP UINT32_MAX
+
+/** What has been removed is not made again sooner than this, or an rm -r at work would fail. */
+#define ODB_REMOVAL_GRACE (500 * OP_MILLISECOND)
 
 /** Only the warner may be changed from outside. */
 struct odb_store {

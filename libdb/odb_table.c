@@ -3,10 +3,11 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "libdb/odb_live.h"
+#include "libdb/odb_mapping.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 #include "libop/base/memory.h"
@@ -40,6 +41,7 @@ struct odb_table {
 	uint32_t index_load;
 	uint32_t queued;
 	struct queued_sample queue[BATCH];
+	struct odb_mapping mapping;
 };
 
 uint64_t odb_live_checksum(const struct odb_live_header *header)
@@ -50,17 +52,16 @@ uint64_t odb_live_checksum(const struct odb_live_header *header)
 
 static int map_new_file(struct odb_table *table, int fd, const struct odb_table_spec *spec)
 {
-	/* With the blocks reserved, a full disk is an error here rather than a SIGBUS later. */
+	/* With the blocks reserved, most full disks are an error here rather than a loss later. */
 	int err = -posix_fallocate(fd, 0, (off_t)spec->size);
 
+	if (!err)
+		err = odb_mapping_open(&table->mapping, fd, spec->size);
 	if (err)
 		return err;
 
-	struct odb_live_header *header =
-		mmap(NULL, spec->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	struct odb_live_header *header = table->mapping.start;
 
-	if (header == MAP_FAILED)
-		return op_errno();
 	table->header = header;
 	memcpy(header->magic, ODB_LIVE_MAGIC, sizeof(header->magic));
 	header->version = ODB_FORMAT_VERSION;
@@ -69,7 +70,7 @@ static int map_new_file(struct odb_table *table, int fd, const struct odb_table_
 	header->checksum = odb_live_checksum(header);
 	header->used = table->used;
 	header->end = spec->info->start;
-	return 0;
+	return table->mapping.is_cut_off ? -ENOSPC : 0;
 }
 
 OP_DEFINE_CLEANUP(struct odb_table, odb_table_close)
@@ -289,14 +290,22 @@ size_t odb_table_bytes_used(const struct odb_table *table)
 	return (size_t)table->used * ODB_UNIT;
 }
 
+int odb_table_check(const struct odb_table *table, int dir_fd, const char *name)
+{
+	struct stat status;
+
+	if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+		return op_errno();
+	return table->mapping.is_cut_off || (size_t)status.st_size < table->mapping.size ? -EIO : 0;
+}
+
 void odb_table_close(struct odb_table *table)
 {
 	if (!table)
 		return;
-	if (table->header) {
+	if (table->header)
 		count_queued(table);
-		munmap(table->header, (size_t)table->size * ODB_UNIT);
-	}
+	odb_mapping_close(&table->mapping);
 	free(table->index);
 	free(table);
 }

@@ -52,6 +52,10 @@ void odb_table_sync(struct odb_table *table, uint64_t end, const struct odb_stat
 
 size_t odb_table_bytes_used(const struct odb_table *table);
 
+/** Fails if what is added no longer reaches the table's file, @name: with -ENOENT if that has been
+ *  removed, and -EIO if it was cut short or the disk refused a write. Adding stays safe. */
+int odb_table_check(const struct odb_table *table, int dir_fd, const char *name);
+
 /** Add the live table @name to @samples as one more counter; a writer may be at work on it.
  *  After -EBADMSG, @samples has whatever came before the damage. -ENOTSUP is a newer format.
  *  The message leaves it to the caller to name the file. */

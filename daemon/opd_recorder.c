@@ -308,7 +308,7 @@ static void sweep_images(struct opd_recorder *recorder, uint64_t now)
 void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 {
 	uint64_t now = recorder->sampler.now = MAX(time, recorder->sampler.now);
-	bool is_due = now >= recorder->deadline;
+	bool is_due = now >= recorder->deadline || opd_slices_is_broken(&recorder->slices);
 
 	opd_sampler_forget_all(&recorder->sampler);
 	opd_jits_advance(&recorder->code.jits, now);

@@ -51,6 +51,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_recorder.h \
 	daemon/opd_recording.c \
 	daemon/opd_recording.h \
+	daemon/opd_repair.c \
+	daemon/opd_repair.h \
 	daemon/opd_rings.c \
 	daemon/opd_rings.h \
 	daemon/opd_sample.c \

@@ -53,6 +53,18 @@ void opd_keeper_compare(struct opd_keeper *keeper, struct opd_image *region)
 	op_worker_await(keeper->worker, op_now(), &region->is_being_compared);
 }
 
+int opd_keeper_start_over(struct opd_keeper *keeper, const struct odb_store *store)
+{
+	struct opd_image *image;
+
+	keeper->prunings++;
+	LIST_FOREACH (image, &keeper->images->all, link)
+		if (image->keeping == OPD_KEPT && op_id_is_set(image->stored.id) &&
+		    image->stored.kind != ODB_IMAGE_ANON)
+			image->keeping = OPD_UNKEPT;
+	return opd_vault_move(keeper->vault, store);
+}
+
 bool opd_keeper_poll(struct opd_keeper *keeper, uint64_t timeout)
 {
 	if (keeper->kernel_images.count)

@@ -42,6 +42,9 @@ void opd_keeper_request(struct opd_keeper *keeper, struct opd_image *image);
  *  takes little waiting, whether it is a copy. */
 void opd_keeper_compare(struct opd_keeper *keeper, struct opd_image *region);
 
+/** @store has a new images/, so what was kept is to be kept again when it next enters a table. */
+int opd_keeper_start_over(struct opd_keeper *keeper, const struct odb_store *store);
+
 /** Start what was asked for and take in the results, waiting up to @timeout for them. Returns
  *  whether all are in that we still have patience for. */
 bool opd_keeper_poll(struct opd_keeper *keeper, uint64_t timeout);

@@ -47,6 +47,7 @@ struct opd_slice {
 int opd_slices_init(struct opd_slices *slices)
 {
 	STAILQ_INIT(&slices->closed);
+	slices->images_remade = slices->store->images_remade;
 	return op_worker_create("op-sealer", &slices->sealer);
 }
 
@@ -153,6 +154,11 @@ static int create_tables(struct opd_slices *slices, struct opd_slice *slice)
 	return 0;
 }
 
+static bool has_lost_images(const struct opd_slices *slices)
+{
+	return slices->images_remade != slices->store->images_remade;
+}
+
 int opd_slices_open(struct opd_slices *slices, uint64_t time, struct op_error *error)
 {
 	OP_AUTO(destroy_slicep) struct opd_slice *slice = malloc(sizeof(*slice));
@@ -170,8 +176,13 @@ int opd_slices_open(struct opd_slices *slices, uint64_t time, struct op_error *e
 	if (slice->dir_fd < 0)
 		return slice->dir_fd;
 
-	int err = slice->path ? create_tables(slices, slice) : -ENOMEM;
+	int err =
+		has_lost_images(slices) ? opd_keeper_start_over(slices->keeper, slices->store) : 0;
 
+	if (!err) {
+		slices->images_remade = slices->store->images_remade;
+		err = slice->path ? create_tables(slices, slice) : -ENOMEM;
+	}
 	if (err)
 		return op_fail_system(error, err, "cannot create a sample file in %s",
 				      slices->store->current_path);
@@ -287,6 +298,8 @@ bool opd_slices_is_broken(struct opd_slices *slices)
 	struct opd_slice *slice = slices->open;
 	uint64_t now = op_now();
 
+	if (slice && has_lost_images(slices))
+		return true;
 	if (!slice || now < slices->checked_at + CHECK_INTERVAL)
 		return false;
 	slices->checked_at = now;

@@ -38,6 +38,8 @@ struct opd_slices {
 	uint64_t polled_at;
 	/* When the open slice's files were last looked at. */
 	uint64_t checked_at;
+	/* The store's count, as far as the keeper knows. */
+	unsigned images_remade;
 	STAILQ_HEAD(, opd_slice) closed;
 	size_t closed_count;
 	/* Could not be sealed. They get another try once the disk has taken a later one. */

@@ -162,6 +162,15 @@ void opd_vault_recount(struct opd_vault *vault)
 	pthread_mutex_unlock(&vault->lock);
 }
 
+int opd_vault_move(struct opd_vault *vault, const struct odb_store *store)
+{
+	/* Under the same number, which jobs on other threads are using. */
+	if (dup3(store->images_fd, vault->images_fd, O_CLOEXEC) < 0)
+		return op_errno();
+	opd_vault_recount(vault);
+	return 0;
+}
+
 bool opd_vault_has_size(struct opd_vault *vault, uint64_t size)
 {
 	pthread_mutex_lock(&vault->lock);

@@ -21,6 +21,9 @@ int opd_vault_reserve(struct opd_vault *vault, uint32_t user, uint64_t size, uin
 /** Files have been deleted: count again, and give each user a new share. */
 void opd_vault_recount(struct opd_vault *vault);
 
+/** images/ has been made again: go on in @store's. */
+int opd_vault_move(struct opd_vault *vault, const struct odb_store *store);
+
 /** Whether it may have a copy of a file of this size. If not, hashing that first is a waste. */
 bool opd_vault_has_size(struct opd_vault *vault, uint64_t size);
 

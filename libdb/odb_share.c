@@ -111,3 +111,11 @@ int odb_store_share(struct odb_store *store, uint32_t group, struct op_error *er
 	store->group = group;
 	return 0;
 }
+
+int odb_store_share_again(struct odb_store *store, struct op_error *error)
+{
+	if (store->group == ODB_NO_GROUP)
+		return 0;
+	unlinkat(store->samples_fd, MARK, 0);
+	return odb_store_share(store, store->group, error);
+}

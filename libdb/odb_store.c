@@ -231,6 +231,19 @@ static int recover(struct odb_store *store, struct op_error *error)
 	return 0;
 }
 
+/* The path may be relative, or lead through links that will have changed by the time of a repair.
+ */
+static void note_place(struct odb_store *store)
+{
+	char link[32];
+	char path[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", store->dir_fd);
+	if (readlink(link, path, sizeof(path) - 1) > 0)
+		store->name = strdup(basename(path));
+	store->parent_fd = openat(store->dir_fd, "..", O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
 OP_DEFINE_CLEANUP(struct odb_store, odb_store_close)
 
 int odb_store_open(const char *path, struct op_warner warner, struct odb_store **ret,
@@ -242,6 +255,7 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 	if (!store)
 		return op_fail_memory(error);
 	*store = (struct odb_store){ .path = strdup(path),
+				     .parent_fd = -1,
 				     .dir_fd = -1,
 				     .samples_fd = -1,
 				     .images_fd = -1,
@@ -255,6 +269,7 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 	store->dir_fd = open_top(path, true, error);
 	if (store->dir_fd < 0)
 		return store->dir_fd;
+	note_place(store);
 
 	int err = take_lock(store, error);
 
@@ -276,6 +291,14 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 	return err;
 }
 
+static void close_parts(struct odb_store *store)
+{
+	op_closep(&store->images_fd);
+	op_closep(&store->samples_fd);
+	op_closep(&store->dir_fd);
+	op_closep(&store->lock_fd);
+}
+
 void odb_store_close(struct odb_store *store)
 {
 	if (!store)
@@ -283,13 +306,117 @@ void odb_store_close(struct odb_store *store)
 	/* samples/ is open only if the lock was ours. The file stays, or two could lock it. */
 	if (store->samples_fd >= 0 && ftruncate(store->lock_fd, 0) < 0)
 		op_warn(&store->warner, "cannot clear %s/" LOCK_FILE ": %m", store->path);
-	op_closep(&store->images_fd);
-	op_closep(&store->samples_fd);
-	op_closep(&store->dir_fd);
-	op_closep(&store->lock_fd);
+	close_parts(store);
+	op_closep(&store->parent_fd);
+	free(store->name);
 	free(store->current_path);
 	free(store->path);
 	free(store);
+}
+
+static bool is_removed(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) < 0 || !status.st_nlink;
+}
+
+static bool is_at(int fd, int dir_fd, const char *name)
+{
+	struct stat held;
+	struct stat found;
+
+	return !fstat(fd, &held) && !fstatat(dir_fd, name, &found, AT_SYMLINK_NOFOLLOW) &&
+	       held.st_dev == found.st_dev && held.st_ino == found.st_ino;
+}
+
+bool odb_store_is_whole(const struct odb_store *store)
+{
+	return is_at(store->lock_fd, store->dir_fd, LOCK_FILE) &&
+	       is_at(store->samples_fd, store->dir_fd, ODB_SAMPLES_DIR) &&
+	       is_at(store->images_fd, store->dir_fd, ODB_IMAGES_DIR);
+}
+
+static int duplicate(int fd, struct op_error *error)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+	return copy < 0 ? op_fail_system(error, op_errno(), "cannot open a file") : copy;
+}
+
+/* A session directory that was only moved is still ours. */
+static int reopen_top(const struct odb_store *store, struct op_error *error)
+{
+	char parent[PATH_MAX];
+
+	if (!is_removed(store->dir_fd))
+		return duplicate(store->dir_fd, error);
+	if (store->parent_fd < 0 || !store->name)
+		return op_fail(error, -ENOENT, "there is no telling where it was");
+	snprintf(parent, sizeof(parent), "%s/..", store->path);
+	return open_private_directory(store->parent_fd, parent, store->name, true, error);
+}
+
+static int reopen_parts(const struct odb_store *store, struct odb_store *fresh,
+			struct op_error *error)
+{
+	fresh->dir_fd = reopen_top(store, error);
+	if (fresh->dir_fd < 0)
+		return fresh->dir_fd;
+
+	int err = is_at(store->lock_fd, fresh->dir_fd, LOCK_FILE)
+			  ? (fresh->lock_fd = duplicate(store->lock_fd, error))
+			  : take_lock(fresh, error);
+
+	if (err < 0)
+		return err;
+	fresh->samples_fd =
+		open_private_directory(fresh->dir_fd, store->path, ODB_SAMPLES_DIR, true, error);
+	if (fresh->samples_fd < 0)
+		return fresh->samples_fd;
+	fresh->images_fd =
+		open_private_directory(fresh->dir_fd, store->path, ODB_IMAGES_DIR, true, error);
+	return MIN(fresh->images_fd, 0);
+}
+
+/* Another recorder may have used the place in the meantime. */
+static int move_in(struct odb_store *store, struct op_error *error)
+{
+	OP_AUTO(op_closep) int fd = odb_store_open_current(store, error);
+	uint64_t last;
+
+	if (fd < 0)
+		return fd;
+
+	int err = odb_session_last_sequence(fd, &last);
+
+	if (err)
+		return op_fail_system(error, err, "cannot read %s", store->current_path);
+	store->next_sequence = MAX(store->next_sequence, last + 1);
+	err = save_identity(store, error);
+	return err ? err : odb_store_share_again(store, error);
+}
+
+int odb_store_repair(struct odb_store *store, struct op_error *error)
+{
+	OP_AUTO(close_parts) struct odb_store fresh = *store;
+
+	fresh.dir_fd = fresh.lock_fd = fresh.samples_fd = fresh.images_fd = -1;
+
+	int err = reopen_parts(store, &fresh, error);
+
+	if (!err)
+		err = move_in(&fresh, error);
+	if (err)
+		return err;
+	store->images_remade += !is_at(store->images_fd, fresh.dir_fd, ODB_IMAGES_DIR);
+	store->next_sequence = fresh.next_sequence;
+	if (dup3(fresh.dir_fd, store->dir_fd, O_CLOEXEC) < 0 ||
+	    dup3(fresh.lock_fd, store->lock_fd, O_CLOEXEC) < 0 ||
+	    dup3(fresh.samples_fd, store->samples_fd, O_CLOEXEC) < 0 ||
+	    dup3(fresh.images_fd, store->images_fd, O_CLOEXEC) < 0)
+		return op_fail_system(error, op_errno(), "cannot open a file");
+	return 0;
 }
 
 uint64_t odb_store_take_sequence(struct odb_store *store)

@@ -24,10 +24,17 @@ struct odb_store {
 	char *path;
 	/* PATH/samples/current, for messages. */
 	char *current_path;
+	/* Where the session directory was when it was opened; -1 and NULL if there is no telling.
+	 */
+	int parent_fd;
+	char *name;
+	/* These four keep their numbers through a repair. */
 	int dir_fd;
 	int samples_fd;
 	int images_fd;
 	int lock_fd;
+	/* How often images/ has been made again. */
+	unsigned images_remade;
 	struct op_id id;
 	/* Secret to those who cannot read the store, so they cannot craft files of equal hash. */
 	uint64_t hash_seed;
@@ -45,9 +52,20 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 /** Releases the lock. Accepts NULL. */
 void odb_store_close(struct odb_store *store);
 
+/** Whether the session directory, its lock, samples/ and images/ are still there. */
+bool odb_store_is_whole(const struct odb_store *store);
+
+/** Make again those that are not; the store keeps its identity. Fails, with the store as it was, if
+ * a link or someone else's file has taken the place of one, or another process holds the new lock.
+ */
+int odb_store_repair(struct odb_store *store, struct op_error *error);
+
 /** Let the members of @group read the store; with ODB_NO_GROUP, take that back. Of images/, they
  *  get only the kernel's symbols: whoever writes the rest decides for each file. */
 int odb_store_share(struct odb_store *store, uint32_t group, struct op_error *error);
+
+/** Extend the store's group to parts that are new. */
+int odb_store_share_again(struct odb_store *store, struct op_error *error);
 
 /** Whether anything has ever been recorded or set up in @path. */
 bool odb_store_exists(const char *path);

@@ -2,11 +2,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 
 #include "daemon/opd_daemon.h"
 #include "daemon/opd_parser.h"
+#include "daemon/opd_repair.h"
 #include "daemon/service/opd_notify.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
@@ -87,6 +89,9 @@ static void serve_client(struct opd_daemon *daemon, int listen_fd)
 
 	if (fd == -EPERM)
 		opd_log_warn(&daemon->log, "refused a control connection from uid %u", uid);
+	/* The connection stays pending, and would have us spin. */
+	if (fd == -EMFILE || fd == -ENFILE)
+		poll(NULL, 0, 20);
 	if (fd < 0 || op_control_receive(fd, CLIENT_PATIENCE, &request))
 		return;
 	opd_daemon_answer(daemon, op_words_of(&request), &reply);
@@ -111,6 +116,7 @@ static void take_signal(struct opd_daemon *daemon, int signal_fd)
 
 static void serve(struct opd_daemon *daemon, int listen_fd, int signal_fd)
 {
+	struct opd_repair repair = { daemon->store, &daemon->log, .listen_fd = listen_fd };
 	OP_AUTO(opd_notifier_close) struct opd_notifier notifier;
 
 	opd_notifier_open(&notifier);
@@ -121,8 +127,10 @@ static void serve(struct opd_daemon *daemon, int listen_fd, int signal_fd)
 			{ signal_fd, POLLIN, 0 },
 			{ listen_fd, POLLIN, 0 },
 		};
+		int timeout = opd_repair_work(&repair);
+		int feeding = opd_notifier_feed(&notifier);
 
-		if (poll(fds, OP_COUNT_OF(fds), opd_notifier_feed(&notifier)) < 0)
+		if (poll(fds, OP_COUNT_OF(fds), feeding < 0 ? timeout : MIN(feeding, timeout)) < 0)
 			continue;
 		if (fds[0].revents)
 			opd_recording_work(daemon->recording);

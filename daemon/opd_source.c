@@ -35,6 +35,8 @@ struct opd_source {
 	struct opd_modules modules;
 	uint64_t processes_scanned_at;
 	bool needs_scan;
+	/* We had no descriptor to spare when we last tried. */
+	bool is_starved;
 	/* The first gap that waits for its scan, or UINT64_MAX. Nothing later is released. */
 	uint64_t gap_time;
 	/* By ring. */
@@ -187,6 +189,15 @@ static uint64_t end_time_of(const struct op_chunk *side_chunk)
 	return time + 1;
 }
 
+/* Files that were mapped while we could open nothing have no names until they are seen again. */
+static void check_descriptors(struct opd_source *source)
+{
+	OP_AUTO(op_closep) int spare = fcntl(source->proc_fd, F_DUPFD_CLOEXEC, 0);
+
+	source->needs_scan |= source->is_starved && spare >= 0;
+	source->is_starved = spare < 0;
+}
+
 /* A scan that fails for lack of memory is tried again later. */
 static void scan_again(struct opd_source *source, bool at_once)
 {
@@ -253,6 +264,7 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 			read_drops(source, i, sink);
 	if (reads_all)
 		source->drops_read_at = batch.complete_until;
+	check_descriptors(source);
 	scan_again(source, up_to_now);
 
 	uint64_t scanned_until =

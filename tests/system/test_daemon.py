@@ -11,7 +11,9 @@ from harness import EVERY_FAULT, Test, matching, reap
 class Life(Test):
     def test_dump_fails_when_the_samples_have_nowhere_to_go(self):
         self.start("--slice=1d")
-        shutil.rmtree(self.session / "samples/current")
+        (self.session / "samples/current").rename(self.dir / "removed")
+        (self.session / "samples/current").touch()
+        shutil.rmtree(self.dir / "removed")
         self.assert_refused("opcontrol", "--dump", saying="being lost")
 
     def test_shifted_clock_is_refused(self):

@@ -26,8 +26,11 @@ struct rig *rig_create(struct opd_recorder_options options)
 
 void rig_destroy(struct rig *rig)
 {
+	struct op_error ignored;
+
 	/* A job that is still under way would be abandoned, and show up as a leak. */
 	opd_recorder_identify(rig->recorder, 10 * OP_SECOND);
+	opd_recorder_seal(rig->recorder, &ignored);
 	opd_recorder_destroy(rig->recorder);
 	odb_store_close(rig->store);
 	free(rig);

@@ -14,6 +14,13 @@
 #ifdef HAVE_SECCOMP
 #include <seccomp.h>
 
+/* AddressSanitizer needs terabytes of address space, and clang does not say so as gcc does. */
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define IS_SANITIZED
+#endif
+#endif
+
 /* In a user namespace, which may lack the id that we prefer. */
 enum { NOBODY = 65534 };
 
@@ -40,9 +47,11 @@ static bool limit_resources(void)
 		unsigned resource;
 		rlim_t limit;
 	} limits[] = {
-		{ RLIMIT_CORE, 0 },	  { RLIMIT_FSIZE, 0 },
-		{ RLIMIT_NPROC, 0 },	  { RLIMIT_NOFILE, 8 },
-#ifndef __SANITIZE_ADDRESS__
+		{ RLIMIT_CORE, 0 },
+		{ RLIMIT_FSIZE, 0 },
+		{ RLIMIT_NPROC, 0 },
+		{ RLIMIT_NOFILE, 8 },
+#if !defined(__SANITIZE_ADDRESS__) && !defined(IS_SANITIZED)
 		{ RLIMIT_AS, 256 << 20 },
 #endif
 	};

@@ -68,7 +68,8 @@ class Ranges(History):
         for word in ("app:work", "app:w*", "app:./work", f"app:{self.dir}/work", "comm:work"):
             stacks = self.folded(word)
             self.assertEqual(matching(stacks, "^work;"), stacks.total(), word)
-            self.assertEqual(stacks, self.folded("comm:work"))
+            self.assertGreater(stacks["work;work"], 200)
+            self.assertEqual(stacks["work;work"], self.folded()["work;work"])
         self.assertEqual({stack.split(";")[0] for stack in self.folded("comm:one,two")},
                          {"one", "two"})
 

@@ -27,6 +27,7 @@ struct opd_probe {
 	uint64_t root_device;
 	/* Of a version that need not be held. */
 	struct opd_stamp settled;
+	bool may_hold;
 	/* The result. */
 	struct opd_version version;
 	int fd;
@@ -112,7 +113,8 @@ static void run_probe(struct op_job *job)
 						       .is_scratch = true };
 	} else if (opd_version_is_unchanged(&found, file->time)) {
 		probe->version = opd_version_found(file, &found, now);
-		if (memcmp(&found.stamp, &probe->settled, sizeof(found.stamp)) != 0)
+		if (probe->may_hold &&
+		    memcmp(&found.stamp, &probe->settled, sizeof(found.stamp)) != 0)
 			hold(probe, op_take_fd(&fd));
 	}
 }
@@ -145,6 +147,8 @@ static void finish_probe(struct op_job *job)
 /* NULL if that user's files on that device keep us waiting already. */
 static struct opd_probe *start_probe(struct opd_files *files, const struct opd_mapped_file *file)
 {
+	/* Each job may have a descriptor too. */
+	size_t descriptors = op_worker_collect(files->finder);
 	struct op_lane lane = { opd_procs_user(files->procs, file->sighting.pid),
 				file->sighting.device };
 	const struct opd_image *newest = op_map_get(&files->versions.images->by_key, file->key);
@@ -160,6 +164,8 @@ static struct opd_probe *start_probe(struct opd_files *files, const struct opd_m
 		.files = files,
 		.file = *file,
 		.root_device = files->root_device,
+		.may_hold = descriptors + files->versions.images->held_count <
+			    files->versions.most_held,
 		.version = opd_version_unknown(file),
 		.fd = -1,
 		.is_running = true,

@@ -104,6 +104,12 @@ void odb_columns_read(struct op_cursor *in, struct odb_rows rows, const struct o
 {
 	if (rows.count)
 		memset(rows.first, 0, rows.count * rows.stride);
+	odb_columns_read_more(in, rows, columns);
+}
+
+void odb_columns_read_more(struct op_cursor *in, struct odb_rows rows,
+			   const struct odb_column *columns)
+{
 	for (; columns->width && !in->failed; columns++)
 		if (!read_column(in, rows, *columns))
 			op_cursor_fail(in);

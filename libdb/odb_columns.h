@@ -39,3 +39,7 @@ void odb_columns_write(struct op_buffer *out, struct odb_rows rows,
 
 /** Zero the rows and fill in their columns. Fails the cursor on damage. */
 void odb_columns_read(struct op_cursor *in, struct odb_rows rows, const struct odb_column *columns);
+
+/** The same without the zeroing. */
+void odb_columns_read_more(struct op_cursor *in, struct odb_rows rows,
+			   const struct odb_column *columns);

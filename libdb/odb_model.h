@@ -11,6 +11,9 @@
 /** No caller, or a thread or CPU that was not separated. */
 #define ODB_NONE UINT32_MAX
 
+/** The span of a frame that is somewhere in its image, and below any number of calls. */
+#define ODB_ANYWHERE UINT32_MAX
+
 enum {
 	ODB_FORMAT_VERSION = 1,
 	ODB_MAX_COUNTERS = 24,
@@ -102,7 +105,13 @@ static inline bool odb_image_is_filed_under_application(const struct odb_image *
 	return image->kind != ODB_IMAGE_FILE || (separate & OP_SEPARATE_LIB);
 }
 
-/** Who was running. */
+/** What a process belongs to and was asked to do. Either is empty if it is not known. */
+struct odb_labels {
+	const char *cgroup;
+	const char *cmdline;
+};
+
+/** Who was running. In a roll-up, minor processes are folded into contexts without a tgid. */
 struct odb_context {
 	/* With the tgid, tells processes apart when pids are reused. */
 	uint64_t start_time;
@@ -113,7 +122,8 @@ struct odb_context {
 	uint32_t cpu;
 	/* enum op_separate */
 	uint32_t separate;
-	uint32_t reserved;
+	/* The number of its labels plus one, or 0 for none. */
+	uint32_t labels;
 	char comm[ODB_COMM_SIZE];
 };
 
@@ -121,7 +131,8 @@ struct odb_context {
 struct odb_frame {
 	uint64_t offset;
 	uint32_t image;
-	uint32_t reserved;
+	/* If not 0, it stands for the addresses from the offset to so many bytes further. */
+	uint32_t span;
 };
 
 /** A stack: its innermost frame, and the stack that called it, which has a lower number. */

@@ -13,6 +13,7 @@ void odb_samples_free(struct odb_samples *samples)
 			op_array_free(&counter->counts[kind]);
 	op_array_free(&samples->counters);
 	op_set_free(&samples->images);
+	op_set_free(&samples->labels);
 	op_set_free(&samples->contexts);
 	op_set_free(&samples->frames);
 	op_set_free(&samples->nodes);
@@ -25,6 +26,19 @@ int odb_samples_image(struct odb_samples *samples, struct odb_image image, uint3
 {
 	image.name = op_pool_intern(&samples->names, image.name);
 	return image.name ? op_set_intern(&samples->images, &image, ret) : -ENOMEM;
+}
+
+int odb_samples_labels(struct odb_samples *samples, struct odb_labels labels, uint32_t *ret)
+{
+	*ret = 0;
+	if (!labels.cgroup[0] && !labels.cmdline[0])
+		return 0;
+	labels.cgroup = op_pool_intern(&samples->names, labels.cgroup);
+	labels.cmdline = op_pool_intern(&samples->names, labels.cmdline);
+	if (!labels.cgroup || !labels.cmdline || op_set_intern(&samples->labels, &labels, ret))
+		return -ENOMEM;
+	++*ret;
+	return 0;
 }
 
 int odb_samples_context(struct odb_samples *samples, const struct odb_context *context,
@@ -174,6 +188,8 @@ static int map_context(struct merge *merge, uint32_t *number)
 		if (merge->stamp)
 			context.start_time = merge->stamp;
 		if (map_image(merge, &context.application) ||
+		    odb_samples_labels(merge->sum, odb_labels_of(merge->from, &context),
+				       &context.labels) ||
 		    odb_samples_context(merge->sum, &context, mapped))
 			return -ENOMEM;
 	}

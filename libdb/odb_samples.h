@@ -28,6 +28,7 @@ struct odb_samples {
 	struct odb_info info;
 	OP_ARRAY(struct odb_counter) counters;
 	OP_SET(struct odb_image) images;
+	OP_SET(struct odb_labels) labels;
 	OP_SET(struct odb_context) contexts;
 	OP_SET(struct odb_frame) frames;
 	OP_SET(struct odb_node) nodes;
@@ -40,6 +41,8 @@ void odb_samples_free(struct odb_samples *samples);
 
 /* These find or add a value, and return 0 or -ENOMEM. */
 int odb_samples_image(struct odb_samples *samples, struct odb_image image, uint32_t *ret);
+/* Yields the value for odb_context.labels. */
+int odb_samples_labels(struct odb_samples *samples, struct odb_labels labels, uint32_t *ret);
 int odb_samples_context(struct odb_samples *samples, const struct odb_context *context,
 			uint32_t *ret);
 int odb_samples_node(struct odb_samples *samples, uint32_t caller, struct odb_frame frame,
@@ -53,6 +56,13 @@ static inline const struct odb_frame *odb_samples_leaf(const struct odb_samples 
 						       uint32_t node)
 {
 	return &samples->frames.items[samples->nodes.items[node].frame];
+}
+
+static inline struct odb_labels odb_labels_of(const struct odb_samples *samples,
+					      const struct odb_context *context)
+{
+	return context->labels ? samples->labels.items[context->labels - 1]
+			       : (struct odb_labels){ "", "" };
 }
 
 /** Sort every list of counts by context and node, and add up equal keys. */

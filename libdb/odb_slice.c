@@ -7,7 +7,6 @@
 
 #define MAGIC "OPSSLICE"
 
-/* Each refers only to those before it. */
 enum section_type {
 	SECTION_INFO,
 	SECTION_COUNTER,
@@ -17,6 +16,8 @@ enum section_type {
 	SECTION_NODES,
 	SECTION_STACKS,
 	SECTION_ARCS,
+	SECTION_LABELS,
+	LAST_SECTION = SECTION_LABELS,
 };
 
 static const struct odb_column image_columns[] = {
@@ -46,6 +47,17 @@ static const struct odb_column frame_columns[] = {
 	{ 0 },
 };
 
+/* These two follow the rest of their sections, unless they are all 0. */
+static const struct odb_column label_columns[] = {
+	ODB_COLUMN(struct odb_context, labels, ODB_DELTA),
+	{ 0 },
+};
+
+static const struct odb_column span_columns[] = {
+	ODB_COLUMN(struct odb_frame, span, ODB_PLAIN),
+	{ 0 },
+};
+
 static const struct odb_column node_columns[] = {
 	ODB_COLUMN(struct odb_node, caller, ODB_BACK),
 	ODB_COLUMN(struct odb_node, frame, ODB_DELTA),
@@ -72,6 +84,37 @@ static void add_section(struct op_buffer *file, enum section_type type, size_t c
 {
 	odb_file_add(file, (struct odb_section){ type, (uint32_t)counter, (uint32_t)rows },
 		     content);
+}
+
+static void encode_contexts(const struct odb_samples *samples, struct op_buffer *file,
+			    struct op_buffer *content)
+{
+	OP_FOR_EACH (labels, &samples->labels) {
+		op_buffer_add_string(content, labels->cgroup);
+		op_buffer_add_string(content, labels->cmdline);
+	}
+	if (samples->labels.count)
+		add_section(file, SECTION_LABELS, 0, samples->labels.count, content);
+
+	odb_columns_write(content, ODB_ROWS(&samples->contexts), context_columns);
+	OP_FOR_EACH (context, &samples->contexts)
+		op_buffer_add_string(content, context->comm);
+	if (samples->labels.count)
+		odb_columns_write(content, ODB_ROWS(&samples->contexts), label_columns);
+	add_section(file, SECTION_CONTEXTS, 0, samples->contexts.count, content);
+}
+
+static void encode_frames(const struct odb_samples *samples, struct op_buffer *file,
+			  struct op_buffer *content)
+{
+	bool has_spans = false;
+
+	OP_FOR_EACH (frame, &samples->frames)
+		has_spans |= frame->span;
+	odb_columns_write(content, ODB_ROWS(&samples->frames), frame_columns);
+	if (has_spans)
+		odb_columns_write(content, ODB_ROWS(&samples->frames), span_columns);
+	add_section(file, SECTION_FRAMES, 0, samples->frames.count, content);
 }
 
 static void encode_counts(struct odb_samples *samples, struct op_buffer *file,
@@ -115,13 +158,8 @@ int odb_slice_encode(struct odb_samples *samples, struct op_buffer *file)
 		op_buffer_add_string(&content, image->name);
 	add_section(file, SECTION_IMAGES, 0, samples->images.count, &content);
 
-	odb_columns_write(&content, ODB_ROWS(&samples->contexts), context_columns);
-	OP_FOR_EACH (context, &samples->contexts)
-		op_buffer_add_string(&content, context->comm);
-	add_section(file, SECTION_CONTEXTS, 0, samples->contexts.count, &content);
-
-	odb_columns_write(&content, ODB_ROWS(&samples->frames), frame_columns);
-	add_section(file, SECTION_FRAMES, 0, samples->frames.count, &content);
+	encode_contexts(samples, file, &content);
+	encode_frames(samples, file, &content);
 	odb_columns_write(&content, ODB_ROWS(&samples->nodes), node_columns);
 	add_section(file, SECTION_NODES, 0, samples->nodes.count, &content);
 
@@ -163,17 +201,33 @@ static int decode_images(struct odb_samples *samples, uint32_t rows, struct op_c
 	return 0;
 }
 
+static int decode_labels(struct odb_samples *samples, uint32_t rows, struct op_cursor *content)
+{
+	for (uint32_t row = 0; row < rows && !content->failed; row++) {
+		struct odb_labels labels;
+
+		labels.cgroup = op_pool_intern(&samples->names, op_cursor_string(content));
+		labels.cmdline = op_pool_intern(&samples->names, op_cursor_string(content));
+		if (!labels.cgroup || !labels.cmdline || !op_array_push(&samples->labels, labels))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static int decode_contexts(struct odb_samples *samples, uint32_t rows, struct op_cursor *content)
 {
 	int err = READ_ROWS(&samples->contexts, rows, content, context_columns);
 
 	if (err)
 		return err;
-	OP_FOR_EACH (context, &samples->contexts) {
+	OP_FOR_EACH (context, &samples->contexts)
 		op_text_fill(context->comm, sizeof(context->comm), op_cursor_string(content));
-		if (context->application >= samples->images.count)
+	if (content->left)
+		odb_columns_read_more(content, ODB_ROWS(&samples->contexts), label_columns);
+	OP_FOR_EACH (context, &samples->contexts)
+		if (context->application >= samples->images.count ||
+		    context->labels > samples->labels.count)
 			return -EBADMSG;
-	}
 	return 0;
 }
 
@@ -181,6 +235,8 @@ static int decode_frames(struct odb_samples *samples, uint32_t rows, struct op_c
 {
 	int err = READ_ROWS(&samples->frames, rows, content, frame_columns);
 
+	if (!err && content->left)
+		odb_columns_read_more(content, ODB_ROWS(&samples->frames), span_columns);
 	OP_FOR_EACH (frame, &samples->frames)
 		if (frame->image >= samples->images.count)
 			return -EBADMSG;
@@ -233,6 +289,8 @@ static int decode_section(void *context, struct odb_section section, struct op_c
 		return decode_counter(samples, section.counter, content);
 	case SECTION_IMAGES:
 		return decode_images(samples, section.rows, content);
+	case SECTION_LABELS:
+		return decode_labels(samples, section.rows, content);
 	case SECTION_CONTEXTS:
 		return decode_contexts(samples, section.rows, content);
 	case SECTION_FRAMES:
@@ -246,5 +304,5 @@ static int decode_section(void *context, struct odb_section section, struct op_c
 
 int odb_slice_decode(struct op_cursor file, struct odb_samples *samples, struct op_error *error)
 {
-	return odb_file_read(file, MAGIC, SECTION_ARCS, decode_section, samples, error);
+	return odb_file_read(file, MAGIC, LAST_SECTION, decode_section, samples, error);
 }

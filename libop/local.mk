@@ -20,6 +20,7 @@ libop_libop_a_SOURCES = \
 	libop/base/parse.h \
 	libop/base/pool.c \
 	libop/base/pool.h \
+	libop/base/retention.h \
 	libop/base/separate.h \
 	libop/base/set.c \
 	libop/base/set.h \
@@ -31,6 +32,8 @@ libop_libop_a_SOURCES = \
 	libop/base/worker.h \
 	libop/control/config.c \
 	libop/control/config.h \
+	libop/control/limits.c \
+	libop/control/limits.h \
 	libop/control/options.c \
 	libop/control/options.h \
 	libop/control/service.c \

@@ -6,6 +6,9 @@
 
 #define OP_MILLISECOND UINT64_C(1000000)
 #define OP_SECOND UINT64_C(1000000000)
+#define OP_MINUTE (60 * OP_SECOND)
+#define OP_HOUR (60 * OP_MINUTE)
+#define OP_DAY (24 * OP_HOUR)
 
 static inline uint64_t op_from_timespec(struct timespec time)
 {

@@ -10,11 +10,30 @@
 /** Decimal, or hexadecimal after 0x; no sign, and at most @max. */
 bool op_parse_number(const char *text, uint64_t max, uint64_t *ret);
 
-/** A number and one of ms, s, m, h, d; seconds without a unit. The result is in nanoseconds. */
+/* The numbers of these three may have up to four decimals. */
+
+/** A number and one of ms, s, m, h, d, w; seconds without a unit. The result is in nanoseconds. */
 bool op_parse_duration(const char *text, uint64_t *ret);
 
-/** A number of bytes, optionally followed by K, M or G. */
+/** A number of bytes, optionally followed by K, M, G or T. Those count in 1024s, however they are
+ *  spelt: K, KB, KiB. */
 bool op_parse_size(const char *text, uint64_t *ret);
+
+enum { OP_MILLION = 1000000 };
+
+/** A percentage, with or without its sign. The result is in millionths. */
+bool op_parse_percent(const char *text, uint64_t *ret);
+
+struct op_quantity {
+	char text[32];
+};
+
+/* These two write what the parsers above read back: "90s", "1536K". */
+struct op_quantity op_exact_duration(uint64_t length);
+struct op_quantity op_exact_size(uint64_t size);
+
+/** "1.5M", for people. */
+struct op_quantity op_rough_size(uint64_t size);
 
 enum { OP_MAX_CPUS = 8192 };
 

@@ -10,11 +10,12 @@
 #include "libop/base/clock.h"
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
+#include "libop/control/limits.h"
 #include "libop/control/options.h"
 
 #define HIGHEST_FREQUENCY 100000
 #define SHORTEST_SLICE (100 * OP_MILLISECOND)
-#define LONGEST_SLICE (86400 * OP_SECOND)
+#define LONGEST_SLICE OP_DAY
 #define SMALLEST_RING (16 << 10)
 #define LARGEST_RING (1 << 30)
 
@@ -149,6 +150,29 @@ static int set_cgroup(struct op_settings *settings, char *path, struct op_error 
 	return 0;
 }
 
+static int set_excluded_cgroups(struct op_settings *settings, char *list, struct op_error *error)
+{
+	if (!*list || strlen(list) >= sizeof(settings->excluded_cgroups))
+		return op_fail(error, -EINVAL, "give the paths of cgroups, or 'none'");
+	op_text_fill(settings->excluded_cgroups, sizeof(settings->excluded_cgroups),
+		     strcasecmp(list, "none") ? list : "");
+	return 0;
+}
+
+static int set_record_cmdline(struct op_settings *settings, char *text, struct op_error *error)
+{
+	/* An option without its argument says "all". */
+	static const struct flag_name answers[] = {
+		{ "yes", 1 },	{ "no", 0 }, { "on", 1 }, { "off", 0 }, { "true", 1 },
+		{ "false", 0 }, { "1", 1 },  { "0", 0 },  { "all", 1 }, { NULL, 0 },
+	};
+	unsigned answer;
+	int err = parse_flags(text, answers, &answer, error);
+
+	settings->records_cmdline = answer;
+	return err;
+}
+
 static int set_vmlinux(struct op_settings *settings, char *path, struct op_error *error)
 {
 	OP_AUTO(op_freep) char *real = realpath(path, NULL);
@@ -235,6 +259,19 @@ static const struct setting {
 	{ "image", 'i', 0, "LIST", "keep only the samples of these files, or all", set_images },
 	{ "cgroup", 0, 0, "PATH", "sample only this cgroup and those below it, or all",
 	  set_cgroup },
+	{ "exclude-cgroup", 0, 0, "LIST", "keep these cgroups and those below them out, or none",
+	  set_excluded_cgroups },
+	{ "record-cmdline", 0, POPT_ARGFLAG_OPTIONAL, "no", "store processes' command lines",
+	  set_record_cmdline },
+	{ "keep", 0, 0, "TIME", "delete older samples (30d), or keep them forever", op_set_keep },
+	{ "max-disk", 0, 0, "SIZE", "what the history may take (1G), or none", op_set_max_disk },
+	{ "min-free", 0, 0, "SIZE", "stop growing when the disk has less (256M), or none",
+	  op_set_min_free },
+	{ "roll-up", 0, 0, "LIST", "merge old slices: AGE:LENGTH,... (1h:1m,2d:10m), or none",
+	  op_set_roll_up },
+	{ "max-memory", 0, 0, "SIZE", "fold rare stacks past this, or none", op_set_max_memory },
+	{ "max-cpu", 0, 0, "PERCENT", "sample less often past this share of the machine, or none",
+	  op_set_max_cpu },
 	{ "slice", 0, 0, "TIME", "how often samples are sealed (10s)", set_slice },
 	{ "ring-size", 0, 0, "SIZE", "the kernel's buffer per CPU and event (512K)",
 	  set_ring_size },
@@ -261,6 +298,7 @@ void op_settings_init(struct op_settings *settings)
 		.slice = 10 * OP_SECOND,
 		.ring_size = 512 << 10,
 	};
+	op_limits_init(settings);
 	op_event_parse(OP_DEFAULT_EVENT, &settings->events[0], &never);
 }
 
@@ -375,6 +413,10 @@ void op_settings_write(const struct op_settings *settings, struct op_buffer *wor
 	op_word_add(words, "callgraph", "%" PRIu64, settings->depth);
 	op_word_add(words, "image", "%s", settings->images[0] ? settings->images : "all");
 	op_word_add(words, "cgroup", "%s", settings->cgroup[0] ? settings->cgroup : "all");
+	op_word_add(words, "exclude-cgroup", "%s",
+		    settings->excluded_cgroups[0] ? settings->excluded_cgroups : "none");
+	op_word_add(words, "record-cmdline", settings->records_cmdline ? "yes" : "no");
+	op_limits_write(settings, words);
 	op_word_add(words, "slice", "%" PRIu64 "%s",
 		    settings->slice / (in_seconds ? OP_SECOND : OP_MILLISECOND),
 		    in_seconds ? "s" : "ms");
@@ -408,6 +450,10 @@ void op_settings_options(struct poptOption options[OP_SETTINGS_OPTIONS], bool fo
 		/* An optional argument would swallow the command. */
 		if (for_operf)
 			options->argInfo &= ~POPT_ARGFLAG_OPTIONAL;
+		if (for_operf && setting->set == set_record_cmdline) {
+			options->argInfo = POPT_ARG_NONE;
+			options->argDescrip = NULL;
+		}
 		options++;
 	}
 	*options = (struct poptOption)POPT_TABLEEND;

@@ -6,6 +6,7 @@
 #include <popt.h>
 
 #include "libop/base/cursor.h"
+#include "libop/base/retention.h"
 #include "libop/base/separate.h"
 #include "libop/perf/event.h"
 
@@ -14,7 +15,7 @@ enum {
 	OP_MAX_DEPTH = 1024,
 	OP_DEFAULT_DEPTH = 127,
 	/* Room for op_settings_options(). */
-	OP_SETTINGS_OPTIONS = 16,
+	OP_SETTINGS_OPTIONS = 32,
 };
 
 enum op_verbose {
@@ -42,9 +43,16 @@ struct op_settings {
 	char images[4 * PATH_MAX];
 	/* Empty for all. */
 	char cgroup[PATH_MAX];
+	/* A list for op_next_item(); empty for none. */
+	char excluded_cgroups[4 * PATH_MAX];
 	/* These two are empty for none. */
 	char vmlinux[PATH_MAX];
 	char group[256];
+	bool records_cmdline;
+	struct op_retention retention;
+	/* In bytes, and in millionths of the machine; 0 for no limit. */
+	uint64_t max_memory;
+	uint64_t max_cpu;
 };
 
 /** The daemon's defaults. */

@@ -36,11 +36,18 @@ START_TEST(number_is_taken_whole_or_not_at_all)
 		{ op_parse_duration, "250ms", OP_SECOND / 4 },
 		{ op_parse_duration, "2m", 120 * OP_SECOND },
 		{ op_parse_duration, "30d", 2592000 * OP_SECOND },
-		{ op_parse_duration, "1.5s", REFUSED },
+		{ op_parse_duration, "1.5s", 1500 * OP_MILLISECOND },
+		{ op_parse_duration, "2W", 14 * OP_DAY },
+		{ op_parse_duration, "1.s", REFUSED },
+		{ op_parse_duration, "1.00001d", REFUSED },
+		{ op_parse_percent, "0.1%", 1000 },
+		{ op_parse_percent, "25", 250000 },
 		{ op_parse_duration, "300000d", REFUSED },
 		{ op_parse_size, "16k", 16384 },
 		{ op_parse_size, "5G", 5368709120 },
-		{ op_parse_size, "1KB", REFUSED },
+		{ op_parse_size, "1KB", 1024 },
+		{ op_parse_size, "1.5GiB", 1610612736 },
+		{ op_parse_size, "1X", REFUSED },
 		{ op_parse_size, "18446744073709551616", REFUSED },
 		{ op_parse_size, "17179869184G", REFUSED },
 	};
@@ -121,6 +128,13 @@ static void assert_changed_settings(const struct op_settings *settings)
 	ck_assert_uint_eq(settings->verbose, OP_VERBOSE_SFILE | OP_VERBOSE_ARCS);
 	ck_assert_str_eq(settings->images, "/no/a\\,b,/no/c");
 	ck_assert_str_eq(settings->cgroup, "/web");
+	ck_assert_uint_eq(settings->retention.keep, 0);
+	ck_assert_uint_eq(settings->retention.max_disk, 1536 << 20);
+	ck_assert_uint_eq(settings->retention.min_free, 0);
+	ck_assert_uint_eq(settings->retention.tier_count, 2);
+	ck_assert_uint_eq(settings->retention.tiers[1].age, 7 * OP_DAY);
+	ck_assert_uint_eq(settings->retention.tiers[1].length, OP_HOUR);
+	ck_assert_uint_eq(settings->max_cpu, 2500);
 }
 
 START_TEST(settings_survive_being_written_and_read)
@@ -134,7 +148,8 @@ START_TEST(settings_survive_being_written_and_read)
 		apply(&settings,
 		      "event=page-faults event=cycles:5000:0:1:0 frequency=999 separate=kernel,cpu "
 		      "callgraph=0 slice=1500ms ring-size=1M verbose=sfile,arcs "
-		      "image=/no/a\\,b,/no/c cgroup=/web",
+		      "image=/no/a\\,b,/no/c cgroup=/web keep=forever max-disk=1.5G min-free=none "
+		      "roll-up=90m:30s,1w:1h max-cpu=0.25%",
 		      &error));
 	assert_changed_settings(&settings);
 	op_settings_write(&settings, &words);
@@ -160,6 +175,13 @@ START_TEST(bad_setting_is_explained_and_changes_nothing)
 		{ "slice=99ms", "--slice" },
 		{ "ring-size=48K", "power of two" },
 		{ "image=missing", "full path" },
+		{ "keep=30", "with its unit" },
+		{ "keep=3M", "with its unit" },
+		{ "max-disk=1000", "at least 4M" },
+		{ "roll-up=1h", "AGE:LENGTH" },
+		{ "roll-up=1h:1m,2d:90s", "multiple" },
+		{ "roll-up=2d:1m,1h:10m", "higher age" },
+		{ "max-cpu=101%", "100%" },
 	};
 	struct op_settings settings;
 	struct op_error error;

@@ -84,7 +84,7 @@ static void add_heading(struct chart *chart)
 	const struct profile *profile = chart->timeline->profile;
 	const struct steps *steps = &profile->steps;
 	struct when_range extent = coverage_extent(&profile->covered);
-	bool is_long = extent.until - extent.since >= 86400 * OP_SECOND;
+	bool is_long = extent.until - extent.since >= OP_DAY;
 
 	op_text_add(&chart->text, profile->sum.counters.items[0].event.name, OP_TEXT_TERMINAL);
 	op_buffer_printf(&chart->text,

@@ -5,8 +5,6 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 
-#define DAY (86400 * OP_SECOND)
-
 static uint64_t round_length(uint64_t least)
 {
 	static const uint32_t milliseconds[] = { 100,	   200,	    500,     1000,    2000,
@@ -17,7 +15,7 @@ static uint64_t round_length(uint64_t least)
 	for (size_t i = 0; i < OP_COUNT_OF(milliseconds); i++)
 		if (milliseconds[i] * OP_MILLISECOND >= least)
 			return milliseconds[i] * OP_MILLISECOND;
-	return howmany(least, DAY) * DAY;
+	return howmany(least, OP_DAY) * OP_DAY;
 }
 
 int steps_plan(struct steps *steps, struct when_range extent, uint64_t longest_slice, size_t most)
@@ -30,7 +28,7 @@ int steps_plan(struct steps *steps, struct when_range extent, uint64_t longest_s
 	localtime_r(&(time_t){ (time_t)(extent.since / OP_SECOND) }, &local);
 
 	uint64_t into =
-		(extent.since + (uint64_t)local.tm_gmtoff * OP_SECOND) % MIN(steps->length, DAY);
+		(extent.since + (uint64_t)local.tm_gmtoff * OP_SECOND) % MIN(steps->length, OP_DAY);
 
 	steps->start = extent.since - MIN(into, extent.since);
 	do

@@ -229,9 +229,9 @@ struct when_text when_length(uint64_t length)
 	static const struct {
 		const char *name;
 		uint64_t length;
-	} units[] = { { "d", 86400 * OP_SECOND },
-		      { "h", 3600 * OP_SECOND },
-		      { "m", 60 * OP_SECOND },
+	} units[] = { { "d", OP_DAY },
+		      { "h", OP_HOUR },
+		      { "m", OP_MINUTE },
 		      { "s", OP_SECOND },
 		      { "ms", OP_MILLISECOND } };
 	struct when_text when;

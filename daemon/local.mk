@@ -10,6 +10,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_file.h \
 	daemon/opd_findings.c \
 	daemon/opd_findings.h \
+	daemon/opd_governor.c \
+	daemon/opd_governor.h \
 	daemon/opd_hotplug.c \
 	daemon/opd_hotplug.h \
 	daemon/opd_image.c \
@@ -81,4 +83,5 @@ RECORDER_LIBS = daemon/librecorder.a $(STORE_LIBS) $(SECCOMP_LIBS) $(ELF_LIBS)
 bin_PROGRAMS += bin/oprofiled
 dist_man_MANS += docs/man/oprofiled.8
 bin_oprofiled_SOURCES = daemon/oprofiled.c daemon/opd_daemon.c daemon/opd_daemon.h
+bin_oprofiled_SOURCES += daemon/opd_cost.c daemon/opd_cost.h
 bin_oprofiled_LDADD = $(RECORDER_LIBS) $(BASE_LIBS)

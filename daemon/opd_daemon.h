@@ -1,6 +1,7 @@
 /* oprofiled's state, and the actions that its signals and its control socket ask for. */
 #pragma once
 
+#include "daemon/opd_cost.h"
 #include "daemon/opd_recording.h"
 #include "daemon/service/opd_config.h"
 
@@ -15,6 +16,7 @@ struct opd_daemon {
 	struct opd_recording *recording;
 	/* Of the recordings that have ended. */
 	struct odb_stats earlier_stats;
+	struct opd_cost cost;
 	bool is_leaving;
 };
 

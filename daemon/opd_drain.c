@@ -25,8 +25,8 @@ enum {
 struct opd_drain {
 	struct opd_rings *rings;
 	size_t queue_limit;
+	/* These two are atomic. */
 	uint64_t glance;
-	/* Atomic. */
 	uint64_t pace;
 	int epoll_fd;
 	int stop_fd;
@@ -87,9 +87,9 @@ static void *run(void *argument)
 	setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MIN);
 	for (;;) {
 		uint64_t pace = __atomic_load_n(&drain->pace, __ATOMIC_RELAXED);
-		uint64_t pause =
-			drain->glance * (op_now() - busy_at > LONGEST_ROUND ? QUIET_FACTOR : 1);
-		uint64_t timeout = MIN(MIN(pause, LONGEST_GLANCE), MAX(pace, drain->glance));
+		uint64_t glance = __atomic_load_n(&drain->glance, __ATOMIC_RELAXED);
+		uint64_t pause = glance * (op_now() - busy_at > LONGEST_ROUND ? QUIET_FACTOR : 1);
+		uint64_t timeout = MIN(MIN(pause, LONGEST_GLANCE), MAX(pace, glance));
 		int count = epoll_wait(drain->epoll_fd, events, OP_COUNT_OF(events),
 				       (int)(timeout / OP_MILLISECOND));
 		uint64_t now = op_now();
@@ -199,6 +199,11 @@ void opd_drain_resume(struct opd_drain *drain)
 	/* A ring that cannot wake us is still drained with each round. */
 	watch_rings(drain);
 	pthread_mutex_unlock(&drain->lock);
+}
+
+void opd_drain_set_glance(struct opd_drain *drain, uint64_t glance)
+{
+	__atomic_store_n(&drain->glance, glance, __ATOMIC_RELAXED);
 }
 
 void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval)

@@ -19,6 +19,8 @@ void opd_drain_destroy(struct opd_drain *drain);
 void opd_drain_pause(struct opd_drain *drain);
 void opd_drain_resume(struct opd_drain *drain);
 
+void opd_drain_set_glance(struct opd_drain *drain, uint64_t glance);
+
 /** Make a round at least this often, as far as the glances allow, and in any case a few times a
  * second. Until the first call, every glance is one. */
 void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval);

@@ -325,6 +325,16 @@ void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 		sweep_images(recorder, now);
 }
 
+void opd_recorder_change_rate(struct opd_recorder *recorder, const struct odb_event *events,
+			      bool is_slowed)
+{
+	close_slice(recorder, recorder->sampler.now);
+	recorder->slices.is_slowed = is_slowed;
+	for (size_t i = 0; i < recorder->slices.counter_count; i++)
+		recorder->slices.counters[i].event = events[i];
+	open_slice(recorder, recorder->sampler.now);
+}
+
 uint64_t opd_recorder_pace(const struct opd_recorder *recorder)
 {
 	return opd_code_pace(&recorder->code, recorder->sampler.now);

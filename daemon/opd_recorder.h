@@ -54,6 +54,10 @@ uint64_t opd_recorder_deadline(const struct opd_recorder *recorder);
 /** Every record from before @time has been delivered: show them to readers, and tidy up. */
 void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time);
 
+/** The samples after the last advance are of these @events, and go into a new slice. */
+void opd_recorder_change_rate(struct opd_recorder *recorder, const struct odb_event *events,
+			      bool is_slowed);
+
 /** How often it would like to advance just now: new code has to be kept before it is gone. */
 uint64_t opd_recorder_pace(const struct opd_recorder *recorder);
 

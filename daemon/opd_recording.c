@@ -1,15 +1,18 @@
 #include "daemon/opd_recording.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "daemon/opd_governor.h"
 #include "daemon/opd_keeper.h"
 #include "daemon/opd_machine.h"
 #include "daemon/opd_source.h"
 #include "daemon/opd_vmlinux.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
+#include "libop/base/parse.h"
 #include "libop/base/text.h"
 
 #define DUMP_STEP (200 * OP_MILLISECOND)
@@ -21,6 +24,8 @@
 #define SHORTEST_JIT_TICK (2 * OP_MILLISECOND)
 #define LONGEST_JIT_TICK (250 * OP_MILLISECOND)
 enum { SAMPLES_PER_GLANCE = 5, SAMPLES_PER_JIT_TICK = 16 };
+
+enum { MOST_SLOWDOWN = 1 << 16 };
 
 _Static_assert((int)OP_MAX_EVENTS <= (int)ODB_MAX_COUNTERS, "every event gets a table");
 
@@ -35,6 +40,9 @@ struct opd_recording {
 	uint64_t now;
 	/* The recorder has no open slice. */
 	bool is_sealed;
+	struct opd_governor governor;
+	/* The time of a change of rate that the recorder has yet to reach, or UINT64_MAX. */
+	uint64_t rate_changed_at;
 	struct odb_stats logged;
 	uint64_t losses_logged_at;
 	uint64_t statistics_logged_at;
@@ -51,6 +59,29 @@ static uint64_t shortest_interval(const struct op_settings *settings)
 					 : op_event_is_clock(event) ? event->period
 								    : 0);
 	return shortest;
+}
+
+static uint64_t glance_for(const struct op_settings *settings, uint32_t slowdown)
+{
+	return MAX(SAMPLES_PER_GLANCE * shortest_interval(settings) * slowdown, SHORTEST_GLANCE);
+}
+
+/* A busy CPU is sampled at least once a second. */
+static uint32_t most_slowdown(const struct op_settings *settings)
+{
+	uint64_t most = MOST_SLOWDOWN;
+
+	for (const struct op_event *event = settings->events;
+	     event < settings->events + settings->event_count; event++)
+		most = MIN(most, !event->period		    ? settings->frequency
+				 : op_event_is_clock(event) ? OP_SECOND / event->period
+							    : INT64_MAX / event->period);
+	return (uint32_t)most;
+}
+
+static struct opd_effort effort_so_far(uint64_t samples)
+{
+	return (struct opd_effort){ op_now(), op_clock(CLOCK_PROCESS_CPUTIME_ID), samples };
 }
 
 int opd_recording_check(const struct op_settings *settings, struct op_error *error)
@@ -85,15 +116,22 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 	recording->settings = *settings;
 	recording->target = target;
 	recording->log = log;
+	recording->rate_changed_at = UINT64_MAX;
+	recording->governor.limit = (double)settings->max_cpu / OP_MILLION;
+	recording->governor.most_slowdown = most_slowdown(settings);
+	opd_governor_start(&recording->governor, effort_so_far(0));
+	/* The copies that a task's children inherit keep their period. */
+	if (settings->max_cpu && target.per_task)
+		return op_fail(error, -EINVAL,
+			       "--max-cpu needs the right to sample whole CPUs; run as root");
 
-	uint64_t glance = MAX(SAMPLES_PER_GLANCE * shortest_interval(settings), SHORTEST_GLANCE);
 	int err = opd_recording_check(settings, error);
 
 	if (!err)
 		err = opd_source_open(settings, target, &recording->source, error);
 	recording->now = recording->statistics_logged_at = op_now();
 	if (!err)
-		err = opd_source_start(recording->source, glance, log, error);
+		err = opd_source_start(recording->source, glance_for(settings, 1), log, error);
 	if (!err)
 		*ret = OP_TAKE(recording);
 	return err;
@@ -113,6 +151,21 @@ static struct odb_event describe_event(const struct op_event *event, uint64_t fr
 
 	op_text_fill(stored.name, sizeof(stored.name), event->name);
 	return stored;
+}
+
+/* The events at the rate in force, for the store and for the log. */
+static void describe_events(const struct opd_recording *recording, struct odb_event *events,
+			    struct op_buffer *text)
+{
+	const struct op_settings *settings = &recording->settings;
+	uint32_t slowdown = recording->governor.slowdown;
+
+	for (size_t i = 0; i < settings->event_count; i++) {
+		events[i] = describe_event(&settings->events[i], settings->frequency / slowdown,
+					   &opd_source_rings(recording->source)->attrs[i]);
+		op_buffer_printf(text, "%s", i ? ", " : "");
+		op_event_describe_rate(&settings->events[i], settings->frequency, slowdown, text);
+	}
 }
 
 int opd_recording_attach(struct opd_recording *recording, struct odb_store *store,
@@ -140,14 +193,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 	};
 
 	options.machine.cpu_count = rings->cpu_count;
-	for (size_t i = 0; i < settings->event_count; i++) {
-		events[i] =
-			describe_event(&settings->events[i], settings->frequency, &rings->attrs[i]);
-		op_buffer_printf(&names, "%s%s %s %" PRIu64 "%s", i ? ", " : "", events[i].name,
-				 events[i].frequency ? "at" : "every",
-				 events[i].frequency ? events[i].frequency : events[i].period,
-				 events[i].frequency ? " Hz" : "");
-	}
+	describe_events(recording, events, &names);
 
 	int err = opd_recorder_create(&options, &recording->recorder, error);
 
@@ -202,16 +248,63 @@ static void log_losses(struct opd_recording *recording)
 	recording->logged = stats;
 }
 
-/* Feed the recorder up to @until, stopping at the end of each slice. */
+static void govern(struct opd_recording *recording)
+{
+	struct opd_governor *governor = &recording->governor;
+	uint32_t before = governor->slowdown;
+
+	if (!recording->settings.max_cpu || recording->rate_changed_at != UINT64_MAX ||
+	    !opd_governor_is_due(governor, op_now()))
+		return;
+
+	uint64_t samples = opd_recording_status(recording).stats.of[ODB_RECEIVED];
+
+	if (!opd_governor_judge(governor, effort_so_far(samples),
+				opd_source_rings(recording->source)->cpu_count))
+		return;
+
+	int err = opd_source_change_rate(recording->source, governor->slowdown,
+					 glance_for(&recording->settings, governor->slowdown),
+					 &recording->rate_changed_at);
+
+	if (err) {
+		governor->slowdown = before;
+		opd_log_warn(recording->log, "cannot change the rate for --max-cpu: %s",
+			     strerror(-err));
+	}
+}
+
+static void adopt_rate(struct opd_recording *recording)
+{
+	const struct opd_governor *governor = &recording->governor;
+	OP_AUTO(op_buffer_free) struct op_buffer rates = { 0 };
+	struct odb_event events[OP_MAX_EVENTS];
+	bool is_over = governor->cause > governor->limit;
+
+	describe_events(recording, events, &rates);
+	opd_source_adopt_rate(recording->source);
+	opd_recorder_change_rate(recording->recorder, events, governor->slowdown > 1);
+	recording->rate_changed_at = UINT64_MAX;
+	(is_over ? opd_log_warn : opd_log_note)(
+		recording->log,
+		"recording took %.2g%% of the machine, %s --max-cpu=%g; now sampling %s",
+		100 * governor->cause, is_over ? "more than" : "well within", 100 * governor->limit,
+		op_buffer_text(&rates));
+}
+
+/* Feed the recorder up to @until, stopping at the end of each slice and at a change of rate. */
 static void feed(struct opd_recording *recording, uint64_t until)
 {
 	if (recording->is_sealed)
 		opd_recorder_advance(recording->recorder, recording->now);
 	recording->is_sealed = false;
 	while (recording->now < until) {
-		recording->now = MIN(until, opd_recorder_deadline(recording->recorder));
+		recording->now = MIN(MIN(until, recording->rate_changed_at),
+				     opd_recorder_deadline(recording->recorder));
 		opd_source_release(recording->source, recording->now, &recording->sink);
 		opd_recorder_advance(recording->recorder, recording->now);
+		if (recording->now == recording->rate_changed_at)
+			adopt_rate(recording);
 	}
 	opd_source_set_pace(recording->source, opd_recorder_pace(recording->recorder));
 	if (recording->now >= recording->losses_logged_at + LOSS_LOG_INTERVAL)
@@ -222,9 +315,15 @@ static void feed(struct opd_recording *recording, uint64_t until)
 		opd_log_flush(recording->log);
 }
 
-void opd_recording_work(struct opd_recording *recording)
+static void take_turn(struct opd_recording *recording)
 {
 	feed(recording, opd_source_collect(recording->source, &recording->sink));
+}
+
+void opd_recording_work(struct opd_recording *recording)
+{
+	take_turn(recording);
+	govern(recording);
 }
 
 static void catch_up(struct opd_recording *recording, bool is_the_end)
@@ -235,7 +334,7 @@ static void catch_up(struct opd_recording *recording, bool is_the_end)
 	opd_recorder_catch_up(recording->recorder, is_the_end);
 	/* Samples keep coming while the keeper reads a large or slow file. */
 	while (!opd_recorder_identify(recording->recorder, DUMP_STEP) && op_now() < deadline)
-		opd_recording_work(recording);
+		take_turn(recording);
 }
 
 int opd_recording_dump(struct opd_recording *recording, struct op_error *error)
@@ -275,4 +374,9 @@ int opd_recording_finish(struct opd_recording *recording, struct op_error *error
 struct opd_recorder_status opd_recording_status(const struct opd_recording *recording)
 {
 	return opd_recorder_status(recording->recorder);
+}
+
+uint32_t opd_recording_slowdown(const struct opd_recording *recording)
+{
+	return recording->governor.slowdown;
 }

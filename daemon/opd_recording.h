@@ -43,3 +43,6 @@ int opd_recording_prune(struct opd_recording *recording);
 int opd_recording_finish(struct opd_recording *recording, struct op_error *error);
 
 struct opd_recorder_status opd_recording_status(const struct opd_recording *recording);
+
+/** How many times less often it samples than the settings say. */
+uint32_t opd_recording_slowdown(const struct opd_recording *recording);

@@ -306,6 +306,19 @@ void opd_rings_switch(const struct opd_rings *rings, bool side, bool on)
 			switch_ring(ring, on);
 }
 
+int opd_rings_set_rate(struct opd_rings *rings, uint32_t counter, uint64_t value)
+{
+	int err = 0;
+
+	rings->attrs[counter].sample_period = value;
+	OP_FOR_EACH (ring, &rings->all)
+		OP_FOR_EACH (fd, &ring->fds)
+			if (ring->stream.counter == counter &&
+			    ioctl(*fd, PERF_EVENT_IOC_PERIOD, &value) < 0)
+				err = op_errno();
+	return err;
+}
+
 static struct reading read_event(int fd)
 {
 	struct reading reading = { 0 };

@@ -59,6 +59,10 @@ void opd_rings_close_cpu(struct opd_rings *rings, uint32_t column);
 /** Turn the side events, or the sampling ones, on or off. */
 void opd_rings_switch(const struct opd_rings *rings, bool side, bool on);
 
+/** Give a counter's events, also those yet to be opened, this period; or frequency, if they have
+ *  one. After a failure some may have it. */
+int opd_rings_set_rate(struct opd_rings *rings, uint32_t counter, uint64_t value);
+
 /** The kernel's count of the records that it dropped, for want of room or for other reasons;
  *  0 if the kernel is too old to tell. */
 uint64_t opd_ring_lost(const struct opd_ring *ring);

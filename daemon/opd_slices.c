@@ -263,9 +263,13 @@ static void move_along(struct opd_slices *slices, bool seals_all)
 
 static void sync_tables(struct opd_slices *slices, uint64_t time)
 {
-	for (size_t i = 0; slices->open && i < slices->counter_count; i++)
-		odb_table_sync(slices->counters[i].table, MAX(time, slices->start),
-			       &slices->counters[i].stats);
+	for (size_t i = 0; slices->open && i < slices->counter_count; i++) {
+		struct odb_stats *stats = &slices->counters[i].stats;
+
+		if (slices->is_slowed)
+			stats->of[ODB_SLOWED_SAMPLES] = stats->of[ODB_STORED];
+		odb_table_sync(slices->counters[i].table, MAX(time, slices->start), stats);
+	}
 }
 
 /* Room for three times the last slice, so that a table rarely fills. */
@@ -338,7 +342,7 @@ static void settle_stats(struct opd_slices *slices, uint32_t counter)
 	for (size_t i = 0; i < ODB_STAT_COUNT; i++)
 		left->of[i] -= MIN(shown.of[i], left->of[i]);
 	left->of[ODB_LOST_BROKEN_TABLE] += left->of[ODB_STORED];
-	left->of[ODB_STORED] = 0;
+	left->of[ODB_STORED] = left->of[ODB_SLOWED_SAMPLES] = 0;
 }
 
 void opd_slices_close(struct opd_slices *slices, uint64_t time)

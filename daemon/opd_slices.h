@@ -20,6 +20,8 @@ struct opd_counter {
 struct opd_slices {
 	struct opd_counter counters[ODB_MAX_COUNTERS];
 	size_t counter_count;
+	/* The events have a lower rate than was asked for. */
+	bool is_slowed;
 	/* Of all counters, over the closed slices. */
 	struct odb_stats closed_stats;
 	/* Put into the open slice since the last poll, and not yet kept. */

@@ -26,6 +26,10 @@ struct drops {
 struct opd_source {
 	struct opd_target target;
 	struct opd_rings rings;
+	size_t event_count;
+	/* Each event's period or frequency, as the settings have it. */
+	uint64_t full_rates[OP_MAX_EVENTS];
+	uint32_t slowdown;
 	struct opd_drain *drain;
 	/* NULL while the events are off, and for those on tasks, which outlive a CPU. */
 	struct opd_hotplug *hotplug;
@@ -75,6 +79,10 @@ int opd_source_open(const struct op_settings *settings, struct opd_target target
 
 	if (err)
 		return err;
+	source->event_count = settings->event_count;
+	source->slowdown = 1;
+	for (size_t i = 0; i < source->event_count; i++)
+		source->full_rates[i] = source->rings.attrs[i].sample_period;
 	source->drops = calloc(source->rings.all.count, sizeof(*source->drops));
 	if (!source->drops || create_order(source))
 		return op_fail_memory(error);
@@ -142,6 +150,49 @@ int opd_source_start(struct opd_source *source, uint64_t glance, struct opd_log 
 void opd_source_set_pace(struct opd_source *source, uint64_t interval)
 {
 	opd_drain_set_pace(source->drain, interval);
+}
+
+static int set_rates(struct opd_source *source, uint32_t slowdown)
+{
+	int err = 0;
+
+	for (uint32_t i = 0; i < source->event_count && !err; i++)
+		err = opd_rings_set_rate(&source->rings, i,
+					 source->rings.attrs[i].freq
+						 ? source->full_rates[i] / slowdown
+						 : source->full_rates[i] * slowdown);
+	return err;
+}
+
+/* A sample does not carry its period, so its time has to tell: none is taken around the change. */
+int opd_source_change_rate(struct opd_source *source, uint32_t slowdown, uint64_t glance,
+			   uint64_t *ret)
+{
+	opd_rings_switch(&source->rings, false, false);
+
+	int err = set_rates(source, slowdown);
+
+	if (err) {
+		set_rates(source, source->slowdown);
+	} else {
+		source->slowdown = slowdown;
+		opd_drain_set_glance(source->drain, glance);
+		*ret = op_now();
+	}
+	opd_rings_switch(&source->rings, false, true);
+	return err;
+}
+
+void opd_source_adopt_rate(struct opd_source *source)
+{
+	for (size_t i = 0; i < source->rings.all.count; i++) {
+		struct op_stream *stream = &source->rings.all.items[i].stream;
+
+		if (!stream->period)
+			continue;
+		stream->period = source->rings.attrs[stream->counter].sample_period;
+		op_order_set_period(source->order, i, stream->period);
+	}
 }
 
 int opd_source_fd(const struct opd_source *source)

@@ -23,6 +23,13 @@ void opd_source_stop(struct opd_source *source);
 /** Have samples to collect this often, if that is not less than a glance. */
 void opd_source_set_pace(struct opd_source *source, uint64_t interval);
 
+/** Sample @slowdown times less often than the settings say, with a new @glance. Not for events on
+ *  tasks. The samples before *ret have the old rate: release those, then call
+ *  opd_source_adopt_rate(). A failure leaves the rate as it was. */
+int opd_source_change_rate(struct opd_source *source, uint32_t slowdown, uint64_t glance,
+			   uint64_t *ret);
+void opd_source_adopt_rate(struct opd_source *source);
+
 /** Readable when there is something to collect. */
 int opd_source_fd(const struct opd_source *source);
 

@@ -130,6 +130,7 @@ static void serve(struct opd_daemon *daemon, int listen_fd, int signal_fd)
 		int timeout = opd_repair_work(&repair);
 		int feeding = opd_notifier_feed(&notifier);
 
+		opd_cost_tend(&daemon->cost);
 		if (poll(fds, OP_COUNT_OF(fds), feeding < 0 ? timeout : MIN(feeding, timeout)) < 0)
 			continue;
 		if (fds[0].revents)
@@ -168,6 +169,8 @@ static int run_daemon(struct opd_daemon *daemon, const struct arguments *argumen
 
 	if (parent_fd < 0 && !arguments->in_foreground)
 		return parent_fd;
+
+	opd_cost_tend(&daemon->cost);
 
 	OP_AUTO(op_closep) int signal_fd = catch_signals(error);
 	int err = signal_fd < 0 ? signal_fd

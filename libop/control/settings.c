@@ -270,7 +270,7 @@ static const struct setting {
 	{ "roll-up", 0, 0, "LIST", "merge old slices: AGE:LENGTH,... (1h:1m,2d:10m), or none",
 	  op_set_roll_up },
 	{ "max-memory", 0, 0, "SIZE", "fold rare stacks past this, or none", op_set_max_memory },
-	{ "max-cpu", 0, 0, "PERCENT", "sample less often past this share of the machine, or none",
+	{ "max-cpu", 0, 0, "PERCENT", "sample less often past this share of all CPUs (5), or none",
 	  op_set_max_cpu },
 	{ "slice", 0, 0, "TIME", "how often samples are sealed (10s)", set_slice },
 	{ "ring-size", 0, 0, "SIZE", "the kernel's buffer per CPU and event (512K)",

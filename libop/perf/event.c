@@ -105,6 +105,15 @@ void op_event_format(const struct op_event *event, struct op_buffer *out)
 			 event->in_kernel, event->in_user);
 }
 
+void op_event_describe_rate(const struct op_event *event, uint64_t frequency, uint32_t slowdown,
+			    struct op_buffer *out)
+{
+	if (event->period)
+		op_buffer_printf(out, "%s every %" PRIu64, event->name, event->period * slowdown);
+	else
+		op_buffer_printf(out, "%s at %g Hz", event->name, (double)frequency / slowdown);
+}
+
 bool op_event_is_clock(const struct op_event *event)
 {
 	return event->type == PERF_TYPE_SOFTWARE && (event->config == PERF_COUNT_SW_CPU_CLOCK ||

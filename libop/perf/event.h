@@ -26,6 +26,11 @@ int op_event_parse(const char *text, struct op_event *ret, struct op_error *erro
 /** Append the text that parses back to @event. */
 void op_event_format(const struct op_event *event, struct op_buffer *out);
 
+/** Append, for people, how often @event is sampled once that is @slowdown times less often than
+ *  its period or @frequency says. */
+void op_event_describe_rate(const struct op_event *event, uint64_t frequency, uint32_t slowdown,
+			    struct op_buffer *out);
+
 /** Whether the event counts nanoseconds. */
 bool op_event_is_clock(const struct op_event *event);
 

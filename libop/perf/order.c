@@ -153,6 +153,11 @@ void op_order_add(struct op_order *order, struct op_chunk *chunk)
 	stream->last = chunk;
 }
 
+void op_order_set_period(struct op_order *order, size_t stream, uint64_t period)
+{
+	order->streams[stream].config.period = order->streams[stream].sample.period = period;
+}
+
 static struct op_record blank_record(const struct stream *stream, uint32_t type)
 {
 	return (struct op_record){

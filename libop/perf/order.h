@@ -30,6 +30,9 @@ void op_order_preview(const struct op_order *order, const struct op_chunk *chunk
 /** Take over @chunk, which continues stream number chunk->stream. */
 void op_order_add(struct op_order *order, struct op_chunk *chunk);
 
+/** The samples of @stream that are released from now on were taken with this period. */
+void op_order_set_period(struct op_order *order, size_t stream, uint64_t period);
+
 /** Hand every record from before @until to @sink. */
 void op_order_release(struct op_order *order, uint64_t until, const struct op_sink *sink);
 

@@ -23,7 +23,7 @@ PATIENCE = 60
 
 # Every page fault in user code is a sample, so the right count is known. The large ring takes
 # whatever else the machine is doing.
-EVERY_FAULT = ("--event=page-faults:1:0:0:1", "--ring-size=8M")
+EVERY_FAULT = ("--event=page-faults:1:0:0:1", "--ring-size=8M", "--max-cpu=none")
 
 # Popen's arguments for a user without privileges: nobody, unless we are such a user ourselves.
 UNPRIVILEGED = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}

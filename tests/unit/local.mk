@@ -6,6 +6,7 @@ check_PROGRAMS += tests/unit/run
 tests_unit_run_SOURCES = \
 	tests/unit/containers_test.c \
 	tests/unit/damage_test.c \
+	tests/unit/governor_test.c \
 	tests/unit/jit_test.c \
 	tests/unit/main.c \
 	tests/unit/maps_test.c \

@@ -15,6 +15,7 @@ static const struct {
 } subjects[] = {
 	{ "containers", add_containers_tests },
 	{ "damage", add_damage_tests },
+	{ "governor", add_governor_tests },
 	{ "jit", add_jit_tests },
 	{ "maps", add_maps_tests },
 	{ "order", add_order_tests },

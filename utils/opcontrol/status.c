@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
 #include "utils/format/json_writer.h"
@@ -13,7 +14,33 @@ struct status {
 	struct odb_stats stats;
 	/* The settings as words. */
 	struct op_cursor words;
+	/* Empty without a daemon. */
+	struct op_cursor reply;
 };
+
+/* 0 if the daemon does not say, as an older one may not. */
+static uint64_t number_of(const struct status *status, const char *name)
+{
+	const char *value = op_word_value(status->reply, name);
+	uint64_t number = 0;
+
+	if (value)
+		op_parse_number(value, UINT64_MAX, &number);
+	return number;
+}
+
+static double seconds_of(const struct status *status, const char *name)
+{
+	return (double)number_of(status, name) / OP_SECOND;
+}
+
+static double percent_of_machine(const struct status *status, const char *cpu_time,
+				 const char *length)
+{
+	double capacity = seconds_of(status, length) * (double)number_of(status, "cpus");
+
+	return capacity > 0 ? 100 * seconds_of(status, cpu_time) / capacity : 0;
+}
 
 static void print_line(const char *label, const char *value)
 {
@@ -43,6 +70,40 @@ static void print_settings(const struct status *status)
 	print_line("Slice", op_word_value(status->words, "slice"));
 	print_line("Ring size", op_word_value(status->words, "ring-size"));
 	print_line("Group", op_word_value(status->words, "group"));
+	print_line("CPU limit", op_word_value(status->words, "max-cpu"));
+}
+
+static void print_rate(const struct status *status)
+{
+	const struct op_settings *settings = &status->client->settings;
+	uint32_t slowdown = (uint32_t)number_of(status, "slowdown");
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+
+	if (!slowdown)
+		return;
+	for (size_t i = 0; i < settings->event_count; i++) {
+		op_buffer_printf(&text, "%s", i ? ", " : "");
+		op_event_describe_rate(&settings->events[i], settings->frequency, slowdown, &text);
+	}
+	if (slowdown > 1)
+		op_buffer_printf(&text, " (lowered to 1/%u by the CPU limit)", slowdown);
+	print_line("Rate in force", op_buffer_text(&text));
+}
+
+static void print_cost(const struct status *status)
+{
+	uint64_t cpus = number_of(status, "cpus");
+
+	if (!cpus)
+		return;
+	printf("Daemon's CPU: %.3f%% of %" PRIu64
+	       " CPU%s in the last %.0f s, %.3f%% since the start\n",
+	       percent_of_machine(status, "recent_cpu_time", "recent_time"), cpus,
+	       cpus == 1 ? "" : "s", seconds_of(status, "recent_time"),
+	       percent_of_machine(status, "cpu_time", "uptime"));
+	printf("Daemon's memory: %s, and %s of rings\n",
+	       op_rough_size(number_of(status, "memory")).text,
+	       op_rough_size(number_of(status, "ring_memory")).text);
 }
 
 static void print_text(const struct status *status)
@@ -60,6 +121,8 @@ static void print_text(const struct status *status)
 	odb_stats_describe(&status->stats, &samples);
 	if (client->daemon)
 		print_line("Samples", op_buffer_text(&samples));
+	print_rate(status);
+	print_cost(status);
 }
 
 static void put_settings(struct json_writer *writer, json_object *object,
@@ -83,6 +146,53 @@ static void put_settings(struct json_writer *writer, json_object *object,
 	json_put_count(writer, object, "ring_size", settings->ring_size);
 	json_put_text(writer, object, "group", op_word_value(status->words, "group"));
 	json_put_text(writer, object, "vmlinux", op_word_value(status->words, "vmlinux"));
+	json_put_text(writer, object, "max_cpu", op_word_value(status->words, "max-cpu"));
+}
+
+static void put_rate(struct json_writer *writer, json_object *root, const struct status *status)
+{
+	const struct op_settings *settings = &status->client->settings;
+	uint64_t slowdown = number_of(status, "slowdown");
+
+	if (!slowdown)
+		return;
+
+	json_object *rate = json_put(writer, root, "rate", json_object_new_object());
+
+	json_put_count(writer, rate, "slowdown", slowdown);
+
+	json_object *events = json_put(writer, rate, "events", json_object_new_array());
+
+	for (const struct op_event *event = settings->events;
+	     event < settings->events + settings->event_count; event++) {
+		json_object *object = json_put(writer, events, NULL, json_object_new_object());
+
+		json_put_text(writer, object, "name", event->name);
+		if (event->period)
+			json_put_count(writer, object, "period", event->period * slowdown);
+		else
+			json_put_ratio(writer, object, "frequency",
+				       (double)settings->frequency / (double)slowdown);
+	}
+}
+
+static void put_cost(struct json_writer *writer, json_object *root, const struct status *status)
+{
+	if (!number_of(status, "cpus"))
+		return;
+
+	json_object *cost = json_put(writer, root, "cost", json_object_new_object());
+
+	json_put_count(writer, cost, "cpus", number_of(status, "cpus"));
+	json_put_count(writer, cost, "uptime_ns", number_of(status, "uptime"));
+	json_put_count(writer, cost, "cpu_ns", number_of(status, "cpu_time"));
+	json_put_ratio(writer, cost, "cpu_percent",
+		       percent_of_machine(status, "cpu_time", "uptime"));
+	json_put_count(writer, cost, "recent_ns", number_of(status, "recent_time"));
+	json_put_ratio(writer, cost, "recent_cpu_percent",
+		       percent_of_machine(status, "recent_cpu_time", "recent_time"));
+	json_put_count(writer, cost, "memory_bytes", number_of(status, "memory"));
+	json_put_count(writer, cost, "ring_bytes", number_of(status, "ring_memory"));
 }
 
 static int print_json(const struct status *status)
@@ -102,6 +212,8 @@ static int print_json(const struct status *status)
 	put_settings(&writer, json_put(&writer, root, "settings", json_object_new_object()),
 		     status);
 	json_put_stats(&writer, root, &status->stats);
+	put_rate(&writer, root, status);
+	put_cost(&writer, root, status);
 	return json_print(&writer, root, stdout);
 }
 
@@ -117,15 +229,12 @@ int status_print(const struct client *client, bool as_json, struct op_error *err
 	if (words.failed)
 		return op_fail_memory(error);
 
-	struct status status = { client, result > 0, .words = op_words_of(&words) };
+	struct status status = { client, result > 0, .words = op_words_of(&words),
+				 .reply = op_words_of(&reply) };
 
-	for (enum odb_stat stat = 0; stat < ODB_STAT_COUNT; stat++) {
-		const char *name = odb_stat_name(stat);
-		const char *value = name ? op_word_value(op_words_of(&reply), name) : NULL;
-
-		if (value)
-			op_parse_number(value, UINT64_MAX, &status.stats.of[stat]);
-	}
+	for (enum odb_stat stat = 0; stat < ODB_STAT_COUNT; stat++)
+		if (odb_stat_name(stat))
+			status.stats.of[stat] = number_of(&status, odb_stat_name(stat));
 	if (as_json)
 		return print_json(&status) ? op_fail_memory(error) : 0;
 	print_text(&status);

@@ -30,6 +30,11 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 				of[loss], percent(of[loss], wanted), odb_loss_advice(loss));
 	if (of[ODB_THROTTLES])
 		op_warn(&warner, "%s: " ODB_THROTTLE_ADVICE, event);
+	if (of[ODB_SLOWED_SAMPLES])
+		op_warn(&warner,
+			"%s: %.1f%% of the samples were taken at a lower rate, to stay within "
+			"--max-cpu; percentages and cores allow for that, counts of samples do not",
+			event, percent(of[ODB_SLOWED_SAMPLES], of[ODB_STORED]));
 	if (skipped > NOTABLE_SKIPS)
 		op_warn(&warner,
 			"%s: the kernel skipped %.1f%% of the samples that were due; sample less "

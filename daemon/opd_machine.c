@@ -42,23 +42,6 @@ int opd_possible_cpus(op_cpu_list *cpus, struct op_error *error)
 	return opd_online_cpus(cpus, error);
 }
 
-int opd_check_clock(struct op_error *error)
-{
-	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
-
-	/* The first line is "monotonic SECONDS NANOSECONDS". */
-	if (op_read_file(AT_FDCWD, "/proc/self/timens_offsets", 256, &text))
-		return 0;
-
-	const char *line = op_buffer_text(&text);
-
-	if (strcspn(line, "123456789") >= strcspn(line, "\n"))
-		return 0;
-	return op_fail(error, -ENOTSUP,
-		       "cannot record in a time namespace that shifts the monotonic clock; run "
-		       "outside it");
-}
-
 static void read_boot_id(uint8_t id[16])
 {
 	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };

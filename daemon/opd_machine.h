@@ -13,9 +13,6 @@ int opd_online_cpus(op_cpu_list *cpus, struct op_error *error);
 /** Those that can ever be online; where the kernel does not tell, those that are. */
 int opd_possible_cpus(op_cpu_list *cpus, struct op_error *error);
 
-/** Fails if our monotonic clock is not the one that the kernel stamps records with. */
-int opd_check_clock(struct op_error *error);
-
 /** The boot id and the CPU's model and speed, as far as they can be read. */
 struct odb_info opd_machine_info(void);
 

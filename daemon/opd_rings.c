@@ -73,7 +73,7 @@ static int list_threads(struct opd_plan *plan, struct op_error *error)
 static int make_plan(struct opd_plan *plan, const struct op_settings *settings,
 		     struct op_error *error)
 {
-	int err = opd_check_clock(error);
+	int err = op_event_check_clock(error);
 
 	if (!err)
 		err = opd_online_cpus(&plan->online, error);

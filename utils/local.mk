@@ -1,5 +1,12 @@
 noinst_LIBRARIES += utils/libreport.a
 utils_libreport_a_SOURCES = \
+	utils/doctor/checks.c \
+	utils/doctor/checks.h \
+	utils/doctor/facts.h \
+	utils/doctor/machine.c \
+	utils/doctor/machine_checks.c \
+	utils/doctor/profile_checks.c \
+	utils/doctor/recent.c \
 	utils/format/chart.c \
 	utils/format/diff_text.c \
 	utils/format/folded.c \
@@ -81,12 +88,14 @@ dist_man_MANS += docs/man/opcontrol.1
 bin_opcontrol_SOURCES = \
 	utils/opcontrol/client.c \
 	utils/opcontrol/client.h \
+	utils/opcontrol/doctor.c \
+	utils/opcontrol/doctor.h \
 	utils/opcontrol/init.c \
 	utils/opcontrol/init.h \
 	utils/opcontrol/main.c \
 	utils/opcontrol/status.c \
 	utils/opcontrol/status.h
-bin_opcontrol_LDADD = utils/libreport.a $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
+bin_opcontrol_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
 
 bin_PROGRAMS += bin/operf
 dist_man_MANS += docs/man/operf.1

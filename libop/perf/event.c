@@ -1,5 +1,6 @@
 #include "libop/perf/event.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
@@ -270,4 +271,21 @@ bool op_may_watch_cpus(void)
 bool op_may_sample_kernel(void)
 {
 	return may_open(0, true);
+}
+
+int op_event_check_clock(struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+
+	/* The first line is "monotonic SECONDS NANOSECONDS". */
+	if (op_read_file(AT_FDCWD, "/proc/self/timens_offsets", 256, &text))
+		return 0;
+
+	const char *line = op_buffer_text(&text);
+
+	if (strcspn(line, "123456789") >= strcspn(line, "\n"))
+		return 0;
+	return op_fail(error, -ENOTSUP,
+		       "cannot record in a time namespace that shifts the monotonic clock; run "
+		       "outside it");
 }

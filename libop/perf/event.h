@@ -63,3 +63,6 @@ bool op_may_watch_cpus(void);
 
 /** Whether this process may take samples inside the kernel. */
 bool op_may_sample_kernel(void);
+
+/** Fails if our monotonic clock is not the one that the kernel stamps records with. */
+int op_event_check_clock(struct op_error *error);

@@ -7,6 +7,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/containers_test.c \
 	tests/unit/damage_test.c \
 	tests/unit/governor_test.c \
+	tests/unit/doctor_test.c \
 	tests/unit/jit_test.c \
 	tests/unit/main.c \
 	tests/unit/maps_test.c \

@@ -16,6 +16,7 @@ static const struct {
 	{ "containers", add_containers_tests },
 	{ "damage", add_damage_tests },
 	{ "governor", add_governor_tests },
+	{ "doctor", add_doctor_tests },
 	{ "jit", add_jit_tests },
 	{ "maps", add_maps_tests },
 	{ "order", add_order_tests },

@@ -6,6 +6,7 @@
 #include "libop/base/text.h"
 #include "libop/control/options.h"
 #include "libop/control/service.h"
+#include "utils/opcontrol/doctor.h"
 #include "utils/opcontrol/status.h"
 
 #define PROGRAM "opcontrol"
@@ -202,23 +203,38 @@ static int do_reset(struct call *call, struct op_error *error)
 				   : change_store(call->session_dir, NULL, error);
 }
 
+static int do_doctor(struct call *call, struct op_error *error)
+{
+	return doctor_print(call->session_dir, call->as_json, error);
+}
+
+enum action_kind {
+	STEERS,
+	TAKES_SETTINGS,
+	/* It prints a report, and has to work whatever state the daemon and its settings are in. */
+	EXAMINES,
+};
+
 static const struct action {
 	const char *name;
 	char letter;
-	bool takes_settings;
+	enum action_kind kind;
 	const char *argument;
 	const char *help;
 	int (*run)(struct call *call, struct op_error *error);
 } actions[] = {
-	{ "setup", 0, true, NULL, "change settings; implied by any setting", do_setup },
-	{ "start", 's', true, NULL, "start sampling, and the daemon if need be", do_start },
-	{ "start-daemon", 0, true, NULL, "start the daemon with sampling off", do_start_daemon },
-	{ "dump", 'd', false, NULL, "return when all samples so far can be read", do_dump },
-	{ "reload", 0, false, NULL, "have the daemon read its configuration again", do_reload },
-	{ "stop", 't', false, NULL, "stop sampling and keep the daemon", do_stop },
-	{ "shutdown", 'h', false, NULL, "stop sampling and the daemon", do_shutdown },
-	{ "save", 0, false, "NAME", "rename the current session, and begin a new one", do_save },
-	{ "reset", 0, false, NULL, "delete the current session's samples", do_reset },
+	{ "setup", 0, TAKES_SETTINGS, NULL, "change settings; implied by any setting", do_setup },
+	{ "start", 's', TAKES_SETTINGS, NULL, "start sampling, and the daemon if need be",
+	  do_start },
+	{ "start-daemon", 0, TAKES_SETTINGS, NULL, "start the daemon with sampling off",
+	  do_start_daemon },
+	{ "dump", 'd', STEERS, NULL, "return when all samples so far can be read", do_dump },
+	{ "reload", 0, STEERS, NULL, "have the daemon read its configuration again", do_reload },
+	{ "stop", 't', STEERS, NULL, "stop sampling and keep the daemon", do_stop },
+	{ "shutdown", 'h', STEERS, NULL, "stop sampling and the daemon", do_shutdown },
+	{ "save", 0, STEERS, "NAME", "rename the current session, and begin a new one", do_save },
+	{ "reset", 0, STEERS, NULL, "delete the current session's samples", do_reset },
+	{ "doctor", 0, EXAMINES, NULL, "explain what limits the profiles, with fixes", do_doctor },
 };
 
 enum {
@@ -255,22 +271,30 @@ static int run(struct call *call, struct op_error *error)
 	call->as_json = call->format && !strcmp(call->format, "json");
 	if (!call->action && (call->changes.size || !call->wants_status))
 		call->action = &actions[0];
-	if (call->changes.size && !call->action->takes_settings)
+	if (call->changes.size && call->action->kind != TAKES_SETTINGS)
 		return op_fail(error, -EINVAL,
 			       "settings go alone or with --start or --start-daemon, not with --%s",
 			       call->action->name);
 	if (call->format && !call->as_json && strcmp(call->format, "text") != 0)
 		return op_fail(error, -EINVAL, "--format: '%s' is neither text nor json",
 			       call->format);
-	if (call->format && !call->wants_status)
-		return op_fail(error, -EINVAL, "--format goes with --status");
+
+	bool examines = call->action && call->action->kind == EXAMINES;
+
+	if (examines && call->wants_status)
+		return op_fail(error, -EINVAL, "--status does not go with --%s",
+			       call->action->name);
+	if (call->format && !call->wants_status && !examines)
+		return op_fail(error, -EINVAL, "--format goes with --status, --doctor or --verify");
 	if (call->is_forced && (!call->action || call->action->run != do_reset))
 		return op_fail(error, -EINVAL, "--force goes with --reset");
+	if (examines)
+		return call->action->run(call, error);
 
 	int err = client_init(&call->client, call->session_dir, error);
 
 	/* Damaged settings stand only in the way of what would use them. */
-	if (err == -EBADMSG && !(call->action && call->action->takes_settings)) {
+	if (err == -EBADMSG && !(call->action && call->action->kind == TAKES_SETTINGS)) {
 		op_text_say(stderr, PROGRAM, "warning: %s", error->message);
 		err = 0;
 	}
@@ -289,7 +313,7 @@ int main(int argc, char **argv)
 		OP_VALUED("session-dir", 0, OPTION_SESSION_DIR, "DIR",
 			  "whose daemon is meant (" OP_SERVICE_SESSION_DIR ")"),
 		OP_FLAG("status", 0, OPTION_STATUS, "show state, settings and sample counts"),
-		OP_VALUED("format", 0, OPTION_FORMAT, "FORMAT", "for --status: text or json"),
+		OP_VALUED("format", 0, OPTION_FORMAT, "FORMAT", "for reports: text or json"),
 		OP_FLAG("force", 0, OPTION_FORCE, "for --reset: even the service's history"),
 		OP_GROUP(action_options, "Actions:"),
 		OP_GROUP(settings, "Settings:"),

@@ -1,0 +1,215 @@
+/* Checks of the recent profile. */
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "libop/base/cleanup.h"
+#include "libop/base/text.h"
+#include "utils/doctor/checks.h"
+#include "utils/profile/when.h"
+
+/* Percentages of all samples. */
+#define HARMFUL_LOSS 0.01
+#define NOTABLE_SHARE 1.0
+#define HARMFUL_SHARE 5.0
+
+enum { MOST_CULPRITS = 8 };
+
+static double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+/* Advice that reports give reads "CAUSE; FIX", or only "CAUSE". */
+static int cause_length(const char *advice)
+{
+	return (int)strcspn(advice, ";");
+}
+
+static void fix_as_advised(struct doctor_report *report, const char *advice)
+{
+	const char *fix = strstr(advice, "; ");
+
+	if (fix)
+		doctor_fix(report, "%s", fix + 2);
+}
+
+static void check_losses(const uint64_t *of, struct doctor_report *report)
+{
+	for (enum odb_stat loss = ODB_FIRST_LOSS; loss < ODB_FIRST_NOTE; loss++) {
+		double share = percent(of[loss], of[ODB_RECEIVED] - of[ODB_FILTERED]);
+		const char *advice = odb_loss_advice(loss);
+
+		if (!of[loss])
+			continue;
+		doctor_find(report, share > HARMFUL_LOSS ? DOCTOR_PROBLEM : DOCTOR_NOTE,
+			    "%" PRIu64 " samples (%.2f%%) were lost: %.*s", of[loss], share,
+			    cause_length(advice), advice);
+		fix_as_advised(report, advice);
+	}
+}
+
+static void check_notes(const uint64_t *of, struct doctor_report *report)
+{
+	uint64_t due = of[ODB_RECEIVED] + of[ODB_SKIPPED_BY_KERNEL];
+	double skipped = percent(of[ODB_SKIPPED_BY_KERNEL], due);
+	double unmapped = percent(of[ODB_UNMAPPED_SAMPLES], of[ODB_STORED]);
+
+	if (skipped > NOTABLE_SHARE) {
+		doctor_find(report, DOCTOR_WARNING,
+			    "the kernel skipped %.1f%% of the samples that were due", skipped);
+		doctor_fix(report, "sample less often");
+	}
+	if (of[ODB_SIDE_RECORDS_LOST]) {
+		doctor_find(report, DOCTOR_WARNING,
+			    "%" PRIu64
+			    " records of processes and mappings were lost, and %.1f%% of "
+			    "the samples are [unknown]",
+			    of[ODB_SIDE_RECORDS_LOST], unmapped);
+		doctor_fix(report, "raise --ring-size");
+	} else if (unmapped > NOTABLE_SHARE) {
+		doctor_find(
+			report, DOCTOR_WARNING,
+			"%.1f%% of the samples are [unknown]: their process was hidden from the "
+			"recorder, or their code was moved with mremap",
+			unmapped);
+		doctor_fix(report, "record as root on the host");
+	}
+}
+
+void doctor_check_samples(const struct doctor_facts *facts, struct doctor_report *report)
+{
+	const struct doctor_recent *recent = &facts->recent;
+
+	if (recent->reading) {
+		doctor_find(report, DOCTOR_NOTE, "stacks and names are not checked: %s",
+			    recent->error.message);
+		doctor_fix(report, "%s",
+			   recent->reading == -EACCES	 ? "run as root, or as a member of --group"
+			   : recent->reading == -ENODATA ? "record for a while, and ask again"
+							 : "see opcontrol --verify");
+		return;
+	}
+	doctor_find(report, DOCTOR_OK, "%" PRIu64 " were stored in the %s up to %s",
+		    recent->stats.of[ODB_STORED],
+		    when_length(recent->wall_end - recent->wall_start).text,
+		    when_for_people(recent->wall_end).text);
+	check_losses(recent->stats.of, report);
+	check_notes(recent->stats.of, report);
+}
+
+/* What to tell the runtimes that we know, by the start of their program's name. */
+static const struct runtime {
+	const char *program;
+	const char *for_names;
+	const char *for_stacks;
+} runtimes[] = {
+	{ "java",
+	  "run it with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit, or now and then: "
+	  "jcmd PID Compiler.perfmap",
+	  "run it with -XX:+PreserveFramePointer" },
+	{ "node", "run it with --perf-basic-prof", NULL },
+	{ "dotnet", "run it with DOTNET_PerfMapEnabled=1", NULL },
+	{ "beam", "run erl with +JPperf true", NULL },
+	{ "ruby", "run it with --yjit-perf", NULL },
+	{ "julia", "run it with ENABLE_JITPROFILING=1", NULL },
+};
+
+static const struct runtime *runtime_of(const char *path)
+{
+	static const struct runtime unknown = { 0 };
+
+	for (size_t i = 0; i < OP_COUNT_OF(runtimes); i++)
+		if (!strncmp(op_base_name(path), runtimes[i].program, strlen(runtimes[i].program)))
+			return &runtimes[i];
+	return &unknown;
+}
+
+static void tell_of(const struct doctor_facts *facts, const struct doctor_culprit *culprit,
+		    struct doctor_report *report)
+{
+	enum doctor_level level = culprit->percent >= HARMFUL_SHARE ? DOCTOR_WARNING : DOCTOR_NOTE;
+	const struct runtime *runtime = runtime_of(culprit->image);
+	uint32_t deeper = MIN(4 * facts->recent.depth, OP_MAX_DEPTH);
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+
+	op_buffer_printf(&text, "%s", culprit->image);
+	if (strcmp(culprit->image, culprit->program) != 0)
+		op_buffer_printf(&text, " (most under %s)", op_base_name(culprit->program));
+
+	const char *where = op_buffer_text(&text);
+
+	switch (culprit->flaw) {
+	case DOCTOR_BROKEN_STACKS:
+		doctor_find(report, level, "%.1f%% of the stacks break off in %s", culprit->percent,
+			    where);
+		doctor_fix(report, "%s",
+			   runtime->for_stacks ? runtime->for_stacks
+					       : "build it with -fno-omit-frame-pointer");
+		break;
+	case DOCTOR_DEEP_STACKS:
+		doctor_find(report, level, "%.1f%% of the stacks are cut at %u frames, in %s",
+			    culprit->percent, facts->recent.depth, where);
+		if (deeper > facts->recent.depth)
+			doctor_fix(report, "set --callgraph=%u", deeper);
+		if (deeper > MAX(facts->recent.depth, facts->kernel.perf_event_max_stack))
+			doctor_fix(report, ", after: sysctl kernel.perf_event_max_stack=%u",
+				   deeper);
+		break;
+	case DOCTOR_STRIPPED:
+		doctor_find(report, level, "%.1f%% of the samples have no name in the stripped %s",
+			    culprit->percent, where);
+		doctor_fix(report, "install its debug symbols or set DEBUGINFOD_URLS, which also "
+				   "names the samples so far");
+		break;
+	case DOCTOR_JIT_WITHOUT_MAP:
+		doctor_find(report, level,
+			    "%.1f%% of the samples are in code that %s generated and did not name",
+			    culprit->percent, where);
+		doctor_fix(report, "%s",
+			   runtime->for_names
+				   ? runtime->for_names
+				   : "have it write /tmp/perf-PID.map or a jitdump file");
+		break;
+	case DOCTOR_UNNAMED_OTHERWISE:
+		doctor_find(report, level, "%.1f%% of the samples have no name in %s: %.*s",
+			    culprit->percent, where, cause_length(culprit->reason),
+			    culprit->reason);
+		fix_as_advised(report, culprit->reason);
+	}
+}
+
+static void tell_of_all(const struct doctor_facts *facts, bool of_stacks,
+			struct doctor_report *report)
+{
+	size_t count = 0;
+	double untold = 0;
+
+	OP_FOR_EACH (culprit, &facts->recent.culprits) {
+		if (of_stacks !=
+		    (culprit->flaw == DOCTOR_BROKEN_STACKS || culprit->flaw == DOCTOR_DEEP_STACKS))
+			continue;
+		if (count++ < MOST_CULPRITS)
+			tell_of(facts, culprit, report);
+		else
+			untold += culprit->percent;
+	}
+	if (count > MOST_CULPRITS)
+		doctor_find(report, DOCTOR_NOTE, "%zu more files have another %.1f%%",
+			    count - MOST_CULPRITS, untold);
+	if (!count)
+		doctor_find(report, DOCTOR_OK, "no file %s 1%% of the %s",
+			    of_stacks ? "cuts" : "lacks names for",
+			    of_stacks ? "stacks short" : "samples");
+}
+
+void doctor_check_stacks(const struct doctor_facts *facts, struct doctor_report *report)
+{
+	if (facts->recent.stats.of[ODB_STORED] && facts->recent.depth)
+		tell_of_all(facts, true, report);
+}
+
+void doctor_check_names(const struct doctor_facts *facts, struct doctor_report *report)
+{
+	if (facts->recent.stats.of[ODB_STORED])
+		tell_of_all(facts, false, report);
+}

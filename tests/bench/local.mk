@@ -1,5 +1,6 @@
-EXTRA_PROGRAMS += tests/bench/replay
-CLEANFILES += tests/bench/replay
+EXTRA_PROGRAMS += tests/bench/replay tests/bench/stolen
+CLEANFILES += tests/bench/replay tests/bench/stolen
+EXTRA_DIST += tests/bench/common.py tests/bench/daemon.py
 EXTRA_DIST += tests/bench/run.py tests/bench/work.cc tests/bench/work.sql
 PHONY_TARGETS += bench
 
@@ -7,5 +8,8 @@ tests_bench_replay_SOURCES = tests/bench/replay.c tests/bench/stream.c tests/ben
 tests_bench_replay_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
 tests_bench_replay_LDADD = $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS) -lm
 
-bench: $(bin_PROGRAMS) tests/bench/replay
+tests_bench_stolen_SOURCES = tests/bench/stolen.c
+tests_bench_stolen_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR) -fno-omit-frame-pointer
+
+bench: $(bin_PROGRAMS) tests/bench/replay tests/bench/stolen
 	$(PYTHON) -B $(srcdir)/tests/bench/run.py .

@@ -1,6 +1,6 @@
 """Measures Opsight against its peers and prints ratios.
 
-Usage, as root: run.py BUILD_DIR [sqlite|compiler|short|replay]...; by default all sections.
+Usage, as root: run.py BUILD_DIR [SECTION]...; by default all sections.
 
 Only ratios within one run mean anything. A goal that is missed is marked, and is no failure:
 the machine may be busy.
@@ -12,16 +12,16 @@ import pathlib
 import select
 import shutil
 import signal
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 
+import daemon
+from common import HERE, WORKLOAD, has_tools, medians, show, size_of
+
 ROUNDS = 3
 PERIOD_NS = "100000"
-HERE = pathlib.Path(__file__).resolve().parent
-WORKLOAD = ["sqlite3", ":memory:", f".read '{HERE}/work.sql'"]
 
 # For the compiler, operf's default rate of 4 kHz.
 COMPILER_PERIOD_NS = "250000"
@@ -87,26 +87,6 @@ def whole_cpu(command: list[str], folder: pathlib.Path) -> tuple[float, bool]:
             errors.seek(0)
             sys.exit(f"{command[0]} failed: {errors.read().decode(errors='replace')}")
     return usage.ru_utime + usage.ru_stime, False
-
-
-def has_tools(*tools: str) -> bool:
-    missing = [tool for tool in tools if not shutil.which(tool)]
-    if missing:
-        print(f"  skipped: no {' or '.join(missing)}; see [bench] in packages.txt")
-    return not missing
-
-
-def size_of(path: pathlib.Path) -> int:
-    return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
-
-
-def medians(rounds: list[dict[str, float]]) -> dict[str, float]:
-    return {key: statistics.median(one[key] for one in rounds) for key in rounds[0]}
-
-
-def show(label: str, ratio: float, goal: float | None = None) -> None:
-    verdict = "" if goal is None else f"  goal {goal:.3g}: {'met' if ratio <= goal else 'MISSED'}"
-    print(f"  {label:<52}{ratio:8.3f}{verdict}", flush=True)
 
 
 def run_opsight(build: pathlib.Path, folder: pathlib.Path) -> dict[str, float]:
@@ -238,12 +218,16 @@ SECTIONS = {
     "compiler": measure_compiler,
     "short": measure_short_run,
     "replay": measure_replays,
+    "steady": daemon.measure_steady,
+    "build": daemon.measure_build,
+    "processes": daemon.measure_processes,
+    "interrupts": daemon.measure_interrupts,
 }
 
 
 def main() -> None:
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(SECTIONS):
-        sys.exit(__doc__)
+        sys.exit(f"{__doc__}\nSections: {' '.join(SECTIONS)}")
     build = pathlib.Path(sys.argv[1]).resolve()
     # Not in /tmp, which may be memory: the cost of a real file system belongs in the figures.
     with tempfile.TemporaryDirectory(dir=build) as folder:

@@ -31,7 +31,7 @@ int opd_images_init(struct opd_images *images, size_t counter_count, const char 
 		if (!op_pool_intern(&images->filter, path))
 			return -ENOMEM;
 	images->unknown = add_stand_in(images, ODB_IMAGE_UNKNOWN, "[unknown]");
-	images->cut = add_stand_in(images, ODB_IMAGE_CUT, "[truncated]");
+	images->cut = add_stand_in(images, ODB_IMAGE_CUT, ODB_CUT_NAME);
 	images->vdso = add_stand_in(images, ODB_IMAGE_VDSO, OPD_VDSO_NAME);
 	return images->unknown && images->cut && images->vdso ? 0 : -ENOMEM;
 }

@@ -4,14 +4,23 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_columns.h \
 	libdb/odb_file.c \
 	libdb/odb_file.h \
+	libdb/odb_fold.c \
+	libdb/odb_fold.h \
+	libdb/odb_fold_contexts.c \
 	libdb/odb_images.c \
 	libdb/odb_images.h \
 	libdb/odb_jit.c \
 	libdb/odb_jit.h \
+	libdb/odb_listing.c \
+	libdb/odb_listing.h \
 	libdb/odb_live.h \
 	libdb/odb_mapping.c \
 	libdb/odb_mapping.h \
+	libdb/odb_merge.c \
+	libdb/odb_merge.h \
 	libdb/odb_model.h \
+	libdb/odb_rollup.c \
+	libdb/odb_rollup.h \
 	libdb/odb_samples.c \
 	libdb/odb_samples.h \
 	libdb/odb_session.c \

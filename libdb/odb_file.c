@@ -1,6 +1,8 @@
 #include "libdb/odb_file.h"
 
+#include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 #include <zstd.h>
 
@@ -148,8 +150,7 @@ static int inflate(const struct section_header *header, const void *stored, stru
 		       : -EBADMSG;
 }
 
-static int read_sections(struct op_cursor file, uint32_t last_type, odb_section_fn *take,
-			 void *context)
+static int read_sections(struct op_cursor file, uint32_t types, odb_section_fn *take, void *context)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer plain = { 0 };
 
@@ -163,7 +164,8 @@ static int read_sections(struct op_cursor file, uint32_t last_type, odb_section_
 
 		if (file.failed)
 			return -EBADMSG;
-		if (header.section.type > last_type)
+		if (header.section.type >= CHAR_BIT * sizeof(types) ||
+		    !(types >> header.section.type & 1))
 			continue;
 		if (header.codec != CODEC_PLAIN) {
 			int err = inflate(&header, stored, &plain);
@@ -184,8 +186,21 @@ static int read_sections(struct op_cursor file, uint32_t last_type, odb_section_
 	return 0;
 }
 
+static int explain_sections(int err, struct op_error *error)
+{
+	if (err == -ENOMEM)
+		return op_fail_memory(error);
+	return err ? op_fail(error, err, "it is damaged (its parts do not fit together)") : 0;
+}
+
 int odb_file_read(struct op_cursor file, const char *magic, uint32_t last_type,
 		  odb_section_fn *take, void *context, struct op_error *error)
+{
+	return odb_file_read_some(file, magic, (2U << last_type) - 1, take, context, error);
+}
+
+int odb_file_read_some(struct op_cursor file, const char *magic, uint32_t types,
+		       odb_section_fn *take, void *context, struct op_error *error)
 {
 	size_t actual_size = file.left;
 	int err = odb_file_check_start(&file, magic, error);
@@ -200,10 +215,55 @@ int odb_file_read(struct op_cursor file, const char *magic, uint32_t last_type,
 		return op_fail(error, -EBADMSG, "it is cut short");
 	if (size != actual_size || checksum != XXH3_64bits(file.next, file.left))
 		return op_fail(error, -EBADMSG, "it is damaged (wrong checksum)");
-	err = read_sections(file, last_type, take, context);
-	if (err == -ENOMEM)
-		return op_fail_memory(error);
-	return err ? op_fail(error, err, "it is damaged (its parts do not fit together)") : 0;
+	return explain_sections(read_sections(file, types, take, context), error);
+}
+
+/* Fill @section with the first of @type, header and all. */
+static int find_section(int fd, uint32_t type, struct op_buffer *section)
+{
+	struct section_header header;
+	struct stat status;
+	off_t at = sizeof(struct file_header);
+
+	if (fstat(fd, &status) < 0 || status.st_size > LARGEST_FILE)
+		return -EBADMSG;
+	for (ssize_t size; pread(fd, &header, sizeof(header), at) == sizeof(header); at += size) {
+		size = (ssize_t)sizeof(header) + header.stored_size;
+		if (size > status.st_size - at || (!header.stored_size && !header.section.type))
+			break;
+		if (header.section.type != type)
+			continue;
+
+		void *room = op_buffer_extend(section, (size_t)size);
+
+		return !room ? -ENOMEM : pread(fd, room, (size_t)size, at) == size ? 0 : -EBADMSG;
+	}
+	return -EBADMSG;
+}
+
+int odb_file_peek(int dir_fd, const char *name, const char *magic, uint32_t type,
+		  odb_section_fn *take, void *context, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer section = { 0 };
+	OP_AUTO(op_closep) int fd = op_open_regular(dir_fd, name);
+	struct file_header header;
+	ssize_t size = fd < 0 ? 0 : pread(fd, &header, sizeof(header), 0);
+
+	if (fd == -EINVAL)
+		return op_fail(error, -EBADMSG, "it is not a regular file");
+	if (fd < 0 || size < 0)
+		return op_fail_system(error, fd < 0 ? fd : op_errno(), "it cannot be read");
+
+	struct op_cursor start = op_cursor_over(&header, (size_t)size);
+	int err = odb_file_check_start(&start, magic, error);
+
+	if (err)
+		return err;
+	err = find_section(fd, type, &section);
+	if (!err)
+		err = read_sections(op_cursor_over(section.data, section.size), 1U << type, take,
+				    context);
+	return explain_sections(err, error);
 }
 
 int odb_file_save_bytes(int dir_fd, const char *name, const char *magic, struct op_cursor bytes)

@@ -44,6 +44,14 @@ typedef int odb_section_fn(void *context, struct odb_section section, struct op_
 int odb_file_read(struct op_cursor file, const char *magic, uint32_t last_type,
 		  odb_section_fn *take, void *context, struct op_error *error);
 
+/** The same for the types whose bits are set in @types. */
+int odb_file_read_some(struct op_cursor file, const char *magic, uint32_t types,
+		       odb_section_fn *take, void *context, struct op_error *error);
+
+/** Pass on the first section of @type, and read no further. That leaves the checksum unchecked. */
+int odb_file_peek(int dir_fd, const char *name, const char *magic, uint32_t type,
+		  odb_section_fn *take, void *context, struct op_error *error);
+
 /* A small file with a single section of plain bytes. */
 int odb_file_save_bytes(int dir_fd, const char *name, const char *magic, struct op_cursor bytes);
 int odb_file_load_bytes(int dir_fd, const char *name, const char *magic, struct op_buffer *bytes,

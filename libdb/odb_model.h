@@ -57,6 +57,8 @@ struct odb_event {
 /** OProfile's name for a kernel without a vmlinux, which scripts match on. */
 #define ODB_KERNEL_NAME "/proc/kallsyms"
 
+#define ODB_CUT_NAME "[truncated]"
+
 enum odb_image_kind {
 	/* An address in no known mapping; the offset is the address. */
 	ODB_IMAGE_UNKNOWN,
@@ -74,6 +76,7 @@ enum odb_image_kind {
 enum odb_cut_cause {
 	ODB_CUT_AT_DEPTH_LIMIT,
 	ODB_CUT_AT_UNMAPPED_CALLER,
+	ODB_CUT_FOR_ROOM,
 };
 
 /** Something that holds code. */
@@ -134,6 +137,11 @@ struct odb_frame {
 	/* If not 0, it stands for the addresses from the offset to so many bytes further. */
 	uint32_t span;
 };
+
+static inline struct odb_frame odb_anywhere_in(uint32_t image)
+{
+	return (struct odb_frame){ .image = image, .span = ODB_ANYWHERE };
+}
 
 /** A stack: its innermost frame, and the stack that called it, which has a lower number. */
 struct odb_node {

@@ -15,6 +15,9 @@ enum odb_counts_kind {
 	/* Calls known without the stack around them, as nodes of two frames. They are beside the
 	 * samples, not part of their total. */
 	ODB_ARCS,
+	/* Where some of the samples were whose stacks end anywhere in an image, as nodes of one
+	 * frame. For each context and image they come to no more than those stacks. */
+	ODB_LEAVES,
 	ODB_COUNTS_KINDS,
 };
 
@@ -22,6 +25,8 @@ struct odb_counter {
 	struct odb_event event;
 	struct odb_stats stats;
 	odb_counts counts[ODB_COUNTS_KINDS];
+	/* In a roll-up: the same samples again, with a moment in place of each node. */
+	odb_counts totals;
 };
 
 struct odb_samples {
@@ -32,12 +37,22 @@ struct odb_samples {
 	OP_SET(struct odb_context) contexts;
 	OP_SET(struct odb_frame) frames;
 	OP_SET(struct odb_node) nodes;
+	/* Only a roll-up has these: the end of each of its moments, counted from its start. */
+	OP_ARRAY(uint64_t) moments;
 	struct op_pool names;
 	/* By frame: the node that is that frame alone, or ODB_NONE. Saves flat samples a lookup. */
 	OP_ARRAY(uint32_t) lone_nodes;
 };
 
 void odb_samples_free(struct odb_samples *samples);
+
+static inline bool odb_is_rollup(const struct odb_samples *samples)
+{
+	return samples->moments.count > 0;
+}
+
+/** The roll-up's info with the times of one moment. */
+struct odb_info odb_moment_info(const struct odb_samples *samples, size_t moment);
 
 /* These find or add a value, and return 0 or -ENOMEM. */
 int odb_samples_image(struct odb_samples *samples, struct odb_image image, uint32_t *ret);
@@ -47,6 +62,9 @@ int odb_samples_context(struct odb_samples *samples, const struct odb_context *c
 			uint32_t *ret);
 int odb_samples_node(struct odb_samples *samples, uint32_t caller, struct odb_frame frame,
 		     uint32_t *ret);
+
+/* The same for a frame that has its number. */
+int odb_samples_call(struct odb_samples *samples, struct odb_node node, uint32_t *ret);
 
 /** A hint that odb_samples_node() is about to be asked for these frames. */
 void odb_samples_expect(const struct odb_samples *samples, const struct odb_frame *frames,
@@ -65,25 +83,11 @@ static inline struct odb_labels odb_labels_of(const struct odb_samples *samples,
 			       : (struct odb_labels){ "", "" };
 }
 
+/** Append a count, or add it to the last if that has its key. Returns 0 or -ENOMEM. */
+int odb_counts_add(odb_counts *counts, struct odb_count count);
+
 /** Sort every list of counts by context and node, and add up equal keys. */
 int odb_samples_compact(struct odb_samples *samples);
 
 /** The same for one list, whose keys are those of @samples. */
 int odb_counts_compact(const struct odb_samples *samples, odb_counts *counts);
-
-/** What odb_samples_merge() takes over. */
-struct odb_selection {
-	/* For each counter of the source, the one to add it to, or ODB_NONE. */
-	const uint32_t *counters;
-	/* Whether to take a count, by its numbers in the source. NULL takes all. */
-	bool (*wants)(void *context, uint32_t sample_context, uint32_t leaf_image);
-	void *context;
-	/* Cut stacks down to their innermost frame. */
-	bool without_callers;
-	/* If not 0, takes the place of each context's start time. */
-	uint64_t stamp;
-};
-
-/** Add the counts and statistics of @from to @sum. After -ENOMEM @sum is only fit to be freed. */
-int odb_samples_merge(struct odb_samples *sum, const struct odb_samples *from,
-		      const struct odb_selection *selection);

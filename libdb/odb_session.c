@@ -1,122 +1,58 @@
 #include "libdb/odb_session.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "libdb/odb_file.h"
-#include "libdb/odb_slice.h"
 #include "libdb/odb_table.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 
-#define DAMAGED_SUFFIX ".damaged"
-
-/* A slice, or the live tables of one. */
-struct entry {
-	uint64_t first;
-	uint64_t last;
-	bool is_live;
-};
-
-typedef OP_ARRAY(struct entry) entry_list;
-
-static void entries_free(entry_list *entries)
+static struct odb_entry slice_of(uint64_t sequence)
 {
-	op_array_free(entries);
+	return (struct odb_entry){ sequence, sequence, .kind = ODB_ENTRY_SLICE };
 }
 
-struct odb_name odb_live_name(uint64_t sequence, uint32_t counter)
+static bool is_as_named(const struct odb_entry *entry, const struct odb_info *info)
 {
-	struct odb_name name;
-
-	snprintf(name.text, sizeof(name.text), "%010" PRIu64 ".%u.live", sequence, counter);
-	return name;
+	return info->first_sequence == entry->first && info->last_sequence == entry->last &&
+	       (!odb_entry_is_rollup(entry) ||
+		(info->wall_start == entry->wall_start && info->wall_end == entry->wall_end));
 }
 
-struct odb_name odb_slice_name(uint64_t first_sequence, uint64_t last_sequence)
-{
-	struct odb_name name;
-
-	snprintf(name.text, sizeof(name.text), "%010" PRIu64 "-%010" PRIu64 ".slice",
-		 first_sequence, last_sequence);
-	return name;
-}
-
-/* Returns what follows a slice's or live table's name at the start of @name, or NULL. */
-static const char *parse_name(const char *name, struct entry *entry)
-{
-	char *end;
-
-	entry->first = strtoull(name, &end, 10);
-	if (*end != '.' && *end != '-')
-		return NULL;
-	entry->is_live = *end == '.';
-
-	uint64_t second = strtoull(end + 1, NULL, 10);
-	struct odb_name exact = entry->is_live ? odb_live_name(entry->first, (uint32_t)second)
-					       : odb_slice_name(entry->first, second);
-	size_t length = strlen(exact.text);
-
-	entry->last = entry->is_live ? entry->first : second;
-	if (!entry->first || entry->last < entry->first || entry->last > INT64_MAX)
-		return NULL;
-	return strncmp(name, exact.text, length) ? NULL : name + length;
-}
-
-static int list_entries(int dir_fd, entry_list *entries)
-{
-	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(dir_fd, ".");
-
-	if (!dir)
-		return op_errno();
-	for (const struct dirent *file; (errno = 0, file = readdir(dir));) {
-		struct entry entry;
-		const char *rest = parse_name(file->d_name, &entry);
-
-		if (rest && !*rest && !op_array_push(entries, entry))
-			return -ENOMEM;
-	}
-	return -errno;
-}
-
-/* Oldest first; of those that start together, the one that replaces the others first. */
-static int by_sequence(const void *left, const void *right)
-{
-	const struct entry *a = left;
-	const struct entry *b = right;
-
-	if (a->first != b->first)
-		return OP_COMPARE(a->first, b->first);
-	if (a->last != b->last)
-		return OP_COMPARE(b->last, a->last);
-	return OP_COMPARE(a->is_live, b->is_live);
-}
-
-static void sort_and_unique(entry_list *entries)
-{
-	size_t kept = 0;
-
-	op_array_sort(entries, by_sequence);
-	OP_FOR_EACH (entry, entries)
-		if (!kept || by_sequence(entry, &entries->items[kept - 1]))
-			entries->items[kept++] = *entry;
-	entries->count = kept;
-}
-
-static int read_slice(int dir_fd, struct entry entry, struct odb_samples *samples,
-		      struct op_error *error)
+int odb_session_load(int dir_fd, const struct odb_entry *entry, enum odb_extent extent,
+		     struct odb_samples *samples, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer file = { 0 };
-	int err = odb_file_load(dir_fd, odb_slice_name(entry.first, entry.last).text, &file, error);
+	int err = odb_file_load(dir_fd, odb_entry_name(entry).text, &file, error);
 
 	if (!err)
-		err = odb_slice_decode(op_cursor_over(file.data, file.size), samples, error);
-	if (!err && (samples->info.first_sequence != entry.first ||
-		     samples->info.last_sequence != entry.last))
+		err = odb_slice_decode_part(op_cursor_over(file.data, file.size), extent, samples,
+					    error);
+	if (!err && (!is_as_named(entry, &samples->info) ||
+		     odb_entry_is_rollup(entry) != odb_is_rollup(samples)))
 		return op_fail(error, -EBADMSG, "it holds another slice than its name says");
 	return err;
+}
+
+bool odb_session_peek(int dir_fd, const struct odb_entry *entry, struct odb_info *info)
+{
+	if (odb_entry_is_rollup(entry)) {
+		*info = (struct odb_info){ .first_sequence = entry->first,
+					   .last_sequence = entry->last,
+					   .end = entry->wall_end - entry->wall_start,
+					   .wall_start = entry->wall_start,
+					   .wall_end = entry->wall_end };
+		return true;
+	}
+
+	OP_AUTO(op_closep)
+	int fd = odb_entry_is_sealed(entry) ? op_open_regular(dir_fd, odb_entry_name(entry).text)
+					    : -1;
+
+	return fd >= 0 && pread(fd, info, sizeof(*info), ODB_FIRST_SECTION) == sizeof(*info) &&
+	       is_as_named(entry, info) && info->wall_start <= info->wall_end;
 }
 
 /* What reading each counter's table of one slice returned. */
@@ -146,105 +82,141 @@ static int read_tables(const struct odb_session *session, uint64_t sequence,
 	return 0;
 }
 
-/* Returns 0, -ENOMEM, or -ENOENT if there is nothing to use. */
-static int read_entry(const struct odb_session *session, struct entry entry,
-		      struct odb_samples *samples)
+/* These two return 0, -ENOMEM, -ENOENT if it has gone, or -EBADMSG after a warning. */
+
+static int read_sealed(const struct odb_session *session, const struct odb_entry *entry,
+		       enum odb_extent extent, struct odb_samples *samples)
 {
 	struct op_error error;
+	int err =
+		odb_session_load(session->dir_fd, entry,
+				 odb_entry_is_rollup(entry) ? extent : ODB_WHOLE, samples, &error);
 
-	if (!entry.is_live) {
-		int err = read_slice(session->dir_fd, entry, samples, &error);
+	if (!err || err == -ENOENT || err == -ENOMEM)
+		return err;
+	op_warn(&session->warner, "skipping %s/%s: %s", session->path, odb_entry_name(entry).text,
+		error.message);
+	return -EBADMSG;
+}
 
-		if (err && err != -ENOENT && err != -ENOMEM)
-			op_warn(&session->warner, "skipping %s/%s: %s", session->path,
-				odb_slice_name(entry.first, entry.last).text, error.message);
-		return err && err != -ENOMEM ? -ENOENT : err;
-	}
-
+static int read_live(const struct odb_session *session, uint64_t sequence,
+		     struct odb_samples *samples)
+{
 	OP_AUTO(odb_samples_free) struct odb_samples live = { 0 };
+	struct odb_entry slice = slice_of(sequence);
 	struct table_results results;
+	struct op_error error;
 
-	if (read_tables(session, entry.first, &live, &results))
+	if (read_tables(session, sequence, &live, &results))
 		return -ENOMEM;
 
 	/* Tables go only after their slice has come. If there is none even now, we saw them all. */
-	int err = read_slice(session->dir_fd, entry, samples, &error);
+	int err = odb_session_load(session->dir_fd, &slice, ODB_WHOLE, samples, &error);
 
 	if (!err || err == -ENOMEM)
 		return err;
 	odb_samples_free(samples);
 	*samples = live;
 	live = (struct odb_samples){ 0 };
-	return samples->counters.count ? 0 : -ENOENT;
+	return samples->counters.count ? 0 : results.of[0] == -ENOENT ? -ENOENT : -EBADMSG;
 }
 
-/* Returns false unless the start of the file looks sound. */
-static bool peek(int dir_fd, struct entry entry, struct odb_info *info)
+struct reading {
+	const struct odb_session *session;
+	const struct odb_reader *reader;
+	/* The last sequence number that is accounted for, and the last that was found gone. */
+	uint64_t covered;
+	uint64_t missed;
+	/* The listing is out of date. */
+	bool is_behind;
+};
+
+static int read_entry(struct reading *reading, const struct odb_entry *entry)
 {
-	OP_AUTO(op_closep)
-	int fd = entry.is_live
-			 ? -1
-			 : op_open_regular(dir_fd, odb_slice_name(entry.first, entry.last).text);
+	OP_AUTO(odb_samples_free) struct odb_samples samples = { 0 };
+	const struct odb_session *session = reading->session;
+	const struct odb_reader *reader = reading->reader;
+	bool is_rollup = odb_entry_is_rollup(entry);
+	bool is_judged = !reader->wants || odb_session_peek(session->dir_fd, entry, &samples.info);
 
-	return fd >= 0 && pread(fd, info, sizeof(*info), ODB_FIRST_SECTION) == sizeof(*info) &&
-	       info->first_sequence == entry.first && info->last_sequence == entry.last &&
-	       info->wall_start <= info->wall_end;
-}
-
-int odb_session_read(const struct odb_session *session, odb_slice_fn *take, void *context)
-{
-	return odb_session_read_some(session, NULL, take, context);
-}
-
-int odb_session_read_some(const struct odb_session *session, odb_wanted_fn *wanted,
-			  odb_slice_fn *take, void *context)
-{
-	OP_AUTO(entries_free) entry_list entries = { 0 };
-	uint64_t covered = 0;
-
-	/* A listing can miss both a table that goes and the slice that comes while it runs. That
-	 * slice is then there for all of a second listing. */
-	for (int pass = 0; pass < 2; pass++) {
-		int err = list_entries(session->dir_fd, &entries);
-
-		if (err)
-			return err;
+	if (is_judged && reader->wants &&
+	    !reader->wants(reader->context, &samples.info, is_rollup)) {
+		reading->covered = entry->last;
+		return 0;
 	}
-	sort_and_unique(&entries);
-	OP_FOR_EACH (entry, &entries) {
-		OP_AUTO(odb_samples_free) struct odb_samples samples = { 0 };
 
-		if (entry->first <= covered)
+	int err = entry->kind == ODB_ENTRY_LIVE
+			  ? read_live(session, entry->first, &samples)
+			  : read_sealed(session, entry, reader->extent, &samples);
+
+	/* Only once for each, since a link that leads nowhere stays in every listing. */
+	if (err == -ENOENT && entry->last > reading->missed) {
+		reading->missed = entry->last;
+		reading->is_behind = true;
+	}
+	if (err)
+		return err == -ENOMEM ? err : 0;
+	reading->covered = entry->last;
+	return is_judged || reader->wants(reader->context, &samples.info, is_rollup)
+		       ? reader->take(reader->context, &samples)
+		       : 0;
+}
+
+static int read_listing(struct reading *reading, const odb_entries *entries)
+{
+	uint64_t last_live = 0;
+
+	reading->is_behind = false;
+	OP_FOR_EACH (entry, entries) {
+		bool is_live = entry->kind == ODB_ENTRY_LIVE;
+
+		if (entry->kind == ODB_ENTRY_DAMAGED || (is_live && entry->first == last_live) ||
+		    entry->last < reading->missed || entry->last <= reading->covered)
 			continue;
-
-		bool is_judged = wanted && peek(session->dir_fd, *entry, &samples.info);
-
-		if (is_judged && !wanted(context, &samples.info)) {
-			covered = entry->last;
+		if (entry->first <= reading->covered && reading->missed)
+			return -ESTALE;
+		if (entry->first <= reading->covered)
 			continue;
-		}
+		if (is_live)
+			last_live = entry->first;
 
-		int err = read_entry(session, *entry, &samples);
+		int err = read_entry(reading, entry);
 
-		if (err == -ENOENT)
-			continue;
-		if (!err && (is_judged || !wanted || wanted(context, &samples.info)))
-			err = take(context, &samples);
-		if (err)
+		if (err || reading->is_behind)
 			return err;
-		covered = entry->last;
 	}
 	return 0;
 }
 
+int odb_session_read_some(const struct odb_session *session, const struct odb_reader *reader)
+{
+	OP_AUTO(odb_entries_free) odb_entries entries = { 0 };
+	struct reading reading = { session, .reader = reader };
+	int err;
+
+	do {
+		err = odb_list(session->dir_fd, &entries);
+		if (!err)
+			err = read_listing(&reading, &entries);
+	} while (!err && reading.is_behind);
+	return err;
+}
+
+int odb_session_read(const struct odb_session *session, odb_slice_fn *take, void *context)
+{
+	return odb_session_read_some(session,
+				     &(struct odb_reader){ .take = take, .context = context });
+}
+
 int odb_session_last_sequence(int dir_fd, uint64_t *ret)
 {
-	OP_AUTO(entries_free) entry_list entries = { 0 };
-	int err = list_entries(dir_fd, &entries);
+	OP_AUTO(odb_entries_free) odb_entries entries = { 0 };
+	int err = odb_list(dir_fd, &entries);
 
 	*ret = 0;
 	OP_FOR_EACH (entry, &entries)
-		*ret = MAX(*ret, entry->last);
+		if (entry->kind != ODB_ENTRY_DAMAGED)
+			*ret = MAX(*ret, entry->last);
 	return err;
 }
 
@@ -252,14 +224,13 @@ static void remove_tables(int dir_fd, uint64_t sequence, const struct table_resu
 {
 	for (uint32_t counter = 0; counter < ODB_MAX_COUNTERS; counter++) {
 		struct odb_name name = odb_live_name(sequence, counter);
-		char kept[sizeof(name.text) + sizeof(DAMAGED_SUFFIX)];
+		struct odb_entry kept = { sequence, sequence, ODB_ENTRY_DAMAGED,
+					  .counter = counter };
 
-		if (!results->of[counter]) {
+		if (!results->of[counter])
 			unlinkat(dir_fd, name.text, 0);
-		} else if (results->of[counter] == -EBADMSG) {
-			snprintf(kept, sizeof(kept), "%s" DAMAGED_SUFFIX, name.text);
-			renameat(dir_fd, name.text, dir_fd, kept);
-		}
+		else if (results->of[counter] == -EBADMSG)
+			renameat(dir_fd, name.text, dir_fd, odb_entry_name(&kept).text);
 	}
 }
 
@@ -292,9 +263,8 @@ static int remove_files(int dir_fd, bool only_scratch)
 	if (!dir)
 		return op_errno();
 	for (const struct dirent *file; (file = readdir(dir));) {
-		struct entry entry;
-		const char *rest = only_scratch ? NULL : parse_name(file->d_name, &entry);
-		bool is_ours = (rest && (!*rest || !strcmp(rest, DAMAGED_SUFFIX))) ||
+		struct odb_entry entry;
+		bool is_ours = (!only_scratch && odb_entry_parse(file->d_name, &entry)) ||
 			       !strncmp(file->d_name, OP_SCRATCH_PREFIX, strlen(OP_SCRATCH_PREFIX));
 
 		if (is_ours && unlinkat(dir_fd, file->d_name, 0) < 0 && errno != ENOENT)
@@ -309,38 +279,43 @@ int odb_remove_scratch(int dir_fd)
 }
 
 /* Returns whether a slice was made. */
-static bool recover_tables(const struct odb_session *session, struct entry entry)
+static bool recover_tables(const struct odb_session *session, uint64_t sequence)
 {
 	OP_AUTO(odb_samples_free) struct odb_samples sealed = { 0 };
 	struct op_error error;
-	int err = read_slice(session->dir_fd, entry, &sealed, &error);
+	struct odb_entry slice = slice_of(sequence);
+	int err = odb_session_load(session->dir_fd, &slice, ODB_WHOLE, &sealed, &error);
 
 	/* The writer died while it removed the tables: what is left of them is not the whole. */
 	if (!err) {
-		remove_tables(session->dir_fd, entry.first, &(struct table_results){ 0 });
+		remove_tables(session->dir_fd, sequence, &(struct table_results){ 0 });
 		return false;
 	}
 	if (err == -ENOENT || err == -EBADMSG)
-		err = odb_session_seal(session, entry.first);
+		err = odb_session_seal(session, sequence);
 	if (err && err != -ENOTSUP)
 		op_warn(&session->warner, "cannot seal %s/%s, which stays as it is: %s",
-			session->path, odb_live_name(entry.first, 0).text, strerror(-err));
+			session->path, odb_live_name(sequence, 0).text, strerror(-err));
 	return !err;
 }
 
 int odb_session_recover(const struct odb_session *session)
 {
-	OP_AUTO(entries_free) entry_list entries = { 0 };
+	OP_AUTO(odb_entries_free) odb_entries entries = { 0 };
 	int err = odb_remove_scratch(session->dir_fd);
+	uint64_t last_live = 0;
 	int sealed = 0;
 
 	if (!err)
-		err = list_entries(session->dir_fd, &entries);
+		err = odb_list(session->dir_fd, &entries);
 	if (err)
 		return err;
-	sort_and_unique(&entries);
-	OP_FOR_EACH (entry, &entries)
-		sealed += entry->is_live && recover_tables(session, *entry);
+	OP_FOR_EACH (entry, &entries) {
+		if (entry->kind != ODB_ENTRY_LIVE || entry->first == last_live)
+			continue;
+		last_live = entry->first;
+		sealed += recover_tables(session, entry->first);
+	}
 	return sealed;
 }
 

@@ -1,8 +1,10 @@
-/* A session: a directory of slices, and of live tables that will become slices. Each slice has a
- * sequence number, which its live tables share. Readers take no lock and may race the writer. */
+/* A session: a directory of slices, of live tables that will become slices, and of roll-ups that
+ * were. Each slice has a sequence number, which its live tables share. Readers take no lock and may
+ * race the writer. */
 #pragma once
 
-#include "libdb/odb_samples.h"
+#include "libdb/odb_listing.h"
+#include "libdb/odb_slice.h"
 #include "libop/base/error.h"
 
 struct odb_session {
@@ -13,26 +15,34 @@ struct odb_session {
 	struct op_warner warner;
 };
 
-struct odb_name {
-	char text[64];
-};
-
-struct odb_name odb_live_name(uint64_t sequence, uint32_t counter);
-struct odb_name odb_slice_name(uint64_t first_sequence, uint64_t last_sequence);
-
 /** Borrows one slice's samples. Anything but 0 ends the reading. */
 typedef int odb_slice_fn(void *context, const struct odb_samples *samples);
 
-/** Pass on every slice, sealed or not, once and oldest first. */
+/** Pass on every slice, sealed or not, once and oldest first. Returns -ESTALE if slices were rolled
+ *  up of which only some had been passed on: the caller then has to start over. */
 int odb_session_read(const struct odb_session *session, odb_slice_fn *take, void *context);
 
-/** Whether to read the slice of @info. */
-typedef bool odb_wanted_fn(void *context, const struct odb_info *info);
+struct odb_reader {
+	/* Whether to read a slice, of which @info has the sequence numbers and the times. Little is
+	 * read of the others, so damage in them can go unnoticed. NULL wants all. */
+	bool (*wants)(void *context, const struct odb_info *info, bool is_rollup);
+	odb_slice_fn *take;
+	void *context;
+	/* What to read of roll-ups. */
+	enum odb_extent extent;
+};
 
-/** The same for those that are @wanted. Little is read of the others, so damage in them can go
- *  unnoticed. */
-int odb_session_read_some(const struct odb_session *session, odb_wanted_fn *wanted,
-			  odb_slice_fn *take, void *context);
+/** The same for a reader that picks. */
+int odb_session_read_some(const struct odb_session *session, const struct odb_reader *reader);
+
+/** Fill the empty @samples from a sealed @entry. Errors are those of odb_file_load() and
+ *  odb_slice_decode(). */
+int odb_session_load(int dir_fd, const struct odb_entry *entry, enum odb_extent extent,
+		     struct odb_samples *samples, struct op_error *error);
+
+/** The sequence numbers and times of a sealed @entry, from its name or its first bytes. Returns
+ *  false unless they look sound. */
+bool odb_session_peek(int dir_fd, const struct odb_entry *entry, struct odb_info *info);
 
 /** The highest sequence number in use, or 0 if the session is empty. */
 int odb_session_last_sequence(int dir_fd, uint64_t *ret);

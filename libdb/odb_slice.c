@@ -17,7 +17,16 @@ enum section_type {
 	SECTION_STACKS,
 	SECTION_ARCS,
 	SECTION_LABELS,
-	LAST_SECTION = SECTION_LABELS,
+	SECTION_LEAVES,
+	SECTION_MOMENTS,
+	SECTION_TOTALS,
+	SECTION_TYPES,
+};
+
+static const enum section_type count_sections[ODB_COUNTS_KINDS] = {
+	[ODB_STACKS] = SECTION_STACKS,
+	[ODB_ARCS] = SECTION_ARCS,
+	[ODB_LEAVES] = SECTION_LEAVES,
 };
 
 static const struct odb_column image_columns[] = {
@@ -61,6 +70,11 @@ static const struct odb_column span_columns[] = {
 static const struct odb_column node_columns[] = {
 	ODB_COLUMN(struct odb_node, caller, ODB_BACK),
 	ODB_COLUMN(struct odb_node, frame, ODB_DELTA),
+	{ 0 },
+};
+
+static const struct odb_column moment_columns[] = {
+	{ 0, sizeof(uint64_t), ODB_DELTA },
 	{ 0 },
 };
 
@@ -117,22 +131,34 @@ static void encode_frames(const struct odb_samples *samples, struct op_buffer *f
 	add_section(file, SECTION_FRAMES, 0, samples->frames.count, content);
 }
 
-static void encode_counts(struct odb_samples *samples, struct op_buffer *file,
-			  struct op_buffer *content)
+static void encode_counts(odb_counts *counts, struct odb_section section, uint64_t period,
+			  struct op_buffer *file, struct op_buffer *content)
 {
-	for (size_t i = 0; i < samples->counters.count; i++) {
+	if (!counts->count)
+		return;
+	add_to_weights(counts, 0 - period);
+	odb_columns_write(content, ODB_ROWS(counts), count_columns);
+	add_to_weights(counts, period);
+	add_section(file, section.type, section.counter, counts->count, content);
+}
+
+static void encode_counters(struct odb_samples *samples, struct op_buffer *file,
+			    struct op_buffer *content)
+{
+	if (odb_is_rollup(samples)) {
+		odb_columns_write(content, ODB_ROWS(&samples->moments), moment_columns);
+		add_section(file, SECTION_MOMENTS, 0, samples->moments.count, content);
+	}
+	for (uint32_t i = 0; i < samples->counters.count; i++) {
 		struct odb_counter *counter = &samples->counters.items[i];
 
-		for (unsigned kind = 0; kind < ODB_COUNTS_KINDS; kind++) {
-			odb_counts *counts = &counter->counts[kind];
-
-			if (!counts->count)
-				continue;
-			add_to_weights(counts, 0 - counter->event.period);
-			odb_columns_write(content, ODB_ROWS(counts), count_columns);
-			add_to_weights(counts, counter->event.period);
-			add_section(file, SECTION_STACKS + kind, i, counts->count, content);
-		}
+		for (unsigned kind = 0; kind < ODB_COUNTS_KINDS; kind++)
+			encode_counts(&counter->counts[kind],
+				      (struct odb_section){ count_sections[kind], .counter = i },
+				      counter->event.period, file, content);
+		encode_counts(&counter->totals,
+			      (struct odb_section){ SECTION_TOTALS, .counter = i },
+			      counter->event.period, file, content);
 	}
 }
 
@@ -163,7 +189,7 @@ int odb_slice_encode(struct odb_samples *samples, struct op_buffer *file)
 	odb_columns_write(&content, ODB_ROWS(&samples->nodes), node_columns);
 	add_section(file, SECTION_NODES, 0, samples->nodes.count, &content);
 
-	encode_counts(samples, file, &content);
+	encode_counters(samples, file, &content);
 	return odb_file_end(file);
 }
 
@@ -253,6 +279,27 @@ static int decode_nodes(struct odb_samples *samples, uint32_t rows, struct op_cu
 	return err;
 }
 
+static int decode_moments(struct odb_samples *samples, uint32_t rows, struct op_cursor *content)
+{
+	int err = READ_ROWS(&samples->moments, rows, content, moment_columns);
+	uint64_t end = 0;
+
+	OP_FOR_EACH (moment, &samples->moments) {
+		if (*moment < end || *moment > samples->info.end - samples->info.start)
+			return -EBADMSG;
+		end = *moment;
+	}
+	return err;
+}
+
+static odb_counts *counts_of_section(struct odb_counter *counter, enum section_type type)
+{
+	for (unsigned kind = 0; kind < ODB_COUNTS_KINDS; kind++)
+		if (count_sections[kind] == type)
+			return &counter->counts[kind];
+	return &counter->totals;
+}
+
 static int decode_counts(struct odb_samples *samples, struct odb_section section,
 			 struct op_cursor *content)
 {
@@ -260,12 +307,13 @@ static int decode_counts(struct odb_samples *samples, struct odb_section section
 		return -EBADMSG;
 
 	struct odb_counter *counter = &samples->counters.items[section.counter];
-	odb_counts *counts = &counter->counts[section.type - SECTION_STACKS];
+	odb_counts *counts = counts_of_section(counter, section.type);
+	size_t keys =
+		section.type == SECTION_TOTALS ? samples->moments.count : samples->nodes.count;
 	int err = READ_ROWS(counts, section.rows, content, count_columns);
 
 	OP_FOR_EACH (count, counts) {
-		if (count->context >= samples->contexts.count ||
-		    count->node >= samples->nodes.count)
+		if (count->context >= samples->contexts.count || count->node >= keys)
 			return -EBADMSG;
 		if (section.type == SECTION_ARCS &&
 		    samples->nodes.items[count->node].caller == ODB_NONE)
@@ -273,6 +321,41 @@ static int decode_counts(struct odb_samples *samples, struct odb_section section
 	}
 	add_to_weights(counts, counter->event.period);
 	return err;
+}
+
+/* Readers subtract leaves from their stacks, which must leave no less than nothing. Both lists are
+ * in the order of their contexts. */
+static int check_leaves(const struct odb_samples *samples, const struct odb_counter *counter)
+{
+	const odb_counts *stacks = &counter->counts[ODB_STACKS];
+	OP_AUTO(op_freep) struct odb_count *left = calloc(samples->images.count + 1, sizeof(*left));
+	size_t next = 0;
+
+	if (!left)
+		return -ENOMEM;
+	OP_FOR_EACH (leaf, &counter->counts[ODB_LEAVES]) {
+		for (; next < stacks->count && stacks->items[next].context <= leaf->context;
+		     next++) {
+			const struct odb_count *stack = &stacks->items[next];
+			const struct odb_frame *frame = odb_samples_leaf(samples, stack->node);
+			struct odb_count *folded = &left[frame->image];
+
+			if (frame->span != ODB_ANYWHERE)
+				continue;
+			if (folded->context != stack->context)
+				*folded = (struct odb_count){ .context = stack->context };
+			folded->samples += stack->samples;
+			folded->weight += stack->weight;
+		}
+
+		struct odb_count *folded = &left[odb_samples_leaf(samples, leaf->node)->image];
+
+		if (folded->context != leaf->context ||
+		    __builtin_sub_overflow(folded->samples, leaf->samples, &folded->samples) ||
+		    __builtin_sub_overflow(folded->weight, leaf->weight, &folded->weight))
+			return -EBADMSG;
+	}
+	return 0;
 }
 
 static int decode_section(void *context, struct odb_section section, struct op_cursor *content)
@@ -297,12 +380,37 @@ static int decode_section(void *context, struct odb_section section, struct op_c
 		return decode_frames(samples, section.rows, content);
 	case SECTION_NODES:
 		return decode_nodes(samples, section.rows, content);
+	case SECTION_MOMENTS:
+		return decode_moments(samples, section.rows, content);
 	default:
-		return decode_counts(samples, section, content);
+		break;
 	}
+
+	int err = decode_counts(samples, section, content);
+
+	return err || section.type != SECTION_LEAVES
+		       ? err
+		       : check_leaves(samples, &samples->counters.items[section.counter]);
+}
+
+int odb_slice_decode_part(struct op_cursor file, enum odb_extent extent,
+			  struct odb_samples *samples, struct op_error *error)
+{
+	uint32_t types = (1U << SECTION_TYPES) - 1;
+
+	if (extent == ODB_TOTALS_ONLY)
+		types &= ~(1U << SECTION_FRAMES | 1U << SECTION_NODES | 1U << SECTION_STACKS |
+			   1U << SECTION_ARCS | 1U << SECTION_LEAVES);
+	return odb_file_read_some(file, MAGIC, types, decode_section, samples, error);
 }
 
 int odb_slice_decode(struct op_cursor file, struct odb_samples *samples, struct op_error *error)
 {
-	return odb_file_read(file, MAGIC, LAST_SECTION, decode_section, samples, error);
+	return odb_slice_decode_part(file, ODB_WHOLE, samples, error);
+}
+
+int odb_slice_peek_images(int dir_fd, const char *name, struct odb_samples *samples,
+			  struct op_error *error)
+{
+	return odb_file_peek(dir_fd, name, MAGIC, SECTION_IMAGES, decode_section, samples, error);
 }

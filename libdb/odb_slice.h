@@ -11,3 +11,16 @@ int odb_slice_encode(struct odb_samples *samples, struct op_buffer *file);
 /** Fill the empty @samples, which the caller frees whatever the result. After success every
  *  number in it refers to something that exists. Errors are those of odb_file_read(). */
 int odb_slice_decode(struct op_cursor file, struct odb_samples *samples, struct op_error *error);
+
+enum odb_extent {
+	ODB_WHOLE,
+	/* No frames, stacks or their counts. */
+	ODB_TOTALS_ONLY,
+};
+
+int odb_slice_decode_part(struct op_cursor file, enum odb_extent extent,
+			  struct odb_samples *samples, struct op_error *error);
+
+/** Read just the images of the slice @name, without checking the rest of the file. */
+int odb_slice_peek_images(int dir_fd, const char *name, struct odb_samples *samples,
+			  struct op_error *error);

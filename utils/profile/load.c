@@ -46,8 +46,9 @@ static void widen(struct when_range *range, const struct odb_info *info)
 	range->until = MAX(range->until, MAX(info->wall_start, info->wall_end));
 }
 
-static bool is_wanted(void *context, const struct odb_info *info)
+static bool is_wanted(void *context, const struct odb_info *info, bool is_rollup)
 {
+	(void)is_rollup;
 	struct loader *loader = context;
 	struct when_range range = loader->profile->query.range;
 
@@ -136,7 +137,8 @@ static int load_session(struct loader *loader, const char *name, struct op_error
 	struct op_buffer *sources = &loader->profile->sources;
 	bool is_choosy = profile_is_timed(loader->profile) || loader->is_planning;
 	size_t known = loader->seen.count;
-	int err = odb_session_read_some(&session, is_choosy ? is_wanted : NULL, take_slice, loader);
+	struct odb_reader reader = { is_choosy ? is_wanted : NULL, take_slice, loader, ODB_WHOLE };
+	int err = odb_session_read_some(&session, &reader);
 
 	if (loader->seen.count > known)
 		op_buffer_printf(sources, "%s%s", sources->size ? ", " : "", path);

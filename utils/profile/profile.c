@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "libdb/odb_images.h"
+#include "libdb/odb_merge.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
@@ -222,8 +223,11 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	const struct odb_info *info = &samples->info;
 	struct chooser chooser = { profile, samples, matches, allowed };
 	struct odb_selection selection = {
-		targets, is_chosen, &chooser, !profile->query.with_callers,
-		profile->steps.length ? steps_find(&profile->steps, info) + 1 : 0
+		.counters = targets,
+		.wants = is_chosen,
+		.context = &chooser,
+		.without_callers = !profile->query.with_callers,
+		.stamp = profile->steps.length ? steps_find(&profile->steps, info) + 1 : 0,
 	};
 
 	if (!targets || !matches || !allowed || match_images(&chooser) ||

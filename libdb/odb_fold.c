@@ -1,0 +1,312 @@
+#include "libdb/odb_fold.h"
+
+#include <sys/param.h>
+
+#include "libdb/odb_merge.h"
+#include "libop/base/cleanup.h"
+
+/* An anonymous region is one process's own, and keeps its identity with the share of these rows. */
+enum { ROWS_PER_REGION = 16 };
+
+/* Finds the least worth that keeps no more than so many rows, to within a sixteenth. */
+struct ranking {
+	size_t counts[64 << 4];
+};
+
+static size_t rank_of(uint64_t worth)
+{
+	unsigned shift = worth < 32 ? 0 : 59 - (unsigned)__builtin_clzll(worth);
+
+	return (shift << 4) + (size_t)(worth >> shift);
+}
+
+static size_t lowest_rank(const struct ranking *ranking, size_t most_rows)
+{
+	size_t rank = OP_COUNT_OF(ranking->counts);
+
+	for (; rank && ranking->counts[rank - 1] <= most_rows; rank--)
+		most_rows -= ranking->counts[rank - 1];
+	return rank;
+}
+
+/* A stack as one context has it, with the worth of all that passes through. */
+struct branch {
+	uint32_t parent;
+	uint32_t node;
+	uint64_t worth;
+};
+
+struct folder {
+	struct odb_samples *samples;
+	struct odb_counter *counter;
+	const struct odb_outliner *outliner;
+	/* By image: the one that takes its samples, which is itself unless it is a minor region. */
+	OP_ARRAY(uint32_t) heirs;
+	/* By frame: that of its function, or ODB_NONE if nobody has asked. */
+	OP_ARRAY(uint32_t) functions;
+	/* By node: its latest branch, or ODB_NONE. */
+	OP_ARRAY(uint32_t) latest;
+	/* Each comes after its parent. */
+	OP_ARRAY(struct branch) branches;
+	/* By count of a stack: the branch of its function. */
+	OP_ARRAY(uint32_t) tips;
+	OP_ARRAY(uint32_t) path;
+};
+
+static void folder_free(struct folder *folder)
+{
+	op_array_free(&folder->heirs);
+	op_array_free(&folder->functions);
+	op_array_free(&folder->latest);
+	op_array_free(&folder->branches);
+	op_array_free(&folder->tips);
+	op_array_free(&folder->path);
+}
+
+/* Make sure that a table has an item @index. Yields false if memory is short. */
+#define REACH(table, index) reach(&(table)->items, &(table)->count, &(table)->capacity, index)
+
+static bool reach(uint32_t **items, size_t *count, size_t *capacity, size_t index)
+{
+	if (index >= *capacity && !op_array_grow(items, capacity, index + 1, sizeof(**items)))
+		return false;
+	while (*count <= index)
+		(*items)[(*count)++] = ODB_NONE;
+	return true;
+}
+
+static int find_heirs(struct folder *folder, size_t rows)
+{
+	struct odb_samples *samples = folder->samples;
+	size_t images = samples->images.count;
+	OP_AUTO(op_freep) uint64_t *worths = calloc(images + 1, sizeof(*worths));
+	uint64_t whole = 0;
+
+	if (!worths)
+		return -ENOMEM;
+	OP_FOR_EACH (count, &folder->counter->counts[ODB_STACKS]) {
+		worths[odb_samples_leaf(samples, count->node)->image] += odb_worth(count);
+		whole += odb_worth(count);
+	}
+	for (uint32_t i = 0; i < images; i++) {
+		const struct odb_image *image = &samples->images.items[i];
+		struct odb_image any = { image->name, .kind = ODB_IMAGE_ANON };
+		bool is_minor = image->kind == ODB_IMAGE_ANON &&
+				worths[i] < whole / MAX(rows / ROWS_PER_REGION, 1);
+		uint32_t heir = i;
+
+		if ((is_minor && odb_samples_image(samples, any, &heir)) ||
+		    !op_array_push(&folder->heirs, heir))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int find_function(struct folder *folder, uint32_t frame, uint32_t *ret)
+{
+	struct odb_samples *samples = folder->samples;
+	struct odb_frame wide = samples->frames.items[frame];
+
+	if (!REACH(&folder->functions, frame))
+		return -ENOMEM;
+	*ret = folder->functions.items[frame];
+	if (*ret != ODB_NONE)
+		return 0;
+	if (wide.image < folder->heirs.count && folder->heirs.items[wide.image] != wide.image)
+		wide = odb_anywhere_in(folder->heirs.items[wide.image]);
+	else if (!wide.span && folder->outliner->widen)
+		folder->outliner->widen(folder->outliner->context,
+					&samples->images.items[wide.image], &wide);
+	if (op_set_intern(&samples->frames, &wide, ret))
+		return -ENOMEM;
+	folder->functions.items[frame] = *ret;
+	return 0;
+}
+
+/* Replace a stack with the one that has its innermost function. */
+static int widen_stack(struct folder *folder, uint32_t *stack)
+{
+	struct odb_node node = folder->samples->nodes.items[*stack];
+	uint32_t exact = node.frame;
+
+	if (find_function(folder, exact, &node.frame))
+		return -ENOMEM;
+	return node.frame == exact ? 0 : odb_samples_call(folder->samples, node, stack);
+}
+
+/* Find or add the branch of @node, in the context whose branches begin at @first. */
+static int find_branch(struct folder *folder, size_t first, uint32_t node, uint32_t *ret)
+{
+	if (!REACH(&folder->latest, node))
+		return -ENOMEM;
+
+	uint32_t *latest = folder->latest.items;
+
+	for (; node != ODB_NONE && (latest[node] == ODB_NONE || latest[node] < first);
+	     node = folder->samples->nodes.items[node].caller)
+		if (!op_array_push(&folder->path, node))
+			return -ENOMEM;
+	*ret = node == ODB_NONE ? ODB_NONE : latest[node];
+	while (folder->path.count) {
+		node = folder->path.items[--folder->path.count];
+		if (!op_array_push(&folder->branches, (struct branch){ *ret, node, 0 }))
+			return -ENOMEM;
+		*ret = latest[node] = (uint32_t)folder->branches.count - 1;
+	}
+	return 0;
+}
+
+static int grow_branches(struct folder *folder)
+{
+	uint32_t context = ODB_NONE;
+	size_t first = 0;
+
+	OP_FOR_EACH (count, &folder->counter->counts[ODB_STACKS]) {
+		uint32_t stack = count->node;
+		uint32_t tip;
+
+		if (count->context != context)
+			first = folder->branches.count;
+		context = count->context;
+		if (widen_stack(folder, &stack) || find_branch(folder, first, stack, &tip) ||
+		    !op_array_push(&folder->tips, tip))
+			return -ENOMEM;
+		folder->branches.items[tip].worth += odb_worth(count);
+	}
+	for (struct branch *branch = folder->branches.items + folder->branches.count;
+	     folder->branches.count && branch-- > folder->branches.items;)
+		if (branch->parent != ODB_NONE)
+			folder->branches.items[branch->parent].worth += branch->worth;
+	return 0;
+}
+
+/* Whether the count tells more than the branch of its function. */
+static bool is_finer(const struct folder *folder, const struct odb_count *count, uint32_t node)
+{
+	return count->node != node && odb_samples_leaf(folder->samples, node)->span != ODB_ANYWHERE;
+}
+
+static int cut_branch(struct folder *folder, const struct branch *tip, size_t least,
+		      struct odb_count *count)
+{
+	struct odb_samples *samples = folder->samples;
+	struct odb_node function = { ODB_NONE, samples->nodes.items[tip->node].frame };
+	struct odb_frame frame = samples->frames.items[function.frame];
+	struct odb_count leaf = *count;
+	uint32_t kept = tip->parent;
+
+	while (kept != ODB_NONE && rank_of(folder->branches.items[kept].worth) < least)
+		kept = folder->branches.items[kept].parent;
+	if (frame.span != ODB_ANYWHERE &&
+	    (odb_samples_call(samples, function, &leaf.node) ||
+	     !op_array_push(&folder->counter->counts[ODB_LEAVES], leaf)))
+		return -ENOMEM;
+	return odb_samples_node(samples,
+				kept == ODB_NONE ? kept : folder->branches.items[kept].node,
+				odb_anywhere_in(frame.image), &count->node);
+}
+
+static int fold_stacks(struct folder *folder, size_t rows)
+{
+	odb_counts *stacks = &folder->counter->counts[ODB_STACKS];
+	struct ranking ranking = { 0 };
+
+	if (grow_branches(folder))
+		return -ENOMEM;
+	OP_FOR_EACH (branch, &folder->branches)
+		ranking.counts[rank_of(branch->worth)]++;
+	for (size_t i = 0; i < folder->tips.count; i++)
+		if (is_finer(folder, &stacks->items[i],
+			     folder->branches.items[folder->tips.items[i]].node))
+			ranking.counts[rank_of(odb_worth(&stacks->items[i]))]++;
+
+	size_t least = lowest_rank(&ranking, rows);
+
+	for (size_t i = 0; i < folder->tips.count; i++) {
+		const struct branch *tip = &folder->branches.items[folder->tips.items[i]];
+		struct odb_count *count = &stacks->items[i];
+
+		if (rank_of(tip->worth) < least) {
+			if (cut_branch(folder, tip, least, count))
+				return -ENOMEM;
+		} else if (rank_of(odb_worth(count)) < least ||
+			   !is_finer(folder, count, tip->node)) {
+			count->node = tip->node;
+		}
+	}
+	return 0;
+}
+
+/* A leaf that goes leaves its samples anywhere in its image. */
+static int fold_leaves(struct folder *folder, size_t rows)
+{
+	odb_counts *leaves = &folder->counter->counts[ODB_LEAVES];
+	struct ranking ranking = { 0 };
+	size_t kept = 0;
+
+	OP_FOR_EACH (leaf, leaves)
+		if (widen_stack(folder, &leaf->node))
+			return -ENOMEM;
+	if (odb_counts_compact(folder->samples, leaves))
+		return -ENOMEM;
+	OP_FOR_EACH (leaf, leaves)
+		ranking.counts[rank_of(odb_worth(leaf))]++;
+
+	size_t least = lowest_rank(&ranking, rows);
+
+	OP_FOR_EACH (leaf, leaves)
+		if (rank_of(odb_worth(leaf)) >= least &&
+		    odb_samples_leaf(folder->samples, leaf->node)->span != ODB_ANYWHERE)
+			leaves->items[kept++] = *leaf;
+	leaves->count = kept;
+	return 0;
+}
+
+static int fold_counter(struct odb_samples *samples, struct odb_counter *counter,
+			struct odb_fold_limits limits, const struct odb_outliner *outliner)
+{
+	OP_AUTO(folder_free) struct folder folder = { samples, counter, .outliner = outliner };
+
+	if (odb_fold_totals(samples, counter, limits.totals) ||
+	    odb_fold_owners(samples, counter, MAX(limits.stacks, limits.leaves)) ||
+	    find_heirs(&folder, MAX(limits.stacks, limits.leaves)) ||
+	    fold_stacks(&folder, limits.stacks) || fold_leaves(&folder, limits.leaves))
+		return -ENOMEM;
+	return odb_counts_compact(samples, &counter->counts[ODB_STACKS]);
+}
+
+static int drop_unused(struct odb_samples *samples)
+{
+	OP_AUTO(odb_samples_free) struct odb_samples copy = { 0 };
+
+	if (odb_samples_copy(&copy, samples))
+		return -ENOMEM;
+	odb_samples_free(samples);
+	*samples = copy;
+	copy = (struct odb_samples){ 0 };
+	return 0;
+}
+
+size_t odb_fold_rows(const struct odb_samples *samples)
+{
+	size_t rows = samples->nodes.count;
+
+	OP_FOR_EACH (counter, &samples->counters)
+		rows += counter->totals.count;
+	return rows + samples->contexts.count;
+}
+
+int odb_fold(struct odb_samples *samples, struct odb_fold_limits limits,
+	     const struct odb_outliner *outliner)
+{
+	size_t counters = MAX(samples->counters.count, 1);
+	struct odb_fold_limits each = { limits.stacks / counters, limits.leaves / counters,
+					limits.totals / counters };
+
+	if (odb_samples_compact(samples))
+		return -ENOMEM;
+	OP_FOR_EACH (counter, &samples->counters)
+		if (fold_counter(samples, counter, each, outliner))
+			return -ENOMEM;
+	return drop_unused(samples);
+}

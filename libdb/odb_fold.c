@@ -42,7 +42,7 @@ struct folder {
 	const struct odb_outliner *outliner;
 	/* By image: the one that takes its samples, which is itself unless it is a minor region. */
 	OP_ARRAY(uint32_t) heirs;
-	/* By frame: that of its function, or ODB_NONE if nobody has asked. */
+	/* By frame that ends a stack: that of its function. */
 	OP_ARRAY(uint32_t) functions;
 	/* By node: its latest branch, or ODB_NONE. */
 	OP_ARRAY(uint32_t) latest;
@@ -102,24 +102,65 @@ static int find_heirs(struct folder *folder, size_t rows)
 	return 0;
 }
 
-static int find_function(struct folder *folder, uint32_t frame, uint32_t *ret)
+/* The numbers of all frames, image by image. */
+static uint32_t *order_frames(const struct odb_samples *samples)
+{
+	OP_AUTO(op_freep) uint32_t *starts = calloc(samples->images.count + 1, sizeof(*starts));
+	uint32_t *order = starts ? calloc(samples->frames.count + 1, sizeof(*order)) : NULL;
+
+	if (!order)
+		return NULL;
+	OP_FOR_EACH (frame, &samples->frames)
+		starts[frame->image + 1]++;
+	for (size_t image = 1; image < samples->images.count; image++)
+		starts[image] += starts[image - 1];
+	for (uint32_t i = 0; i < samples->frames.count; i++)
+		order[starts[samples->frames.items[i].image]++] = i;
+	return order;
+}
+
+int odb_fold_settle(struct odb_samples *samples, const struct odb_outliner *outliner)
+{
+	OP_AUTO(op_freep) uint32_t *order = order_frames(samples);
+
+	for (size_t i = 0; order && outliner->settle && i < samples->frames.count; i++) {
+		struct odb_frame *frame = &samples->frames.items[order[i]];
+		const struct odb_image *image = &samples->images.items[frame->image];
+
+		if (image->kind == ODB_IMAGE_ANON && frame->span != ODB_ANYWHERE)
+			outliner->settle(outliner->context, image, frame);
+	}
+	return order ? 0 : -ENOMEM;
+}
+
+static int find_function(struct folder *folder, uint32_t frame)
 {
 	struct odb_samples *samples = folder->samples;
 	struct odb_frame wide = samples->frames.items[frame];
 
-	if (!REACH(&folder->functions, frame))
-		return -ENOMEM;
-	*ret = folder->functions.items[frame];
-	if (*ret != ODB_NONE)
-		return 0;
-	if (wide.image < folder->heirs.count && folder->heirs.items[wide.image] != wide.image)
+	if (folder->heirs.items[wide.image] != wide.image)
 		wide = odb_anywhere_in(folder->heirs.items[wide.image]);
 	else if (!wide.span && folder->outliner->widen)
 		folder->outliner->widen(folder->outliner->context,
 					&samples->images.items[wide.image], &wide);
-	if (op_set_intern(&samples->frames, &wide, ret))
+	return op_set_intern(&samples->frames, &wide, &folder->functions.items[frame]);
+}
+
+static int find_functions(struct folder *folder)
+{
+	const struct odb_samples *samples = folder->samples;
+	OP_AUTO(op_freep) uint32_t *order = order_frames(samples);
+	size_t frames = samples->frames.count;
+
+	if (!order || !REACH(&folder->functions, frames))
 		return -ENOMEM;
-	folder->functions.items[frame] = *ret;
+	for (size_t kind = 0; kind < ODB_COUNTS_KINDS; kind++)
+		OP_FOR_EACH (count, &folder->counter->counts[kind])
+			folder->functions.items[samples->nodes.items[count->node].frame] = 0;
+	for (size_t i = 0; i < frames; i++)
+		if (folder->functions.items[order[i]] != ODB_NONE &&
+		    find_function(folder, order[i]))
+			return -ENOMEM;
 	return 0;
 }
 
@@ -127,11 +168,20 @@ static int find_function(struct folder *folder, uint32_t frame, uint32_t *ret)
 static int widen_stack(struct folder *folder, uint32_t *stack)
 {
 	struct odb_node node = folder->samples->nodes.items[*stack];
-	uint32_t exact = node.frame;
+	uint32_t function = folder->functions.items[node.frame];
 
-	if (find_function(folder, exact, &node.frame))
-		return -ENOMEM;
-	return node.frame == exact ? 0 : odb_samples_call(folder->samples, node, stack);
+	return function == node.frame
+		       ? 0
+		       : odb_samples_call(folder->samples,
+					  (struct odb_node){ node.caller, function }, stack);
+}
+
+static int widen_leaves(struct folder *folder)
+{
+	OP_FOR_EACH (leaf, &folder->counter->counts[ODB_LEAVES])
+		if (widen_stack(folder, &leaf->node))
+			return -ENOMEM;
+	return 0;
 }
 
 /* Find or add the branch of @node, in the context whose branches begin at @first. */
@@ -244,9 +294,6 @@ static int fold_leaves(struct folder *folder, size_t rows)
 	struct ranking ranking = { 0 };
 	size_t kept = 0;
 
-	OP_FOR_EACH (leaf, leaves)
-		if (widen_stack(folder, &leaf->node))
-			return -ENOMEM;
 	if (odb_counts_compact(folder->samples, leaves))
 		return -ENOMEM;
 	OP_FOR_EACH (leaf, leaves)
@@ -269,8 +316,9 @@ static int fold_counter(struct odb_samples *samples, struct odb_counter *counter
 
 	if (odb_fold_totals(samples, counter, limits.totals) ||
 	    odb_fold_owners(samples, counter, MAX(limits.stacks, limits.leaves)) ||
-	    find_heirs(&folder, MAX(limits.stacks, limits.leaves)) ||
-	    fold_stacks(&folder, limits.stacks) || fold_leaves(&folder, limits.leaves))
+	    find_heirs(&folder, MAX(limits.stacks, limits.leaves)) || find_functions(&folder) ||
+	    widen_leaves(&folder) || fold_stacks(&folder, limits.stacks) ||
+	    fold_leaves(&folder, limits.leaves))
 		return -ENOMEM;
 	return odb_counts_compact(samples, &counter->counts[ODB_STACKS]);
 }

@@ -7,7 +7,7 @@
 
 #include "libdb/odb_samples.h"
 
-/** What only the code can tell. Either function may be NULL. */
+/** What only the code can tell, asked image by image. Either function may be NULL. */
 struct odb_outliner {
 	/* Turn an exact frame into its whole function, if that is known. */
 	void (*widen)(void *context, const struct odb_image *image, struct odb_frame *frame);
@@ -25,6 +25,10 @@ struct odb_fold_limits {
 
 /** What @samples takes, in the same measure. */
 size_t odb_fold_rows(const struct odb_samples *samples);
+
+/** Have @outliner settle the frames of generated code, which only leaves @samples fit to be merged.
+ */
+int odb_fold_settle(struct odb_samples *samples, const struct odb_outliner *outliner);
 
 /** Fold a roll-up in place. After -ENOMEM it is only fit to be freed. */
 int odb_fold(struct odb_samples *samples, struct odb_fold_limits limits,

@@ -71,16 +71,12 @@ static int map_context(struct merge *merge, uint32_t *number)
 
 static int map_frame(struct merge *merge, uint32_t node, uint32_t caller, uint32_t *ret)
 {
-	const struct odb_selection *selection = merge->selection;
 	uint32_t number = merge->from->nodes.items[node].frame;
 	uint32_t *mapped = &merge->frames[number];
 
 	if (*mapped == ODB_NONE) {
 		struct odb_frame frame = merge->from->frames.items[number];
 
-		if (selection->edit_frame)
-			selection->edit_frame(selection->context,
-					      &merge->from->images.items[frame.image], &frame);
 		if (map_image(merge, &frame.image) ||
 		    op_set_intern(&merge->sum->frames, &frame, mapped))
 			return -ENOMEM;

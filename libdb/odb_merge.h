@@ -11,9 +11,8 @@ struct odb_selection {
 	const uint32_t *counters;
 	/* Whether to take a count, by its numbers in the source. */
 	bool (*wants)(void *context, uint32_t sample_context, uint32_t leaf_image);
-	/* These two may blur what is taken, so that more of it adds up. They change no image. */
+	/* May blur a context, so that more adds up. It leaves the application alone. */
 	void (*edit_context)(void *context, struct odb_context *who, struct odb_labels *labels);
-	void (*edit_frame)(void *context, const struct odb_image *image, struct odb_frame *frame);
 	void *context;
 	/* Cut stacks down to their innermost frame. */
 	bool without_callers;

@@ -92,20 +92,19 @@ static int fold_to(struct odb_rollup *rollup, size_t rows)
 	return odb_fold(&rollup->sum, limits, rollup->outliner);
 }
 
-int odb_rollup_add(struct odb_rollup *rollup, const struct odb_samples *slice)
+int odb_rollup_add(struct odb_rollup *rollup, struct odb_samples *slice)
 {
 	struct odb_samples *sum = &rollup->sum;
 	size_t count = MAX(slice->moments.count, 1);
 	OP_AUTO(op_freep) uint32_t *moments = calloc(count, sizeof(*moments));
 	struct odb_selection selection = {
-		.edit_frame = rollup->outliner->settle,
-		.context = rollup->outliner->context,
 		.without_callers = rollup->is_flat,
 		.moments = moments,
 	};
 	size_t working_rows = MAX(WORKING_ROWS, WORKING_MULTIPLE * rollup->size / BYTES_PER_ROW);
 
-	if (!moments || (!odb_is_rollup(sum) && begin(sum, slice)) ||
+	if (!moments || odb_fold_settle(slice, rollup->outliner) ||
+	    (!odb_is_rollup(sum) && begin(sum, slice)) ||
 	    (odb_fold_rows(sum) > working_rows && fold_to(rollup, working_rows / 2)))
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)

@@ -23,9 +23,9 @@ void odb_rollup_free(struct odb_rollup *rollup);
 /** Whether @slice continues what has been added, on the same machine and with the same events. */
 bool odb_rollup_takes(const struct odb_rollup *rollup, const struct odb_samples *slice);
 
-/** Add a slice or a roll-up. Memory follows the size to be reached, not what has been added. After
- *  -ENOMEM the roll-up is only fit to be freed. */
-int odb_rollup_add(struct odb_rollup *rollup, const struct odb_samples *slice);
+/** Add a slice or a roll-up, which is then only fit to be freed; after -ENOMEM, so is @rollup.
+ *  Memory follows the size to be reached, not what has been added. */
+int odb_rollup_add(struct odb_rollup *rollup, struct odb_samples *slice);
 
 /** Write what has been added into the empty @file, and say what to call it. Returns 0 or -ENOMEM.
  */

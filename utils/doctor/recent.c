@@ -46,8 +46,9 @@ void doctor_recent_free(struct doctor_recent *recent)
 	op_pool_free(&recent->strings);
 }
 
-static bool note_end(void *newest, const struct odb_info *info)
+static bool note_end(void *newest, const struct odb_info *info, bool is_rollup)
 {
+	(void)is_rollup;
 	/* Slices come in the order of their making, whatever was done to the clock. */
 	*(uint64_t *)newest = info->wall_end;
 	return false;
@@ -68,8 +69,8 @@ static int find_newest(const char *session_dir, uint64_t *newest, struct op_erro
 
 	OP_AUTO(op_closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct odb_session session = { .dir_fd = fd, .path = path };
-	int err = fd < 0 ? op_errno()
-			 : odb_session_read_some(&session, note_end, take_nothing, newest);
+	struct odb_reader reader = { note_end, take_nothing, newest, ODB_TOTALS_ONLY };
+	int err = fd < 0 ? op_errno() : odb_session_read_some(&session, &reader);
 
 	if (err == -ENOENT || (!err && !*newest))
 		return op_fail(error, -ENODATA, "there are no samples in %s", session_dir);

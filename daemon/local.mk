@@ -10,6 +10,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_file.h \
 	daemon/opd_findings.c \
 	daemon/opd_findings.h \
+	daemon/opd_functions.c \
+	daemon/opd_functions.h \
 	daemon/opd_governor.c \
 	daemon/opd_governor.h \
 	daemon/opd_hotplug.c \
@@ -45,10 +47,14 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_parser.c \
 	daemon/opd_parser.h \
 	daemon/opd_parser_child.c \
+	daemon/opd_parser_functions.c \
+	daemon/opd_parser_functions.h \
 	daemon/opd_proc.c \
 	daemon/opd_proc.h \
 	daemon/opd_procfs.c \
 	daemon/opd_procfs.h \
+	daemon/opd_ranges.c \
+	daemon/opd_ranges.h \
 	daemon/opd_recorder.c \
 	daemon/opd_recorder.h \
 	daemon/opd_recording.c \
@@ -69,6 +75,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_slices.h \
 	daemon/opd_source.c \
 	daemon/opd_source.h \
+	daemon/opd_symbols.c \
+	daemon/opd_symbols.h \
 	daemon/opd_user.c \
 	daemon/opd_user.h \
 	daemon/opd_vault.c \
@@ -78,7 +86,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_vmlinux.c \
 	daemon/opd_vmlinux.h
 
-RECORDER_LIBS = daemon/librecorder.a $(STORE_LIBS) $(SECCOMP_LIBS) $(ELF_LIBS)
+RECORDER_LIBS = daemon/librecorder.a libop/libsymbols.a $(STORE_LIBS) $(SECCOMP_LIBS) \
+	$(ELF_LIBS) $(LZMA_LIBS) -lz
 
 bin_PROGRAMS += bin/oprofiled
 dist_man_MANS += docs/man/oprofiled.8

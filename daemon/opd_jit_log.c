@@ -144,6 +144,9 @@ int opd_jit_read_on(struct opd_jit_log *log, struct opd_jit_account *account, ui
 			err = save(log, true);
 	}
 
+	if (log->batch.entries.count && account->progress.position != size)
+		log->batch.entries.items[log->batch.entries.count - 1].flags |= ODB_JIT_IS_BEHIND;
+
 	int saved = log->batch.entries.count ? save(log, true) : 0;
 
 	return err ? err : saved ? saved : !pieces_left;

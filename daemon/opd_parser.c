@@ -9,7 +9,8 @@
 
 #include "libop/base/cleanup.h"
 
-enum { PATIENCE_MS = 5000 };
+/* A large file's symbols may have to come from the disk, and be sorted. */
+enum { PATIENCE_MS = 5000, PATIENCE_FOR_FILES_MS = 20000 };
 
 struct opd_parser {
 	pthread_mutex_t lock;
@@ -91,7 +92,8 @@ static bool receive_answer(int socket_fd, struct opd_parser_header *header,
 	struct iovec parts[] = { { header, sizeof(*header) },
 				 { answer->data, OPD_LARGEST_ANSWER } };
 	struct msghdr message = { .msg_iov = parts, .msg_iovlen = OP_COUNT_OF(parts) };
-	ssize_t size = poll(&(struct pollfd){ socket_fd, POLLIN, 0 }, 1, PATIENCE_MS) == 1
+	int patience = header->task >= OPD_PARSE_FUNCTIONS ? PATIENCE_FOR_FILES_MS : PATIENCE_MS;
+	ssize_t size = poll(&(struct pollfd){ socket_fd, POLLIN, 0 }, 1, patience) == 1
 			       ? recvmsg(socket_fd, &message, MSG_DONTWAIT)
 			       : -1;
 

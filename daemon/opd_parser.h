@@ -10,11 +10,24 @@ enum opd_parser_task {
 	OPD_PARSE_JITDUMP,
 	/* Answers with the build id of the file that is sent. */
 	OPD_PARSE_BUILD_ID,
+	/* Answers with runs of the file that is sent, from the position on, and moves that on: to
+	 * UINT64_MAX after the last. A child serves one file, whatever is sent later. */
+	OPD_PARSE_FUNCTIONS,
+	/* Answers with the outline of that file. */
+	OPD_PARSE_OUTLINE,
 };
 
 enum {
 	OPD_LARGEST_PIECE = 64 << 10,
 	OPD_LARGEST_ANSWER = OP_JIT_ENOUGH + OPD_LARGEST_PIECE + 1024,
+};
+
+/** As struct odb_run. It is followed by a name and its NUL. */
+struct opd_parsed_run {
+	uint64_t offset;
+	uint64_t size;
+	uint64_t before;
+	uint64_t after;
 };
 
 /** The start of each message, in both directions. */

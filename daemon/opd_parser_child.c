@@ -1,14 +1,17 @@
 /* The parser's child process. */
 #include <grp.h>
 #include <linux/capability.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "daemon/opd_parser.h"
+#include "daemon/opd_parser_functions.h"
 #include "daemon/opd_user.h"
 #include "libop/base/cleanup.h"
+#include "libop/elf/identity.h"
 #include "libop/elf/notes.h"
 
 #ifdef HAVE_SECCOMP
@@ -52,7 +55,8 @@ static bool limit_resources(void)
 		{ RLIMIT_NPROC, 0 },
 		{ RLIMIT_NOFILE, 8 },
 #if !defined(__SANITIZE_ADDRESS__) && !defined(IS_SANITIZED)
-		{ RLIMIT_AS, 256 << 20 },
+		{ RLIMIT_DATA, 256 << 20 },
+		{ RLIMIT_AS, OP_LARGEST_IMAGE + (512 << 20) },
 #endif
 	};
 
@@ -67,15 +71,19 @@ static bool limit_resources(void)
 static bool filter_calls(void)
 {
 	static const int allowed[] = {
-		SCMP_SYS(recvmsg), SCMP_SYS(sendmsg), SCMP_SYS(pread64), SCMP_SYS(lseek),
-		SCMP_SYS(fstat),   SCMP_SYS(close),   SCMP_SYS(brk),	 SCMP_SYS(mmap),
-		SCMP_SYS(mremap),  SCMP_SYS(munmap),  SCMP_SYS(madvise), SCMP_SYS(exit_group),
+		SCMP_SYS(recvmsg), SCMP_SYS(sendmsg), SCMP_SYS(pread64),    SCMP_SYS(lseek),
+		SCMP_SYS(fstat),   SCMP_SYS(close),   SCMP_SYS(brk),	    SCMP_SYS(mremap),
+		SCMP_SYS(munmap),  SCMP_SYS(madvise), SCMP_SYS(exit_group),
 	};
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
 	int err = filter ? 0 : -ENOMEM;
 
 	for (size_t i = 0; i < OP_COUNT_OF(allowed) && !err; i++)
 		err = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed[i], 0);
+	/* RLIMIT_DATA does not count these kinds. */
+	if (!err)
+		err = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
+				       SCMP_A3(SCMP_CMP_MASKED_EQ, MAP_SHARED | MAP_GROWSDOWN, 0));
 	if (!err)
 		err = seccomp_load(filter);
 	seccomp_release(filter);
@@ -97,8 +105,12 @@ static bool confine(void)
 #endif
 
 static int perform(struct opd_parser_header *header, struct op_cursor piece, int fd,
-		   struct op_buffer *answer)
+		   struct opd_parsed_file *file, struct op_buffer *answer)
 {
+	if (header->task == OPD_PARSE_FUNCTIONS)
+		return opd_parse_functions(file, fd, &header->progress.position, answer);
+	if (header->task == OPD_PARSE_OUTLINE)
+		return opd_parse_outline(file, fd, answer);
 	if (header->task == OPD_PARSE_PERF_MAP)
 		return op_perf_map_parse(piece, &header->progress, answer);
 	if (header->task == OPD_PARSE_JITDUMP)
@@ -107,7 +119,7 @@ static int perform(struct opd_parser_header *header, struct op_cursor piece, int
 }
 
 /* Returns false once the recorder has gone. */
-static bool serve_request(void *piece, struct op_buffer *answer)
+static bool serve_request(void *piece, struct opd_parsed_file *file, struct op_buffer *answer)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 	struct opd_parser_header header;
@@ -124,8 +136,8 @@ static bool serve_request(void *piece, struct op_buffer *answer)
 	if (CMSG_FIRSTHDR(&message))
 		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
 	answer->size = 0;
-	header.result =
-		perform(&header, op_cursor_over(piece, (size_t)size - sizeof(header)), fd, answer);
+	header.result = perform(&header, op_cursor_over(piece, (size_t)size - sizeof(header)), fd,
+				file, answer);
 	parts[1] = (struct iovec){ answer->data, answer->size };
 	message = (struct msghdr){ .msg_iov = parts, .msg_iovlen = OP_COUNT_OF(parts) };
 	return !answer->failed && sendmsg(STDIN_FILENO, &message, MSG_NOSIGNAL) >= 0;
@@ -136,12 +148,13 @@ void opd_parser_serve_if_asked(char **argv)
 	if (!argv[0] || strcmp(argv[0], OPD_PARSER_NAME) != 0)
 		return;
 
+	struct opd_parsed_file file = { 0 };
 	struct op_buffer answer = { 0 };
 	void *piece = malloc(OPD_LARGEST_PIECE);
 
 	if (!piece || !confine())
 		_exit(EXIT_FAILURE);
-	while (serve_request(piece, &answer))
+	while (serve_request(piece, &file, &answer))
 		continue;
 	_exit(EXIT_SUCCESS);
 }

@@ -1,5 +1,7 @@
 noinst_LIBRARIES += libdb/libdb.a
 libdb_libdb_a_SOURCES = \
+	libdb/odb_chain.c \
+	libdb/odb_chain.h \
 	libdb/odb_columns.c \
 	libdb/odb_columns.h \
 	libdb/odb_file.c \
@@ -11,6 +13,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_images.h \
 	libdb/odb_jit.c \
 	libdb/odb_jit.h \
+	libdb/odb_jit_names.c \
+	libdb/odb_jit_names.h \
 	libdb/odb_listing.c \
 	libdb/odb_listing.h \
 	libdb/odb_live.h \

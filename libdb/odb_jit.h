@@ -43,6 +43,8 @@ enum odb_jit_flags {
 	ODB_JIT_FROM_DUMP = 1,
 	/* What the account said before is void from this entry's time on. */
 	ODB_JIT_STARTS_OVER = 2,
+	/* Half a record followed it: the writer buffers, and may have made more code already. */
+	ODB_JIT_IS_BEHIND = 4,
 };
 
 /** Code that came to be at an address, at some time from @since to @until. */
@@ -76,6 +78,22 @@ int odb_jit_encode(const struct odb_jit_log *batch, struct op_buffer *bytes);
 /** Fill the empty @log, which the caller frees whatever the result. A writer may be at work on the
  *  file. Errors are those of odb_file_load() and odb_file_read(). */
 int odb_jit_load(int images_fd, struct op_id id, struct odb_jit_log *log, struct op_error *error);
+
+/** A part of a log that fits in little memory. */
+struct odb_jit_excerpt {
+	/* What is void by then is left out, and so is all beyond so many entries. */
+	uint64_t time;
+	size_t most_entries;
+	/* The result: it tells the same as the whole from one time until before another. */
+	uint64_t valid_from;
+	uint64_t valid_until;
+	/* From this time on, an excerpt would leave out more of what is void. */
+	uint64_t next_start;
+};
+
+/** As odb_jit_load(). Names are replaced by short ones, which are equal where those are. */
+int odb_jit_load_excerpt(int images_fd, struct op_id id, struct odb_jit_excerpt *excerpt,
+			 struct odb_jit_log *log, struct op_error *error);
 
 /** The parent in the header of the log of @id; unset if there is none. */
 struct op_id odb_jit_parent(int images_fd, struct op_id id);

@@ -18,6 +18,10 @@ static int give(int fd, gid_t group, bool passes_it_on)
 	if (fstat(fd, &status) < 0)
 		return op_errno();
 
+	/* A file's symbols, unlike the kernel's, are read-only, and as private as its copy. */
+	if (!(status.st_mode & S_IWUSR) && S_ISREG(status.st_mode))
+		return 0;
+
 	mode_t mode = (status.st_mode & ACCESSPERMS) | S_IRGRP;
 
 	if (S_ISDIR(status.st_mode))

@@ -156,6 +156,21 @@ static int load_identity(struct odb_store *store, struct op_error *error)
 	return err ? save_identity(store, error) : 0;
 }
 
+int odb_store_hash_seed(int images_fd, uint64_t *ret)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer bytes = { 0 };
+	struct identity identity;
+	struct op_error ignored;
+	int err = odb_file_load_bytes(images_fd, "../" ODB_SAMPLES_DIR "/" IDENTITY_FILE,
+				      IDENTITY_MAGIC, &bytes, &ignored);
+
+	if (err || bytes.size < sizeof(identity))
+		return err ? err : -EBADMSG;
+	memcpy(&identity, bytes.data, sizeof(identity));
+	*ret = identity.hash_seed;
+	return 0;
+}
+
 bool odb_store_exists(const char *path)
 {
 	struct op_error ignored;

@@ -67,6 +67,9 @@ int odb_store_share(struct odb_store *store, uint32_t group, struct op_error *er
 /** Extend the store's group to parts that are new. */
 int odb_store_share_again(struct odb_store *store, struct op_error *error);
 
+/** The hash seed of the store that @images_fd is the images/ of. */
+int odb_store_hash_seed(int images_fd, uint64_t *ret);
+
 /** Whether anything has ever been recorded or set up in @path. */
 bool odb_store_exists(const char *path);
 

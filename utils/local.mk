@@ -31,8 +31,6 @@ utils_libreport_a_SOURCES = \
 	utils/profile/filter.h \
 	utils/profile/groups.c \
 	utils/profile/groups.h \
-	utils/profile/jit.c \
-	utils/profile/jit.h \
 	utils/profile/load.c \
 	utils/profile/merged.c \
 	utils/profile/merged.h \
@@ -48,6 +46,10 @@ utils_libreport_a_SOURCES = \
 	utils/profile/quality.h \
 	utils/profile/report.c \
 	utils/profile/report.h \
+	utils/profile/saved.c \
+	utils/profile/saved.h \
+	utils/profile/shortfall.c \
+	utils/profile/shortfall.h \
 	utils/profile/spec.c \
 	utils/profile/spec.h \
 	utils/profile/steps.c \

@@ -5,6 +5,7 @@
 #include "utils/format/format.h"
 #include "utils/profile/merged.h"
 #include "utils/profile/quality.h"
+#include "utils/profile/shortfall.h"
 #include "utils/request.h"
 
 #define PROGRAM "opreport"
@@ -252,7 +253,11 @@ static void explain(const struct request *request, bool has_report)
 	const struct op_warner warner = op_terminal_warner(PROGRAM);
 
 	if (has_report && request->namer) {
-		namer_explain(request->namer);
+		shortfall_explain(&request->profile, request->namer,
+				  request->profile.query.needs_source ||
+					  request->profile.query.with_callers ||
+					  request->report.view == REPORT_DETAILS,
+				  warner);
 		merged_explain(&request->profile, request->namer, warner);
 	}
 	/* Losses may also be why there was nothing to report. */

@@ -5,6 +5,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/symbols/debug_file.h"
 #include "libop/symbols/functions.h"
+#include "libop/symbols/outline.h"
 #include "libop/symbols/source.h"
 #include "libop/symbols/unpack.h"
 
@@ -17,6 +18,8 @@ struct part {
 	struct op_object object;
 	struct op_object debug;
 	struct op_object mini_debug;
+	/* It is an outline, of a file that had its own symbols. */
+	bool had_symbols;
 	bool has_searched;
 	bool has_fetched;
 	bool has_functions;
@@ -32,6 +35,8 @@ struct op_binary {
 	struct op_binary_origin origin;
 	/* The whole file, unless it is a debug file, which its only part owns. */
 	struct op_cursor bytes;
+	/* The bytes are borrowed, and there are no debug files. */
+	bool is_alone;
 	/* Every ELF file that starts before this offset is among the parts. */
 	uint64_t scanned;
 	OP_ARRAY(struct part *) parts;
@@ -62,7 +67,8 @@ void op_binary_close(struct op_binary *binary)
 	OP_FOR_EACH (part, &binary->parts)
 		part_free(*part);
 	op_array_free(&binary->parts);
-	op_unmap_whole_file(&binary->bytes);
+	if (!binary->is_alone)
+		op_unmap_whole_file(&binary->bytes);
 	free((char *)binary->origin.path);
 	free(binary);
 }
@@ -111,21 +117,85 @@ static int scan(struct op_binary *binary, uint64_t limit)
 	return -ENOEXEC;
 }
 
-int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_binary **ret)
+static struct op_binary *new_binary(const struct op_binary_origin *origin)
 {
 	OP_AUTO(op_binary_closep) struct op_binary *binary = calloc(1, sizeof(*binary));
 
 	if (!binary || !(binary->origin.path = strdup(origin->path ? origin->path : "")))
-		return -ENOMEM;
+		return NULL;
 	binary->origin.warner = or_quiet(origin->warner);
+	return OP_TAKE(binary);
+}
 
-	int err = op_map_whole_file(fd, &binary->bytes);
+int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_binary **ret)
+{
+	OP_AUTO(op_binary_closep) struct op_binary *binary = new_binary(origin);
+	int err = binary ? op_map_whole_file(fd, &binary->bytes) : -ENOMEM;
 
 	if (!err)
 		err = scan(binary, UINT64_MAX);
 	if (!err)
 		*ret = OP_TAKE(binary);
 	return err;
+}
+
+int op_binary_open_alone(struct op_cursor bytes, bool is_vdso, struct op_binary **ret)
+{
+	struct op_binary_origin origin = { .path = is_vdso ? "[vdso]" : "" };
+	OP_AUTO(op_binary_closep) struct op_binary *binary = new_binary(&origin);
+
+	if (!binary)
+		return -ENOMEM;
+	binary->bytes = bytes;
+	binary->is_alone = true;
+
+	int err = scan(binary, UINT64_MAX);
+
+	if (!err)
+		*ret = OP_TAKE(binary);
+	return err;
+}
+
+static bool has_symbols(const struct op_object *object)
+{
+	return op_symbol_table(object, SHT_SYMTAB).count;
+}
+
+void op_binary_outline(struct op_binary *binary, size_t limit, struct op_buffer *out)
+{
+	size_t start = out->size;
+
+	while (!scan(binary, UINT64_MAX))
+		continue;
+	OP_FOR_EACH (part, &binary->parts) {
+		const struct op_object *object = &(*part)->object;
+		size_t before = out->size;
+
+		op_outline_write(object,
+				 (struct op_outline){ (*part)->offset, has_symbols(object) }, out);
+		if (out->size - start > limit)
+			out->size = before;
+	}
+}
+
+int op_binary_open_outline(struct op_cursor outline, const struct op_binary_origin *origin,
+			   struct op_binary **ret)
+{
+	OP_AUTO(op_binary_closep) struct op_binary *binary = new_binary(origin);
+
+	if (!binary)
+		return -ENOMEM;
+	do {
+		struct op_object object = { 0 };
+		struct op_outline part;
+		int err = op_outline_read(&outline, &object, &part);
+
+		if (err || (err = add_part(binary, part.offset, &object)))
+			return err;
+		binary->parts.items[binary->parts.count - 1]->had_symbols = part.has_symbols;
+	} while (outline.left && binary->parts.count < MOST_PARTS);
+	*ret = OP_TAKE(binary);
+	return 0;
 }
 
 int op_binary_open_by_build_id(const uint8_t *id, size_t size, struct op_warner warner,
@@ -173,6 +243,8 @@ static int locate(struct op_binary *binary, uint64_t offset, struct place *ret)
 /* Servers are asked only for what is needed and is not on this machine. */
 static void find_debug_file(const struct op_binary *binary, struct part *part, bool is_needed)
 {
+	if (binary->is_alone)
+		return;
 	if (!part->has_searched)
 		op_debug_file_find(&part->object, &binary->origin, &part->debug);
 	part->has_searched = true;
@@ -190,11 +262,6 @@ static const struct op_go *go_table(struct part *part)
 	return &part->go;
 }
 
-static bool has_symbols(const struct op_object *object)
-{
-	return op_symbol_table(object, SHT_SYMTAB).count;
-}
-
 static int load_functions(const struct op_binary *binary, struct part *part)
 {
 	struct op_symbols *symbols = &part->functions.symbols;
@@ -203,7 +270,7 @@ static int load_functions(const struct op_binary *binary, struct part *part)
 	if (part->has_functions)
 		return 0;
 	if (!has_symbols(full) || !op_source_is_in(full))
-		find_debug_file(binary, part, !has_symbols(full));
+		find_debug_file(binary, part, !has_symbols(full) && !part->had_symbols);
 	if (has_symbols(&part->debug))
 		full = &part->debug;
 	if (!has_symbols(full)) {
@@ -225,21 +292,82 @@ static int load_functions(const struct op_binary *binary, struct part *part)
 	return 0;
 }
 
-int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_function *ret)
+static int find_function(struct op_binary *binary, uint64_t offset, struct place *place,
+			 struct op_function *ret)
 {
 	struct op_function function;
-	struct place place;
-	int err = locate(binary, offset, &place);
+	int err = locate(binary, offset, place);
 
 	if (!err)
-		err = load_functions(binary, place.part);
+		err = load_functions(binary, place->part);
 	if (!err)
-		err = op_functions_find(&place.part->functions, place.address, &function);
+		err = op_functions_find(&place->part->functions, place->address, &function);
 	if (err)
 		return err;
 	*ret = function;
-	ret->offset = offset - (place.address - function.offset);
+	ret->offset = offset - (place->address - function.offset);
 	return 0;
+}
+
+int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_function *ret)
+{
+	struct place place;
+
+	return find_function(binary, offset, &place, ret);
+}
+
+/* The next offset at which a section of code starts, or may: not all ELF files are known yet. */
+static uint64_t next_code(const struct op_binary *binary, uint64_t offset)
+{
+	bool has_more = binary->scanned < binary->bytes.left && binary->parts.count < MOST_PARTS;
+	uint64_t next = has_more && binary->scanned > offset ? binary->scanned : UINT64_MAX;
+
+	OP_FOR_EACH (part, &binary->parts)
+		OP_FOR_EACH (code, &(*part)->object.code)
+			if ((*part)->offset + code->offset > offset)
+				next = MIN(next, (*part)->offset + code->offset);
+	return next;
+}
+
+/* As op_binary_run(), but the function may go on at *end. */
+static int find_piece(struct op_binary *binary, uint64_t offset, struct op_function *ret,
+		      uint64_t *end)
+{
+	struct place place = { 0 };
+	int err = find_function(binary, offset, &place, ret);
+
+	*end = next_code(binary, offset);
+	if (err == -ENOMEM || !place.code)
+		return err;
+
+	uint64_t to_next = op_functions_next(&place.part->functions, place.address) - place.address;
+	uint64_t length = err ? place.code->size - (place.address - place.code->address)
+			      : ret->size - (offset - ret->offset);
+
+	length = MIN(MIN(length, to_next), *end - offset);
+	*end = offset + MAX(length, 1);
+	return err;
+}
+
+static bool is_same_function(const struct op_function *a, const struct op_function *b)
+{
+	return a->offset == b->offset && a->size == b->size && a->name == b->name;
+}
+
+int op_binary_run(struct op_binary *binary, uint64_t offset, struct op_function *ret, uint64_t *end)
+{
+	int err = find_piece(binary, offset, ret, end);
+
+	while (!err && *end - ret->offset < ret->size) {
+		struct op_function next;
+		uint64_t further;
+
+		err = find_piece(binary, *end, &next, &further);
+		if (err || !is_same_function(ret, &next))
+			return err == -ENOMEM ? err : 0;
+		*end = further;
+	}
+	return err;
 }
 
 int op_binary_aliases(struct op_binary *binary, uint64_t offset, op_names *names)

@@ -1,5 +1,5 @@
 /* What a file says about its code, by file offset. The file is ELF, or holds ELF files at page
- * boundaries. Only report tools use this, a binary from one thread at a time. Strings and bytes
+ * boundaries. A binary is for one thread at a time. Strings and bytes
  * belong to the binary. Each kind of information is read when it is first asked for. */
 #pragma once
 
@@ -7,7 +7,8 @@
 #include <stdint.h>
 
 #include "libop/base/array.h"
-#include "libop/base/error.h"
+#include "libop/base/buffer.h"
+#include "libop/base/cursor.h"
 
 struct op_binary;
 
@@ -20,6 +21,17 @@ struct op_binary_origin {
 
 /** @fd may be closed afterwards. Returns -ENOEXEC if there is no ELF in the file. */
 int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_binary **ret);
+
+/** The same on @bytes, which it borrows, and without looking for any other file. */
+int op_binary_open_alone(struct op_cursor bytes, bool is_vdso, struct op_binary **ret);
+
+/** Append what op_binary_open_outline() needs: for as many of its ELF files as fit in @limit. */
+void op_binary_outline(struct op_binary *binary, size_t limit, struct op_buffer *out);
+
+/** Open the @outline of a file, which it borrows. It has no code, and only the functions and lines
+ *  of its debug file. Returns -ENOEXEC if it is empty or damaged. */
+int op_binary_open_outline(struct op_cursor outline, const struct op_binary_origin *origin,
+			   struct op_binary **ret);
 
 /** Open the debug file with this build id, installed or from debuginfod, as a binary of its own.
  *  Where it lacks the code, its offsets are invented: get them from op_binary_offset(). Returns
@@ -40,6 +52,11 @@ struct op_function {
 /** The innermost function around @offset, never merely the nearest. Returns -ENOENT if there is
  *  none, -ENODATA if the file tells of no functions at all, or -ENOMEM. */
 int op_binary_function(struct op_binary *binary, uint64_t offset, struct op_function *ret);
+
+/** The same, and in *end the first offset after @offset that is not in that function, or is in one
+ *  nested in it. Without a function, *end is where one may be next, or UINT64_MAX. */
+int op_binary_run(struct op_binary *binary, uint64_t offset, struct op_function *ret,
+		  uint64_t *end);
 
 typedef OP_ARRAY(const char *) op_names;
 

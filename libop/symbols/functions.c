@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "libop/base/cleanup.h"
+
 void op_functions_free(struct op_functions *functions)
 {
 	op_symbols_free(&functions->symbols);
@@ -120,20 +122,33 @@ static int find_without_size(struct op_functions *functions, const struct op_sec
 	return 0;
 }
 
+static bool may_hold_stubs(const struct op_section *code)
+{
+	return op_plt_is_section(code) || !*code->name;
+}
+
+/* Some linkers give stubs symbols, each in a form of its own. */
+static const struct op_span *sized_symbol(const struct op_functions *functions,
+					  const struct op_section *code, uint64_t address)
+{
+	const struct op_span *symbol = op_spans_find(&functions->symbols.sized, address);
+
+	return symbol && symbol->start >= code->address && !op_plt_is_section(code) ? symbol : NULL;
+}
+
 int op_functions_find(struct op_functions *functions, uint64_t address, struct op_function *ret)
 {
 	const struct op_section *code = op_object_code_at(functions->object, address);
-	const struct op_span *symbol = op_spans_find(&functions->symbols.sized, address);
+	const struct op_span *symbol = code ? sized_symbol(functions, code, address) : NULL;
 	int err = -ENOENT;
 
 	if (!code)
 		return err;
-	/* Some linkers give stubs symbols, each in a form of its own. */
-	if (symbol && symbol->start >= code->address && !op_plt_is_section(code))
+	if (symbol)
 		err = named(functions, symbol, symbol->start, symbol->size, ret);
 	else if (op_go_function(functions->go, address, ret) && ret->offset >= code->address)
 		err = 0;
-	else if (op_plt_is_section(code) || !*code->name)
+	else if (may_hold_stubs(code))
 		err = op_plt_find(&functions->plt, functions->object, &functions->symbols, address,
 				  ret);
 	if (err == -ENOENT)
@@ -141,4 +156,24 @@ int op_functions_find(struct op_functions *functions, uint64_t address, struct o
 	if (!err)
 		ret->size = MIN(ret->size, code->size - (ret->offset - code->address));
 	return err;
+}
+
+uint64_t op_functions_next(const struct op_functions *functions, uint64_t address)
+{
+	const struct op_section *code = op_object_code_at(functions->object, address);
+	uint64_t next = op_spans_next(&functions->symbols.sized, address);
+
+	if (!code || sized_symbol(functions, code, address))
+		return next;
+
+	const uint64_t others[] = {
+		op_spans_next(&functions->symbols.labels, address),
+		op_extents_next(&functions->extents, address),
+		op_go_next(functions->go, address),
+		may_hold_stubs(code) ? (address | (OP_PLT_GRAIN - 1)) + 1 : UINT64_MAX,
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(others); i++)
+		next = MIN(next, others[i]);
+	return next;
 }

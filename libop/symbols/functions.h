@@ -22,3 +22,6 @@ void op_functions_free(struct op_functions *functions);
 
 /** Like op_binary_function(), with addresses in place of offsets. */
 int op_functions_find(struct op_functions *functions, uint64_t address, struct op_function *ret);
+
+/** After a search for @address: the next address at which another function may start. */
+uint64_t op_functions_next(const struct op_functions *functions, uint64_t address);

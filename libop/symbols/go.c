@@ -190,13 +190,12 @@ static int32_t value_at(const struct op_go *go, uint32_t table, uint64_t offset,
 	return -1;
 }
 
-static bool find_function(const struct op_go *go, uint64_t address, struct function *ret)
+/* The last function that starts at or before @address, or else the first. */
+static uint64_t number_at(const struct op_go *go, uint64_t address)
 {
 	uint64_t low = 0;
 	uint64_t high = go->count;
 
-	if (!go->count)
-		return false;
 	while (high - low > 1) {
 		uint64_t middle = low + (high - low) / 2;
 
@@ -205,7 +204,25 @@ static bool find_function(const struct op_go *go, uint64_t address, struct funct
 		else
 			high = middle;
 	}
+	return low;
+}
 
+uint64_t op_go_next(const struct op_go *go, uint64_t address)
+{
+	uint64_t number = number_at(go, address);
+
+	for (uint64_t i = number; go->count && i <= number + 1; i++)
+		if (start_of(go, i) > address)
+			return start_of(go, i);
+	return UINT64_MAX;
+}
+
+static bool find_function(const struct op_go *go, uint64_t address, struct function *ret)
+{
+	if (!go->count)
+		return false;
+
+	uint64_t low = number_at(go, address);
 	struct op_cursor fields = op_bytes_from(
 		go->functions,
 		op_field_at(go->functions, (2 * low + 1) * go->start_size, go->start_size));

@@ -26,6 +26,9 @@ struct op_go op_go_find(const struct op_object *object);
 /** The function around @address, with an address in place of its offset. */
 bool op_go_function(const struct op_go *go, uint64_t address, struct op_function *ret);
 
+/** The first start after @address, or UINT64_MAX. */
+uint64_t op_go_next(const struct op_go *go, uint64_t address);
+
 /** The file and line at @address. In an inlined call they are the callee's, and the function is
  *  left unknown. */
 bool op_go_line(const struct op_go *go, uint64_t address, struct op_source_frame *ret);

@@ -1,4 +1,4 @@
-# Only the report tools link this.
+# For the report tools. The recorder runs it only in its parser's process.
 noinst_LIBRARIES += libop/libsymbols.a
 libop_libsymbols_a_CPPFLAGS = $(AM_CPPFLAGS) $(LZMA_CFLAGS) $(DEBUGINFOD_CFLAGS)
 libop_libsymbols_a_SOURCES = \
@@ -21,6 +21,8 @@ libop_libsymbols_a_SOURCES = \
 	libop/symbols/lines.h \
 	libop/symbols/object.c \
 	libop/symbols/object.h \
+	libop/symbols/outline.c \
+	libop/symbols/outline.h \
 	libop/symbols/plt.c \
 	libop/symbols/plt.h \
 	libop/symbols/scopes.c \

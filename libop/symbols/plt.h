@@ -13,6 +13,9 @@ struct op_plt {
 
 void op_plt_free(struct op_plt *plt);
 
+/** Stubs start and end at multiples of this, on every machine. */
+enum { OP_PLT_GRAIN = 4 };
+
 bool op_plt_is_section(const struct op_section *code);
 
 /** The stub around @address, with an address in place of its offset. The name belongs to

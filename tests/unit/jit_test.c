@@ -1,7 +1,8 @@
-#include "utils/profile/jit.h"
+#include "libdb/odb_jit_names.h"
 
 #include <sys/param.h>
 
+#include "daemon/opd_functions.h"
 #include "libdb/odb_images.h"
 #include "libop/jit/parse.h"
 #include "tests/unit/subjects.h"
@@ -9,7 +10,7 @@
 
 enum { FUNCTIONS = 300 };
 
-OP_DEFINE_CLEANUP(struct jit_names, jit_names_destroy)
+OP_DEFINE_CLEANUP(struct odb_jit_names, odb_jit_names_destroy)
 
 static void add_words(struct op_buffer *file, const uint64_t *words, size_t count)
 {
@@ -169,7 +170,7 @@ START_TEST(name_is_the_true_one_or_none)
 {
 	OP_AUTO(op_freep) struct history *history = calloc(1, sizeof(*history));
 	OP_AUTO(odb_jit_free) struct odb_jit_log log = { 0 };
-	OP_AUTO(jit_names_destroyp) struct jit_names *names = NULL;
+	OP_AUTO(odb_jit_names_destroyp) struct odb_jit_names *names = NULL;
 	struct rng rng = { _i };
 	struct op_error error;
 	size_t samples = 0;
@@ -177,16 +178,17 @@ START_TEST(name_is_the_true_one_or_none)
 
 	make_history(&rng, _i % 2, history, &log);
 	save_log(&log, (struct op_id){ 1 });
-	require_ok(jit_names_load(AT_FDCWD, (struct op_id){ 1 }, &names, &error));
+	require_ok(odb_jit_names_load(AT_FDCWD, (struct op_id){ 1 }, &names, &error));
 	for (int i = 0; i < 20000; i++) {
 		uint32_t time = rng_below(&rng, TIMES);
 		uint32_t address = rng_below(&rng, SPACE);
-		struct jit_span span =
-			jit_names_span(names, (uint32_t)odb_jit_generation(&log.header, time));
-		struct jit_function function;
+		struct odb_jit_span span =
+			odb_jit_names_span(names, (uint32_t)odb_jit_generation(&log.header, time));
+		struct odb_jit_function function;
 
 		samples += history->at[time][address] > 0;
-		if (!history->at[time][address] || jit_names_find(names, address, span, &function))
+		if (!history->at[time][address] ||
+		    odb_jit_names_find(names, address, span, &function))
 			continue;
 		require(strtoul(function.name, NULL, 10) == history->at[time][address]);
 		named++;
@@ -195,20 +197,195 @@ START_TEST(name_is_the_true_one_or_none)
 }
 END_TEST
 
+OP_DEFINE_CLEANUP(struct opd_functions, opd_functions_destroy)
+
+static const struct odb_image region = { "anon", { 1 }, .size = 1 << 24, .kind = ODB_IMAGE_ANON };
+
+static struct odb_frame frame_at(uint64_t address, uint64_t time)
+{
+	return (struct odb_frame){ (time / TICK + 1) << ODB_GENERATION_SHIFT | address };
+}
+
+/* As a report has it. */
+static const char *name_of(const struct odb_jit_names *names, struct odb_frame frame)
+{
+	uint64_t address = (uint32_t)frame.offset;
+	struct odb_jit_function function;
+
+	return odb_jit_names_find_range(
+		       names, (struct odb_jit_range){ address, address + frame.span },
+		       odb_jit_names_span(names, frame.offset >> ODB_GENERATION_SHIFT), &function)
+		       ? ""
+		       : function.name;
+}
+
+START_TEST(widening_and_settling_change_no_name)
+{
+	OP_AUTO(op_freep) struct history *history = calloc(1, sizeof(*history));
+	OP_AUTO(odb_jit_free) struct odb_jit_log log = { 0 };
+	OP_AUTO(odb_jit_names_destroyp) struct odb_jit_names *names = NULL;
+	OP_AUTO(opd_functions_destroyp) struct opd_functions *functions = NULL;
+	struct rng rng = { _i };
+	struct op_error error;
+	size_t widened = 0;
+
+	make_history(&rng, _i % 2, history, &log);
+	save_log(&log, region.id);
+	require_ok(odb_jit_names_load(AT_FDCWD, region.id, &names, &error));
+	require_ok(opd_functions_create(AT_FDCWD, &functions));
+	for (uint32_t address = 0; address < SPACE; address += 5) {
+		const char *last_name = "";
+		uint64_t last_offset = 0;
+
+		for (uint32_t time = 0; time < TIMES; time += TICK) {
+			struct odb_frame frame = frame_at(address, time);
+			const char *name = name_of(names, frame);
+			struct odb_frame settled = frame;
+
+			opd_functions_settle(functions, &region, &settled);
+			require(!strcmp(name_of(names, settled), name));
+			/* The last entries are the ones that later ones may call in doubt. */
+			if (*name && !strcmp(name, last_name) && time < TIMES - 300)
+				require(settled.offset == last_offset);
+			last_name = name;
+			last_offset = settled.offset;
+			opd_functions_widen(functions, &region, &frame);
+			opd_functions_settle(functions, &region, &frame);
+			require(!strcmp(name_of(names, frame), name));
+			widened += frame.span > 0;
+		}
+	}
+	ck_assert_uint_gt(widened, 500);
+}
+END_TEST
+
+static void add_entry(struct odb_jit_log *log, struct odb_jit_entry entry, const char *name)
+{
+	require_ok(odb_jit_add(log, entry, name));
+	save_log(log, region.id);
+}
+
+static struct odb_frame rolled_up(struct odb_frame frame)
+{
+	OP_AUTO(opd_functions_destroyp) struct opd_functions *functions = NULL;
+
+	require_ok(opd_functions_create(AT_FDCWD, &functions));
+	opd_functions_widen(functions, &region, &frame);
+	opd_functions_settle(functions, &region, &frame);
+	return frame;
+}
+
+static void assert_name(struct odb_frame frame, const char *name)
+{
+	OP_AUTO(odb_jit_names_destroyp) struct odb_jit_names *names = NULL;
+	struct op_error error;
+
+	require_ok(odb_jit_names_load(AT_FDCWD, region.id, &names, &error));
+	ck_assert_str_eq(name_of(names, frame), name);
+}
+
+START_TEST(map_that_is_written_anew_after_a_roll_up_has_its_say)
+{
+	OP_AUTO(odb_jit_free) struct odb_jit_log log = { { .tick = TICK, .timed_from = 1 } };
+
+	add_entry(&log, (struct odb_jit_entry){ 16, 16, 0, 100 }, "old");
+
+	struct odb_frame before = rolled_up(frame_at(20, 50));
+	struct odb_frame replaced = rolled_up(frame_at(20, 500));
+	struct odb_frame unnamed = rolled_up(frame_at(70, 500));
+
+	ck_assert_uint_eq(rolled_up(frame_at(70, 900)).offset, unnamed.offset);
+	ck_assert_uint_eq(rolled_up(frame_at(30, 900)).offset, replaced.offset);
+	add_entry(&log, (struct odb_jit_entry){ 16, 16, 100, 1000, .flags = ODB_JIT_STARTS_OVER },
+		  "new");
+	add_entry(&log, (struct odb_jit_entry){ 64, 16, 100, 1000 }, "late");
+	assert_name(before, "old");
+	assert_name(replaced, "");
+	assert_name(unnamed, "late");
+}
+END_TEST
+
+START_TEST(ticks_stay_apart_while_a_jitdump_is_behind)
+{
+	OP_AUTO(odb_jit_free) struct odb_jit_log log = { { .tick = TICK, .timed_from = 1 } };
+	uint32_t flags = ODB_JIT_FROM_DUMP;
+
+	add_entry(&log, (struct odb_jit_entry){ 16, 16, 5, 5, .flags = flags | ODB_JIT_IS_BEHIND },
+		  "old");
+
+	struct odb_frame frame = rolled_up(frame_at(20, 500));
+
+	add_entry(&log, (struct odb_jit_entry){ 16, 16, 300, 300, .flags = flags }, "new");
+	assert_name(frame, "new");
+	ck_assert_uint_eq(rolled_up(frame).offset, rolled_up(frame_at(20, 900)).offset);
+}
+END_TEST
+
+START_TEST(frames_await_names_only_while_their_process_lives)
+{
+	OP_AUTO(opd_functions_destroyp) struct opd_functions *functions = NULL;
+	struct odb_image image = region;
+	struct odb_frame frame = { 20 };
+
+	require_ok(opd_functions_create(AT_FDCWD, &functions));
+	opd_functions_widen(functions, &image, &frame);
+	ck_assert(frame.offset == 20 && !frame.span);
+	image.tgid = getpid();
+	ck_assert(opd_functions_awaits_name(functions, &image, &frame));
+	image.tgid = INT32_MAX;
+	ck_assert(!opd_functions_awaits_name(functions, &image, &frame));
+}
+END_TEST
+
+START_TEST(log_of_many_large_maps_is_read_a_part_at_a_time)
+{
+	enum { MAPS = 5, LINES = 30000, APART = 1000 };
+	OP_AUTO(odb_jit_free) struct odb_jit_log log = { { .tick = TICK, .timed_from = 1 } };
+	OP_AUTO(odb_jit_names_destroyp) struct odb_jit_names *names = NULL;
+	OP_AUTO(opd_functions_destroyp) struct opd_functions *functions = NULL;
+	struct op_error error;
+
+	/* Every other function is replaced with each map. */
+	for (uint64_t map = 0; map < MAPS; map++)
+		for (uint64_t line = 0; line < LINES; line++)
+			require_ok(odb_jit_add(
+				&log,
+				(struct odb_jit_entry){ line * 32, 32, map * APART,
+							(map + 1) * APART,
+							.flags = line ? 0 : ODB_JIT_STARTS_OVER },
+				line & map & 1 ? "other" : "same"));
+	save_log(&log, region.id);
+	require_ok(odb_jit_names_load(AT_FDCWD, region.id, &names, &error));
+	require_ok(opd_functions_create(AT_FDCWD, &functions));
+	for (uint64_t time = APART + 50; time < (MAPS + 1) * APART; time += APART / 2) {
+		for (uint64_t line = LINES - 2; line < LINES; line++) {
+			struct odb_frame frame = frame_at(line * 32 + 7, time);
+			const char *name = name_of(names, frame);
+
+			opd_functions_widen(functions, &region, &frame);
+			opd_functions_settle(functions, &region, &frame);
+			ck_assert_str_eq(name_of(names, frame), name);
+			ck_assert_uint_eq(frame.span, *name ? 31 : 0);
+			ck_assert(*name || line % 2);
+		}
+	}
+}
+END_TEST
+
 START_TEST(nothing_is_named_once_the_recorder_has_given_up)
 {
 	OP_AUTO(odb_jit_free) struct odb_jit_log log = { .header.tick = TICK };
-	OP_AUTO(jit_names_destroyp) struct jit_names *names = NULL;
-	struct jit_function function;
+	OP_AUTO(odb_jit_names_destroyp) struct odb_jit_names *names = NULL;
+	struct odb_jit_function function;
 
 	require_ok(odb_jit_add(&log, (struct odb_jit_entry){ 16, 16, 0, 10 }, "known"));
 	require_ok(odb_jit_add(
 		&log,
 		(struct odb_jit_entry){ .since = 50, .until = 50, .flags = ODB_JIT_STARTS_OVER },
 		""));
-	require_ok(jit_names_create(&log, NULL, &names));
-	require_ok(jit_names_find(names, 16, (struct jit_span){ 20, 29 }, &function));
-	ck_assert_int_eq(jit_names_find(names, 16, (struct jit_span){ 50, 59 }, &function),
+	require_ok(odb_jit_names_create(&log, NULL, &names));
+	require_ok(odb_jit_names_find(names, 16, (struct odb_jit_span){ 20, 29 }, &function));
+	ck_assert_int_eq(odb_jit_names_find(names, 16, (struct odb_jit_span){ 50, 59 }, &function),
 			 -ENOENT);
 }
 END_TEST
@@ -218,5 +395,10 @@ void add_jit_tests(TCase *tests)
 	add_seeded_test(tests, file_reads_the_same_however_it_grows, 8);
 	add_seeded_test(tests, damage_leaves_the_entries_before_it, 20);
 	add_seeded_test(tests, name_is_the_true_one_or_none, 8);
+	add_seeded_test(tests, widening_and_settling_change_no_name, 8);
+	tcase_add_test(tests, map_that_is_written_anew_after_a_roll_up_has_its_say);
+	tcase_add_test(tests, ticks_stay_apart_while_a_jitdump_is_behind);
+	tcase_add_test(tests, frames_await_names_only_while_their_process_lives);
+	tcase_add_test(tests, log_of_many_large_maps_is_read_a_part_at_a_time);
 	tcase_add_test(tests, nothing_is_named_once_the_recorder_has_given_up);
 }

@@ -6,8 +6,9 @@ check_PROGRAMS += tests/unit/run
 tests_unit_run_SOURCES = \
 	tests/unit/containers_test.c \
 	tests/unit/damage_test.c \
-	tests/unit/governor_test.c \
 	tests/unit/doctor_test.c \
+	tests/unit/functions_test.c \
+	tests/unit/governor_test.c \
 	tests/unit/jit_test.c \
 	tests/unit/main.c \
 	tests/unit/maps_test.c \

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "daemon/opd_parser.h"
 #include "tests/unit/subjects.h"
 #include "tests/unit/support.h"
 
@@ -15,8 +16,9 @@ static const struct {
 } subjects[] = {
 	{ "containers", add_containers_tests },
 	{ "damage", add_damage_tests },
-	{ "governor", add_governor_tests },
 	{ "doctor", add_doctor_tests },
+	{ "functions", add_functions_tests },
+	{ "governor", add_governor_tests },
 	{ "jit", add_jit_tests },
 	{ "maps", add_maps_tests },
 	{ "order", add_order_tests },
@@ -81,8 +83,11 @@ static bool run_tests(void)
 	return has_passed;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+	(void)argc;
+	opd_parser_serve_if_asked(argv);
+
 	const char *parent = getenv("TMPDIR");
 	char template[PATH_MAX];
 	char root[PATH_MAX];

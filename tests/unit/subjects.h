@@ -5,8 +5,9 @@
 
 void add_containers_tests(TCase *tests);
 void add_damage_tests(TCase *tests);
-void add_governor_tests(TCase *tests);
 void add_doctor_tests(TCase *tests);
+void add_functions_tests(TCase *tests);
+void add_governor_tests(TCase *tests);
 void add_jit_tests(TCase *tests);
 void add_maps_tests(TCase *tests);
 void add_order_tests(TCase *tests);

@@ -49,7 +49,8 @@ static void put_names(struct json_writer *writer, json_object *object, const str
 		/* As text, since many parsers round numbers above 2^53. */
 		snprintf(address, sizeof(address), "0x%" PRIx64, row->address);
 		json_put_text(writer, object, "symbol", row->symbol);
-		json_put_text(writer, object, "address", address);
+		if (!row->has_no_address)
+			json_put_text(writer, object, "address", address);
 	}
 	if (row->source.file) {
 		json_put_text(writer, object, "file", row->source.file);

@@ -99,7 +99,8 @@ static void add_numbers(struct printer *printer, const struct report_row *row)
 
 	if (printer->options->shows_addresses) {
 		snprintf(number.text, sizeof(number.text), "%08" PRIx64, row->address);
-		line_add(&printer->line, number.text, LINE_NUMBER_WIDTH);
+		line_add(&printer->line, row->has_no_address ? NAMES_FOLDED : number.text,
+			 LINE_NUMBER_WIDTH);
 	}
 	for (uint32_t column = 0; column < printer->report->columns.count; column++) {
 		struct report_cell cell = report_cell(row, column);

@@ -9,10 +9,19 @@ void gaps_free(struct gaps *gaps)
 	op_array_free(&gaps->list);
 }
 
+/* What the row's frame lacks goes before the @cause that a view has met with. */
+static enum gap_cause first_cause(const struct report_row *row, enum gap_cause cause)
+{
+	const struct code_place *place = &row->frame->place;
+
+	if (place->precision != CODE_EXACT)
+		return place->precision == CODE_FOLDED ? GAP_FOLDED : GAP_ONLY_FUNCTION;
+	return place->binary ? cause : GAP_NO_FILE;
+}
+
 int gaps_add(struct gaps *gaps, const struct report_row *row, enum gap_cause cause)
 {
-	struct gap added = { row->frame->image, row->frame->place.binary ? cause : GAP_NO_FILE,
-			     listing_samples(row) };
+	struct gap added = { row->frame->image, first_cause(row, cause), listing_samples(row) };
 
 	OP_FOR_EACH (gap, &gaps->list) {
 		if (gap->image == added.image && gap->cause == added.cause) {
@@ -51,7 +60,15 @@ static bool has_some_lines(const struct report *report, uint32_t image)
 
 static const char *why(const struct listing *listing, const struct gap *gap)
 {
+	const char *why_shed = code_why_shed(namer_code(listing->namer, gap->image));
+
+	if (why_shed && gap->cause != GAP_ONLY_FUNCTION && gap->cause != GAP_FOLDED)
+		return why_shed;
 	switch (gap->cause) {
+	case GAP_ONLY_FUNCTION:
+		return "a roll-up kept only their function, which opreport -l shows";
+	case GAP_FOLDED:
+		return "they are " NAMES_FOLDED "; to save space, only their image was kept";
 	case GAP_NO_LINES:
 		if (has_some_lines(listing->report, gap->image))
 			return "its debug information leaves out some code, such as PLT stubs; use "

@@ -8,6 +8,8 @@ enum gap_cause {
 	GAP_NO_LINES,
 	GAP_NO_BYTES,
 	GAP_NO_DISASSEMBLER,
+	GAP_ONLY_FUNCTION,
+	GAP_FOLDED,
 };
 
 struct gap {

@@ -146,7 +146,7 @@ static void settle_arguments(struct arguments *arguments)
 	arguments->request.profile.query.needs_source = true;
 	report->view = REPORT_DETAILS;
 	report->has_global_percent = true;
-	report->separates_versions = true;
+	report->separates_versions = report->separates_inexact = true;
 	arguments->objdump.shows_source |= arguments->shows_source;
 	if (!arguments->shows_assembly) {
 		report->has_lines = true;

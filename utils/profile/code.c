@@ -4,12 +4,12 @@
 #include <sys/stat.h>
 
 #include "libdb/odb_images.h"
-#include "libdb/odb_symbols.h"
+#include "libdb/odb_jit_names.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "utils/profile/jit.h"
 #include "utils/profile/original.h"
+#include "utils/profile/saved.h"
 #include "utils/profile/vmlinux.h"
 
 struct code {
@@ -17,18 +17,43 @@ struct code {
 	const struct odb_image *image;
 	struct op_binary *binary;
 	uint64_t modified;
-	struct op_symtab saved;
+	struct saved saved;
+	/* If not NULL, the binary is at most an outline: this says why. */
+	char *why_shed;
 	struct vmlinux vmlinux;
-	struct jit_names *jit;
+	struct odb_jit_names *jit;
 	/* Some address had several names at about the time of its sample. */
 	bool has_doubts;
 	/* Why no symbols could be read, or NULL. */
 	char *problem;
 };
 
-static int load_file(struct code *code, const struct profile *profile, struct op_warner warner,
+/* @error says why the file itself is not to be had, and @cause is its code. */
+static int load_shed(struct code *code, uint32_t number, const struct op_binary_origin *origin,
+		     int cause, struct op_error *error)
+{
+	const struct op_buffer *outline = &code->saved.extra;
+	struct op_error problem;
+	int err = saved_load(&code->saved, code->profile, number, &problem);
+
+	if (err == -ENOENT || (!err && !outline->size && !code->saved.has_functions))
+		return cause;
+	if (err == -EACCES)
+		return op_fail(error, err, "its symbols are private to the user who recorded it");
+	if (err)
+		return op_fail(error, err, "%s", problem.message);
+	op_error_prefix(error, "only its symbols are kept, and source lines and instructions need "
+			       "the binary");
+	code->why_shed = strdup(error->message);
+	err = op_binary_open_outline(op_cursor_over(outline->data, outline->size), origin,
+				     &code->binary);
+	return !code->why_shed || err == -ENOMEM ? -ENOMEM : 0;
+}
+
+static int load_file(struct code *code, uint32_t number, struct op_warner warner,
 		     struct op_error *error)
 {
+	const struct profile *profile = code->profile;
 	OP_AUTO(op_closep) int fd = original_open(profile, code->image, error);
 	OP_AUTO(op_buffer_free) struct op_buffer place = { 0 };
 	bool is_file = code->image->kind == ODB_IMAGE_FILE;
@@ -38,10 +63,10 @@ static int load_file(struct code *code, const struct profile *profile, struct op
 	};
 	struct stat status;
 
-	if (fd < 0)
-		return fd;
 	if (!origin.path)
 		return -ENOMEM;
+	if (fd < 0)
+		return load_shed(code, number, &origin, fd, error);
 	if (is_file && !fstat(fd, &status))
 		code->modified = op_from_timespec(status.st_mtim);
 
@@ -56,7 +81,7 @@ static int load_jit(struct code *code, const struct profile *profile, struct op_
 
 	OP_FOR_EACH (fd, &profile->image_dirs)
 		if (err == -ENOENT)
-			err = jit_names_load(*fd, code->image->id, &code->jit, error);
+			err = odb_jit_names_load(*fd, code->image->id, &code->jit, error);
 	if (err == -EACCES)
 		return op_fail(error, err,
 			       "its JIT's names are private to the user who recorded them");
@@ -64,45 +89,6 @@ static int load_jit(struct code *code, const struct profile *profile, struct op_
 		op_error_prefix(error, "images/%s",
 				odb_kept_name(code->image->id, ODB_KEPT_JIT).text);
 	return err == -ENOENT ? 0 : err;
-}
-
-static void offsets_free(odb_offsets *offsets)
-{
-	op_array_free(offsets);
-}
-
-static int ascending(const void *a, const void *b)
-{
-	return OP_COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-static int load_saved(const struct profile *profile, uint32_t number, struct op_symtab *table,
-		      struct op_buffer *notes, struct op_error *error)
-{
-	const struct odb_image *image = &profile->sum.images.items[number];
-	OP_AUTO(offsets_free) odb_offsets wanted = { 0 };
-	int err = -ENOENT;
-
-	if (!op_id_is_set(image->id))
-		return op_fail(error, -EACCES,
-			       "kernel addresses were hidden from the recorder; that takes "
-			       "CAP_SYSLOG and the sysctl kernel.kptr_restrict below 2");
-	OP_FOR_EACH (frame, &profile->sum.frames)
-		if (frame->image == number && !op_array_push(&wanted, frame->offset))
-			return -ENOMEM;
-	op_array_sort(&wanted, ascending);
-	OP_FOR_EACH (fd, &profile->image_dirs)
-		if (err == -ENOENT)
-			err = odb_symbols_load(*fd, image->id, &wanted, table, notes, error);
-	if (err == -ENOENT && image->kind == ODB_IMAGE_MODULE)
-		return op_fail(error, err, "it was unloaded before its symbols could be saved");
-	if (err == -ENOENT)
-		return op_fail(error, err,
-			       "the symbols of that boot are not in the session's images/");
-	if (err)
-		op_error_prefix(error, "images/%s",
-				odb_kept_name(image->id, ODB_KEPT_SYMBOLS).text);
-	return err;
 }
 
 static void close_vmlinux(struct code *code)
@@ -142,11 +128,22 @@ static void load_vmlinux(struct code *code, struct op_cursor notes, struct op_wa
 static int load_kernel(struct code *code, uint32_t number, struct op_warner warner,
 		       struct op_error *error)
 {
-	OP_AUTO(op_buffer_free) struct op_buffer notes = { 0 };
-	int err = load_saved(code->profile, number, &code->saved, &notes, error);
+	const struct op_buffer *notes = &code->saved.extra;
 
+	if (!op_id_is_set(code->image->id))
+		return op_fail(error, -EACCES,
+			       "kernel addresses were hidden from the recorder; that takes "
+			       "CAP_SYSLOG and the sysctl kernel.kptr_restrict below 2");
+
+	int err = saved_load(&code->saved, code->profile, number, error);
+
+	if (err == -ENOENT && code->image->kind == ODB_IMAGE_MODULE)
+		return op_fail(error, err, "it was unloaded before its symbols could be saved");
+	if (err == -ENOENT)
+		return op_fail(error, err,
+			       "the symbols of that boot are not in the session's images/");
 	if (!err && code->image->kind == ODB_IMAGE_KERNEL)
-		load_vmlinux(code, op_cursor_over(notes.data, notes.size), warner);
+		load_vmlinux(code, op_cursor_over(notes->data, notes->size), warner);
 	return err;
 }
 
@@ -164,15 +161,13 @@ int code_open(const struct profile *profile, uint32_t image, struct op_warner wa
 	code->profile = profile;
 	code->image = &profile->sum.images.items[image];
 	if (code->image->kind == ODB_IMAGE_FILE || code->image->kind == ODB_IMAGE_VDSO)
-		err = load_file(code, profile, warner, &error);
+		err = load_file(code, image, warner, &error);
 	else if (code->image->kind == ODB_IMAGE_ANON && op_id_is_set(code->image->id))
 		err = load_jit(code, profile, &error);
 	else if (code->image->kind == ODB_IMAGE_KERNEL || code->image->kind == ODB_IMAGE_MODULE)
 		err = load_kernel(code, image, warner, &error);
 	if (err == -ENOMEM || (err && !(code->problem = strdup(error.message))))
 		return -ENOMEM;
-	if (err)
-		op_symtab_free(&code->saved);
 	*ret = OP_TAKE(code);
 	return 0;
 }
@@ -183,18 +178,22 @@ void code_close(struct code *code)
 		return;
 	op_binary_close(code->binary);
 	close_vmlinux(code);
-	jit_names_destroy(code->jit);
-	op_symtab_free(&code->saved);
+	odb_jit_names_destroy(code->jit);
+	saved_free(&code->saved);
+	free(code->why_shed);
 	free(code->problem);
 	free(code);
 }
 
+/* These three find the function that has all from @offset to @span further, or return -ERANGE. */
+
 /* A process's regions are one image here, in which offsets are addresses. */
-static int find_generated(struct code *code, uint64_t address, struct jit_span span,
-			  struct op_function *ret)
+static int find_generated(struct code *code, uint64_t address, uint32_t span,
+			  struct odb_jit_span time, struct op_function *ret)
 {
-	struct jit_function function;
-	int err = jit_names_find(code->jit, address, span, &function);
+	struct odb_jit_function function;
+	int err = odb_jit_names_find_range(
+		code->jit, (struct odb_jit_range){ address, address + span }, time, &function);
 
 	code->has_doubts |= err == -ENOTUNIQ;
 	*ret = err ? (struct op_function){ .offset = address }
@@ -202,20 +201,33 @@ static int find_generated(struct code *code, uint64_t address, struct jit_span s
 	return err;
 }
 
-static int find_function(struct code *code, uint64_t offset, struct op_function *ret)
+static int find_in_binary(struct op_binary *binary, uint64_t offset, uint32_t span,
+			  struct op_function *ret)
 {
-	const struct op_symbol *symbol = op_symtab_find(&code->saved, offset);
+	uint64_t end = UINT64_MAX;
+	int err = span ? op_binary_run(binary, offset, ret, &end)
+		       : op_binary_function(binary, offset, ret);
 
-	if (code->binary)
-		return op_binary_function(code->binary, offset, ret);
-	if (code->image->kind == ODB_IMAGE_KERNEL_FUNCTION)
+	return !err && span && span >= end - offset ? -ERANGE : err;
+}
+
+static int find_function(struct code *code, uint64_t offset, uint32_t span, struct op_function *ret)
+{
+	uint64_t end = code->image->size;
+	int err = code->binary ? find_in_binary(code->binary, offset, span, ret) : -ENODATA;
+
+	/* An outline has what its debug file says, which may be nothing. */
+	if ((code->binary && !code->why_shed) || (err != -ENOENT && err != -ENODATA))
+		return err;
+	if (code->image->kind == ODB_IMAGE_KERNEL_FUNCTION) {
 		*ret = (struct op_function){ code->image->name, 0, code->image->size };
-	else if (symbol)
-		*ret = (struct op_function){ op_symtab_name(&code->saved, symbol), symbol->offset,
-					     symbol->size };
-	else
-		return code->saved.symbols.count ? -ENOENT : -ENODATA;
-	return 0;
+	} else {
+		int saved = saved_find(&code->saved, offset, ret, &end);
+
+		if (saved)
+			return saved == -ENODATA ? err : saved;
+	}
+	return span && offset + span >= end ? -ERANGE : 0;
 }
 
 int code_find(struct code *code, const struct odb_frame *frame, struct code_place *ret)
@@ -227,29 +239,45 @@ int code_find(struct code *code, const struct odb_frame *frame, struct code_plac
 	struct code_place place = { .address = image->start + offset,
 				    .binary = code->binary,
 				    .binary_offset = offset };
-	int err;
+	int err = -ERANGE;
 
-	if (code->jit) {
+	if (frame->span != ODB_ANYWHERE && code->jit) {
 		uint32_t generation = (uint32_t)(frame->offset >> ODB_GENERATION_SHIFT);
 
 		offset = place.address;
-		err = find_generated(
-			code, offset,
-			is_timed ? jit_names_span(code->jit, generation) : JIT_ANY_TIME, &function);
-	} else {
-		err = find_function(code, offset, &function);
+		err = find_generated(code, offset, frame->span,
+				     is_timed ? odb_jit_names_span(code->jit, generation)
+					      : ODB_JIT_ANY_TIME,
+				     &function);
+	} else if (frame->span != ODB_ANYWHERE) {
+		err = find_function(code, offset, frame->span, &function);
+	}
+	if (err && frame->span) {
+		*ret = (struct code_place){ .precision = CODE_FOLDED };
+		return err == -ENOMEM ? err : 0;
 	}
 	if (!err && vmlinux_offset(&code->vmlinux, offset, function.offset, &place.binary_offset))
 		place.binary = code->vmlinux.binary;
 	if (place.binary)
 		place.address = op_binary_address(place.binary, place.binary_offset);
+	place.is_in_binary = place.binary;
 	place.function = function.name;
 	place.is_in_bare_image = err == -ENODATA;
 	place.function_offset = function.offset;
 	place.function_address = place.address - (offset - function.offset);
 	place.function_size = function.size;
+	if (frame->span) {
+		place.precision = CODE_FUNCTION;
+		place.address = place.function_address;
+		place.binary = NULL;
+	}
 	*ret = place;
 	return err == -ENOMEM ? err : 0;
+}
+
+const char *code_why_shed(const struct code *code)
+{
+	return code->why_shed;
 }
 
 uint64_t code_modified(const struct code *code)

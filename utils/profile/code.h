@@ -14,7 +14,17 @@ int code_open(const struct profile *profile, uint32_t image, struct op_warner wa
 /** Accepts NULL. */
 void code_close(struct code *code);
 
+/** How closely a frame says where its samples are. */
+enum code_precision {
+	CODE_EXACT,
+	/* Anywhere in the function; the place is its start. */
+	CODE_FUNCTION,
+	/* Anywhere in the image; the rest of the place is 0. */
+	CODE_FOLDED,
+};
+
 struct code_place {
+	enum code_precision precision;
 	/* Not demangled; NULL if it has no name. */
 	const char *function;
 	/* Nothing at all is known of the image's functions. */
@@ -25,14 +35,20 @@ struct code_place {
 	uint64_t function_address;
 	uint64_t function_size;
 	uint64_t address;
-	/* The file that has the instructions and source lines, or NULL; and the place in it. */
+	/* The file that has the instructions and source lines, and the place in it. NULL if there
+	 * is none, or the place is not exact. */
 	struct op_binary *binary;
 	uint64_t binary_offset;
+	/* An exact place in this function would have one. */
+	bool is_in_binary;
 };
 
 /** Look up a frame of its image, or of another region with the same JIT names. Returns 0 or
  * -ENOMEM. */
 int code_find(struct code *code, const struct odb_frame *frame, struct code_place *ret);
+
+/** What to say of a file that is known only from its saved symbols; NULL for any other. */
+const char *code_why_shed(const struct code *code);
 
 /** When the file that ran was last modified, as a wall time; 0 if that is not known. */
 uint64_t code_modified(const struct code *code);

@@ -8,8 +8,6 @@
 #include "libop/symbols/demangle.h"
 #include "utils/profile/path.h"
 
-enum { MOST_EXPLANATIONS = 8 };
-
 struct image_names {
 	const char *name;
 	/* The regions of one JIT all have the code of the first. Otherwise its own number. */
@@ -193,7 +191,9 @@ const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
 	struct op_function function = { .name = name->place.function,
 					.offset = name->place.function_offset };
 
-	name->symbol = namer_function(namer, frame->image, &function);
+	name->symbol = name->place.precision == CODE_FOLDED
+			       ? op_pool_intern(&namer->strings, NAMES_FOLDED)
+			       : namer_function(namer, frame->image, &function);
 	return name->symbol ? name : NULL;
 }
 
@@ -267,50 +267,4 @@ int namer_function_line(struct namer *namer, const struct code_place *place,
 	*ret = !err && calls.count ? calls.items[calls.count - 1] : (struct op_source_frame){ 0 };
 	op_array_free(&calls);
 	return err;
-}
-
-struct unnamed {
-	uint32_t image;
-	uint64_t samples;
-};
-
-static int by_samples(const void *a, const void *b)
-{
-	return OP_COMPARE(((const struct unnamed *)b)->samples,
-			  ((const struct unnamed *)a)->samples);
-}
-
-void namer_explain(const struct namer *namer)
-{
-	const struct odb_samples *sum = &namer->profile->sum;
-	OP_AUTO(op_freep) struct unnamed *unnamed = calloc(sum->images.count + 1, sizeof(*unnamed));
-	size_t explained = 0;
-	uint64_t total = 0;
-
-	if (!unnamed)
-		return;
-	OP_FOR_EACH (counter, &sum->counters) {
-		OP_FOR_EACH (count, &counter->counts[ODB_STACKS]) {
-			uint32_t frame = sum->nodes.items[count->node].frame;
-			uint32_t image = namer->images[sum->frames.items[frame].image].first;
-
-			total += count->samples;
-			unnamed[image].image = image;
-			if (namer->frames[frame].symbol && !namer->frames[frame].place.function)
-				unnamed[image].samples += count->samples;
-		}
-	}
-	qsort(unnamed, sum->images.count, sizeof(*unnamed), by_samples);
-	for (const struct unnamed *next = unnamed; next->samples; next++) {
-		const struct image_names *names = &namer->images[next->image];
-		double percent = 100.0 * (double)next->samples / (double)total;
-		const char *reason = code_explain(names->code, percent);
-
-		if (reason && explained++ < MOST_EXPLANATIONS)
-			op_warn(&namer->warner, "%.1f%% of the samples have no name in %s: %s",
-				percent, names->name, reason);
-	}
-	if (explained > MOST_EXPLANATIONS)
-		op_warn(&namer->warner, "%zu more images lack names",
-			explained - MOST_EXPLANATIONS);
 }

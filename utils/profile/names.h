@@ -15,6 +15,9 @@ enum name_style {
 	NAMES_BRIEF,
 };
 
+/** What samples go by that are only known to be somewhere in their image. */
+#define NAMES_FOLDED "[folded]"
+
 struct frame_name {
 	/* A function, or else "FILE+0xOFFSET" with the start of the function where that is known.
 	 */
@@ -69,6 +72,3 @@ int namer_function_line(struct namer *namer, const struct code_place *place,
 
 /** Replace @calls with the functions that are running at a place, as op_binary_source() does. */
 int namer_calls(struct namer *namer, const struct code_place *place, op_source_frames *calls);
-
-/** Tell of the images whose samples stayed unnamed in numbers that matter, and why. */
-void namer_explain(const struct namer *namer);

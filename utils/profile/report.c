@@ -139,6 +139,12 @@ static int add_to_group(struct builder *builder, const struct odb_count *count,
 	return add_to_row(builder, &key, (struct report_row){ 0 }, cell, &number);
 }
 
+static bool has_own_rows(const struct report_options *options, const struct code_place *place)
+{
+	return options->separates_versions && place->is_in_binary &&
+	       (place->precision == CODE_EXACT || !options->separates_inexact);
+}
+
 static int add_to_image(struct builder *builder, const struct odb_count *count,
 			const struct report_cell *cell)
 {
@@ -168,16 +174,25 @@ static int add_to_image(struct builder *builder, const struct odb_count *count,
 		top.image = nested.image;
 		top.symbol = nested.symbol = namer_row_symbol(builder->namer, name);
 		top.offset = place->is_in_bare_image || is_generated ? 0 : place->function_offset;
-		top.variant =
-			builder->options->separates_versions && place->binary ? image : ODB_NONE;
+		top.variant = has_own_rows(builder->options, place) ? image : ODB_NONE;
 		top_row.address = place->is_in_bare_image ? 0 : place->function_address;
 		/* Not the address itself, which for the kernel differs from boot to boot. */
 		nested.offset = place->function_offset + place->address - place->function_address;
 		nested_row.address = place->address;
 		top_row.frame = nested_row.frame = name;
+		top_row.has_no_address = place->precision == CODE_FOLDED;
+		nested_row.has_no_address = place->precision != CODE_EXACT;
+		if (nested_row.has_no_address)
+			nested.offset = UINT64_MAX;
 	}
 	if (add_to_row(builder, &top, top_row, cell, &row))
 		return -ENOMEM;
+	/* Only an exact frame leads to the function's source. */
+	if (top_row.frame && top_row.frame->place.binary &&
+	    !report->all_rows.items[row].frame->place.binary) {
+		report->all_rows.items[row].frame = top_row.frame;
+		report->all_rows.items[row].address = top_row.address;
+	}
 	report->has_several_applications |=
 		top.application != report->all_rows.items[0].application;
 	report->has_dependent_images |= nested.image != top.application;
@@ -280,6 +295,8 @@ static int by_display_order(const void *left, const void *right)
 		order = compare_names(a->application, b->application);
 	if (!order)
 		order = compare_names(a->symbol, b->symbol);
+	if (!order)
+		order = OP_COMPARE(a->has_no_address, b->has_no_address);
 	return order ? order : OP_COMPARE(a->address, b->address);
 }
 

@@ -27,6 +27,8 @@ struct report_options {
 	bool has_lines;
 	/* Files that ran from one path each have their own rows, as their code differs. */
 	bool separates_versions;
+	/* Then also the samples without an address, apart from their function's others. */
+	bool separates_inexact;
 	struct group_keys keys;
 };
 
@@ -52,6 +54,8 @@ struct report_row {
 	const char *image;
 	const char *symbol;
 	uint64_t address;
+	/* Its samples are anywhere in their function, or in their image. */
+	bool has_no_address;
 	/* For a symbol or an address: one of its frames, and with has_lines its source. */
 	const struct frame_name *frame;
 	struct op_source_frame source;

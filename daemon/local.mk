@@ -6,6 +6,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_code.h \
 	daemon/opd_drain.c \
 	daemon/opd_drain.h \
+	daemon/opd_familiar.c \
+	daemon/opd_familiar.h \
 	daemon/opd_file.c \
 	daemon/opd_file.h \
 	daemon/opd_findings.c \

@@ -1,5 +1,6 @@
 #include "daemon/opd_code.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "daemon/opd_anon.h"
@@ -77,7 +78,9 @@ struct opd_mapping opd_code_mapping(struct opd_code *code, struct opd_proc *proc
 		    !is_scratch(mapping.image, proc))) {
 		mapping.offset = mmap->offset;
 	} else {
-		opd_jits_follow(&code->jits, proc);
+		/* A scan finds this page of the kernel's in every process. */
+		if (strcmp(mmap->path, "[vsyscall]") != 0)
+			opd_jits_follow(&code->jits, proc);
 		mapping.image = opd_anon_image(code->images, proc, record);
 	}
 	return mapping;

@@ -9,8 +9,10 @@
 #include "libop/base/clock.h"
 #include "libop/base/worker.h"
 
-/* Sets how far reports lag, and how much a crash loses. */
-#define LONGEST_ROUND (250 * OP_MILLISECOND)
+/* Rounds set how far reports lag, and how much a crash loses. At a low rate, waking up for them is
+ * most of the cost. */
+#define DENSE_ROUND (250 * OP_MILLISECOND)
+#define SPARSE_ROUND (500 * OP_MILLISECOND)
 #define LONGEST_GLANCE (50 * OP_MILLISECOND)
 
 enum {
@@ -24,6 +26,7 @@ enum {
 
 struct opd_drain {
 	struct opd_rings *rings;
+	const struct opd_familiar *familiar;
 	size_t queue_limit;
 	/* These two are atomic. */
 	uint64_t glance;
@@ -43,13 +46,23 @@ struct opd_drain {
 
 enum reach { SIDE_RINGS, ALL_RINGS, BEYOND_THE_LIMIT };
 
-/* Returns whether there were any side records. */
-static bool drain_rings(struct opd_drain *drain, enum reach reach)
+enum side_records { NONE, ALL_FAMILIAR, NEWS };
+
+static enum side_records judge(const struct opd_drain *drain, const struct opd_ring *ring,
+			       const struct op_chunk *chunk)
+{
+	return drain->familiar && opd_familiar_covers(drain->familiar, &ring->stream.layout, chunk)
+		       ? ALL_FAMILIAR
+		       : NEWS;
+}
+
+/* Only a glance tells familiar records from others. */
+static enum side_records drain_rings(struct opd_drain *drain, enum reach reach)
 {
 	size_t count = reach == SIDE_RINGS ? drain->rings->row_length : drain->rings->all.count;
 	uint64_t started = op_now();
 	bool is_complete = reach != SIDE_RINGS;
-	bool has_side_records = false;
+	enum side_records found = NONE;
 
 	for (uint32_t i = 0; i < count; i++) {
 		struct opd_ring *ring = &drain->rings->all.items[i];
@@ -64,7 +77,8 @@ static bool drain_rings(struct opd_drain *drain, enum reach reach)
 			is_complete = false;
 		if (!chunk)
 			continue;
-		has_side_records |= opd_ring_is_side(ring);
+		if (opd_ring_is_side(ring) && found != NEWS)
+			found = reach == SIDE_RINGS ? judge(drain, ring, chunk) : NEWS;
 		chunk->stream = i;
 		*drain->batch_end = chunk;
 		drain->batch_end = &chunk->next;
@@ -72,7 +86,7 @@ static bool drain_rings(struct opd_drain *drain, enum reach reach)
 	}
 	if (is_complete)
 		drain->batch.complete_until = started;
-	return has_side_records;
+	return found;
 }
 
 static void *run(void *argument)
@@ -88,12 +102,13 @@ static void *run(void *argument)
 	for (;;) {
 		uint64_t pace = __atomic_load_n(&drain->pace, __ATOMIC_RELAXED);
 		uint64_t glance = __atomic_load_n(&drain->glance, __ATOMIC_RELAXED);
-		uint64_t pause = glance * (op_now() - busy_at > LONGEST_ROUND ? QUIET_FACTOR : 1);
+		uint64_t pause = glance * (op_now() - busy_at > DENSE_ROUND ? QUIET_FACTOR : 1);
 		uint64_t timeout = MIN(MIN(pause, LONGEST_GLANCE), MAX(pace, glance));
 		int count = epoll_wait(drain->epoll_fd, events, OP_COUNT_OF(events),
 				       (int)(timeout / OP_MILLISECOND));
 		uint64_t now = op_now();
-		bool is_round = count > 0 || now - round_at >= pace;
+		uint64_t longest = glance < LONGEST_GLANCE ? DENSE_ROUND : SPARSE_ROUND;
+		bool is_round = count > 0 || now - round_at >= MIN(pace, longest);
 
 		for (int i = 0; i < count; i++) {
 			if (events[i].data.fd == drain->stop_fd)
@@ -103,12 +118,15 @@ static void *run(void *argument)
 				epoll_ctl(drain->epoll_fd, EPOLL_CTL_DEL, events[i].data.fd, NULL);
 		}
 		pthread_mutex_lock(&drain->lock);
-		if (drain_rings(drain, is_round ? ALL_RINGS : SIDE_RINGS))
-			busy_at = now;
+
+		enum side_records found = drain_rings(drain, is_round ? ALL_RINGS : SIDE_RINGS);
+
 		pthread_mutex_unlock(&drain->lock);
+		if (found != NONE)
+			busy_at = now;
 		if (is_round)
 			round_at = now;
-		if (is_round || busy_at == now)
+		if (is_round || found == NEWS)
 			eventfd_write(drain->ready_fd, 1);
 	}
 }
@@ -139,7 +157,8 @@ static int watch_rings(struct opd_drain *drain)
 
 OP_DEFINE_CLEANUP(struct opd_drain, opd_drain_destroy)
 
-int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain **ret)
+int opd_drain_start(struct opd_rings *rings, const struct opd_familiar *familiar, uint64_t glance,
+		    struct opd_drain **ret)
 {
 	OP_AUTO(opd_drain_destroyp) struct opd_drain *drain = malloc(sizeof(*drain));
 
@@ -147,6 +166,7 @@ int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain *
 		return -ENOMEM;
 	*drain = (struct opd_drain){
 		.rings = rings,
+		.familiar = familiar,
 		.glance = glance,
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
@@ -208,7 +228,7 @@ void opd_drain_set_glance(struct opd_drain *drain, uint64_t glance)
 
 void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval)
 {
-	__atomic_store_n(&drain->pace, MIN(interval, LONGEST_ROUND), __ATOMIC_RELAXED);
+	__atomic_store_n(&drain->pace, interval, __ATOMIC_RELAXED);
 }
 
 int opd_drain_fd(const struct opd_drain *drain)

@@ -3,13 +3,15 @@
  * the kernel counts those that it then drops; side records have room of their own. */
 #pragma once
 
+#include "daemon/opd_familiar.h"
 #include "daemon/opd_rings.h"
 
 struct opd_drain;
 
-/** Start draining @rings, which must outlive it. Between its rounds it glances at the side rings,
- *  every @glance while they are busy and less often otherwise. */
-int opd_drain_start(struct opd_rings *rings, uint64_t glance, struct opd_drain **ret);
+/** Start draining @rings. Between its rounds it glances at the side rings, every @glance while they
+ *  are busy and less often otherwise. @familiar may be NULL; it and the rings must outlive this. */
+int opd_drain_start(struct opd_rings *rings, const struct opd_familiar *familiar, uint64_t glance,
+		    struct opd_drain **ret);
 
 /** Accepts NULL. */
 void opd_drain_destroy(struct opd_drain *drain);
@@ -21,11 +23,11 @@ void opd_drain_resume(struct opd_drain *drain);
 
 void opd_drain_set_glance(struct opd_drain *drain, uint64_t glance);
 
-/** Make a round at least this often, as far as the glances allow, and in any case a few times a
+/** Make a round at least this often, as far as the glances allow, and in any case twice a
  * second. Until the first call, every glance is one. */
 void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval);
 
-/** Readable after each round, and when a glance has found something. */
+/** Readable after each round, and when a glance has found something that is not familiar. */
 int opd_drain_fd(const struct opd_drain *drain);
 
 struct opd_batch {

@@ -18,6 +18,9 @@
 #define SHORT_HOLD (2 * OP_SECOND)
 #define LONGEST_HOLD_ON_DISK (60 * OP_SECOND)
 #define HOLD_CHECK_INTERVAL (200 * OP_MILLISECOND)
+/* A file that has been as it is for this long is not expected to change in the next moment. */
+#define FAMILIAR_AGE (10 * OP_MINUTE)
+#define FAMILIAR_HOLD OP_MINUTE
 
 /* One look at one mapping's file. */
 struct opd_probe {
@@ -205,6 +208,13 @@ static struct opd_image *conclude(struct opd_files *files, struct opd_probe *pro
 	return image;
 }
 
+/* Other file systems can be unmounted. */
+static bool is_familiar(const struct opd_files *files, const struct opd_version *version)
+{
+	return version->is_at_path && version->stamp.device == files->root_device &&
+	       version->stamp.changed + FAMILIAR_AGE < op_clock(CLOCK_REALTIME);
+}
+
 /* The usual case needs no worker: the path still leads to a version that is held or kept, and the
  * kernel knows that. With @takes_any, any other version will do too, without being held. */
 static struct opd_image *cached_version(struct opd_files *files, const struct opd_mapped_file *file,
@@ -221,6 +231,7 @@ static struct opd_image *cached_version(struct opd_files *files, const struct op
 	struct opd_version version = opd_version_found(file, &found, now);
 	const struct opd_image *known = opd_versions_same(&files->versions, file, &version);
 
+	version.is_at_path = true;
 	if (!takes_any && (!known || opd_version_needs_holding(known)))
 		return NULL;
 	return opd_versions_image(&files->versions, file, &version, &no_fd);
@@ -237,8 +248,17 @@ void opd_files_preview(struct opd_files *files, const struct op_record *record)
 	struct opd_mapped_file file = opd_mapped_file_of(record, path);
 	uint64_t key = key_of(record);
 
-	if (!files->finder || opd_versions_known(&files->versions, &file) ||
-	    cached_version(files, &file, false) || op_map_get(&files->probes, key))
+	if (!files->finder)
+		return;
+
+	const struct opd_image *image = opd_versions_known(&files->versions, &file);
+
+	if (!image)
+		image = cached_version(files, &file, false);
+	if (files->familiar)
+		opd_familiar_note(files->familiar, &record->mmap,
+				  image && is_familiar(files, &image->version));
+	if (image || op_map_get(&files->probes, key))
 		return;
 
 	struct opd_probe *probe = start_probe(files, &file);
@@ -309,8 +329,11 @@ static bool is_worth_holding(const struct opd_files *files, const struct opd_ima
 
 	if (image->is_unsettled || now <= seen)
 		return true;
-	if (!image->users || image->version.stamp.device == files->root_device ||
-	    now < seen + SHORT_HOLD)
+	/* A short program that runs again and again may go without a sample for long. */
+	if (image->version.stamp.device == files->root_device)
+		return image->users ||
+		       (is_familiar(files, &image->version) && now < seen + FAMILIAR_HOLD);
+	if (!image->users || now < seen + SHORT_HOLD)
 		return image->users;
 
 	const struct opd_proc *proc = opd_procs_process(files->procs, image->version.sighting.pid);

@@ -2,15 +2,18 @@
  * keeper has it. */
 #pragma once
 
+#include "daemon/opd_familiar.h"
 #include "daemon/opd_proc.h"
 #include "daemon/opd_version.h"
 #include "libop/base/worker.h"
 #include "libop/perf/record.h"
 
-/** All zeros but for the first two fields is one that looks at no files. */
+/** All zeros but for the first three fields is one that looks at no files. */
 struct opd_files {
 	struct opd_versions versions;
 	const struct opd_procs *procs;
+	/* May be NULL. */
+	struct opd_familiar *familiar;
 
 	/* Looks where the kernel's caches have no answer. */
 	struct op_worker *finder;

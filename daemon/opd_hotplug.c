@@ -34,6 +34,7 @@ struct opd_hotplug {
 	 * that takes CPUs offline without a device event. */
 	int uevents_fd;
 	int online_fd;
+	uint64_t uevents;
 	uint64_t stamp;
 	uint64_t suspended_for;
 	uint64_t looked_at;
@@ -77,6 +78,13 @@ static uint64_t hash_of_file(int fd)
 	ssize_t size = pread(fd, text, sizeof(text), 0);
 
 	return size > 0 ? XXH3_64bits(text, (size_t)size) : 0;
+}
+
+static uint64_t number_in_file(int fd)
+{
+	char text[32] = "";
+
+	return pread(fd, text, sizeof(text) - 1, 0) > 0 ? strtoull(text, NULL, 10) : 0;
 }
 
 /* Clear the suspects whose time has moved since it was last read. Returns whether any is left. */
@@ -188,8 +196,10 @@ uint64_t opd_hotplug_check(struct opd_hotplug *hotplug, bool at_once)
 	uint64_t since = hotplug->valid_until;
 	uint64_t waited = now - hotplug->looked_at;
 	uint64_t suspended_for = op_clock_offset(CLOCK_BOOTTIME);
-	uint64_t stamp =
-		op_hash_mix(hash_of_file(hotplug->uevents_fd), hash_of_file(hotplug->online_fd));
+
+	hotplug->uevents = number_in_file(hotplug->uevents_fd);
+
+	uint64_t stamp = op_hash_mix(hotplug->uevents, hash_of_file(hotplug->online_fd));
 	bool has_hint =
 		stamp != hotplug->stamp ||
 		(int64_t)(suspended_for - hotplug->suspended_for) > (int64_t)SHORTEST_SUSPEND;
@@ -209,4 +219,9 @@ uint64_t opd_hotplug_check(struct opd_hotplug *hotplug, bool at_once)
 uint64_t opd_hotplug_valid_until(const struct opd_hotplug *hotplug)
 {
 	return hotplug->valid_until;
+}
+
+uint64_t opd_hotplug_uevents(const struct opd_hotplug *hotplug)
+{
+	return hotplug->uevents;
 }

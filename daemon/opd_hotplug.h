@@ -21,3 +21,6 @@ uint64_t opd_hotplug_check(struct opd_hotplug *hotplug, bool at_once);
 
 /** No later check will return an earlier time than this. */
 uint64_t opd_hotplug_valid_until(const struct opd_hotplug *hotplug);
+
+/** The kernel's count of device events at that time or later; 0 if there is no telling. */
+uint64_t opd_hotplug_uevents(const struct opd_hotplug *hotplug);

@@ -31,6 +31,8 @@ struct opd_version {
 	bool is_unknown;
 	/* A sighting alone cannot be told to be of this file. */
 	bool has_lookalikes;
+	/* Its path led to it from our own root. */
+	bool is_at_path;
 	/* No program or library, but memory that a JIT writes to. */
 	bool is_scratch;
 };

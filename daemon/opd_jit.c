@@ -85,7 +85,9 @@ void opd_jits_inherit(struct opd_jits *jits, struct opd_proc *child, const struc
 
 bool opd_jit_is_marker(const char *path)
 {
-	return !fnmatch(MARKER_PREFIX "[0-9]*.dump*", op_base_name(path), 0);
+	const char *name = op_base_name(path);
+
+	return *name == *MARKER_PREFIX && !fnmatch(MARKER_PREFIX "[0-9]*.dump*", name, 0);
 }
 
 void opd_jits_take_marker(struct opd_jits *jits, struct opd_proc *proc,

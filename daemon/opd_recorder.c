@@ -99,6 +99,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 					&recorder->sfiles);
 	recorder->code =
 		(struct opd_code){ &recorder->images, &recorder->procs, .store = options->store };
+	recorder->code.files.familiar = options->familiar;
 	if (!err)
 		err = opd_code_start(&recorder->code, &recorder->kernel, options->jit_tick,
 				     options->log);

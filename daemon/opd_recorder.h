@@ -2,6 +2,7 @@
  * All calls, the sink's included, come from one thread. */
 #pragma once
 
+#include "daemon/opd_familiar.h"
 #include "daemon/opd_log.h"
 #include "libdb/odb_model.h"
 #include "libdb/odb_stats.h"
@@ -28,6 +29,8 @@ struct opd_recorder_options {
 	const char *vmlinux;
 	/* How finely samples in a JIT's code are timed. Not 0, except in a replay. */
 	uint64_t jit_tick;
+	/* Learns from the previews, unless it is NULL. */
+	struct opd_familiar *familiar;
 	/* If not 0, keep only this process, from its exec or a scan on, and its descendants. */
 	uint32_t follow_pid;
 	/* The records are not of this machine's present, so its files say nothing about them. */

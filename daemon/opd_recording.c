@@ -36,6 +36,7 @@ struct opd_recording {
 	struct opd_source *source;
 	struct opd_recorder *recorder;
 	struct op_sink sink;
+	struct opd_familiar familiar;
 	/* The recorder has had everything from before this. */
 	uint64_t now;
 	/* The recorder has no open slice. */
@@ -130,8 +131,11 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 	if (!err)
 		err = opd_source_open(settings, target, &recording->source, error);
 	recording->now = recording->statistics_logged_at = op_now();
+	/* A command line is gone with its process, however familiar the program. */
 	if (!err)
-		err = opd_source_start(recording->source, glance_for(settings, 1), log, error);
+		err = opd_source_start(recording->source,
+				       settings->records_cmdline ? NULL : &recording->familiar,
+				       glance_for(settings, 1), log, error);
 	if (!err)
 		*ret = OP_TAKE(recording);
 	return err;
@@ -189,6 +193,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.jit_tick = MIN(
 			MAX(SAMPLES_PER_JIT_TICK * shortest_interval(settings), SHORTEST_JIT_TICK),
 			LONGEST_JIT_TICK),
+		.familiar = &recording->familiar,
 		.follow_pid = recording->target.pid,
 	};
 

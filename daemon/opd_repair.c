@@ -9,6 +9,8 @@
 #include "libop/control/socket.h"
 
 #define LOOK_INTERVAL OP_SECOND
+/* A look is not worth a wake-up of its own, if a round of samples brings one by then. */
+#define LOOK_SLACK (500 * OP_MILLISECOND)
 
 static bool has_socket(const struct opd_repair *repair)
 {
@@ -80,5 +82,7 @@ int opd_repair_work(struct opd_repair *repair)
 		look(repair);
 		repair->due_at = now + (repair->is_needed ? ODB_REMOVAL_GRACE : LOOK_INTERVAL);
 	}
-	return (int)((repair->due_at - now) / OP_MILLISECOND) + 1;
+	return (int)((repair->due_at + (repair->is_needed ? 0 : LOOK_SLACK) - now) /
+		     OP_MILLISECOND) +
+	       1;
 }

@@ -161,7 +161,8 @@ static int read_modules(int proc_fd, const struct opd_modules *known, struct opd
 		else if (!op_array_push(&modules->loaded, module))
 			return -ENOMEM;
 	}
-	if (!file || !feof(file))
+	/* A kernel without modules has no list. */
+	if (file ? !feof(file) : errno != ENOENT)
 		modules->uevents = 0;
 	remove_overlaps(modules);
 	return 0;

@@ -46,6 +46,9 @@ struct opd_source {
 	/* By ring. */
 	struct drops *drops;
 	uint64_t drops_read_at;
+	/* The last batch's, and how far that could be released. */
+	uint64_t complete_until;
+	uint64_t ready_until;
 };
 
 static int create_order(struct opd_source *source)
@@ -117,12 +120,12 @@ static int scan_bpf(struct opd_source *source)
 				       : opd_scan_bpf(&source->findings);
 }
 
-int opd_source_start(struct opd_source *source, uint64_t glance, struct opd_log *log,
-		     struct op_error *error)
+int opd_source_start(struct opd_source *source, const struct opd_familiar *familiar,
+		     uint64_t glance, struct opd_log *log, struct op_error *error)
 {
 	/* Events on a command's own task turn themselves on at its exec. */
 	bool is_automatic = source->target.per_task && source->target.is_command;
-	int err = opd_drain_start(&source->rings, glance, &source->drain);
+	int err = opd_drain_start(&source->rings, familiar, glance, &source->drain);
 
 	if (!err && !source->target.per_task)
 		err = opd_hotplug_create(&source->rings, source->drain, log, &source->hotplug);
@@ -267,7 +270,11 @@ static void scan_again(struct opd_source *source, bool at_once)
 				     scan_bpf(source);
 		source->processes_scanned_at = op_now();
 	}
-	if (at_once || now - source->modules.read_at >= MODULES_INTERVAL)
+	if (source->hotplug && source->modules.uevents &&
+	    source->modules.uevents == opd_hotplug_uevents(source->hotplug) && !at_once)
+		source->modules.valid_until =
+			MAX(source->modules.valid_until, opd_hotplug_valid_until(source->hotplug));
+	else if (at_once || now - source->modules.read_at >= MODULES_INTERVAL)
 		opd_scan_modules(&source->findings, source->proc_fd, &source->modules);
 }
 
@@ -295,14 +302,10 @@ static void read_drops(struct opd_source *source, size_t number, const struct op
 	drops->was_full = false;
 }
 
-static uint64_t collect(struct opd_source *source, bool up_to_now, const struct op_sink *sink)
+static void take_chunks(struct opd_source *source, struct op_chunk *first,
+			const struct op_sink *sink)
 {
-	uint64_t watched_until = follow_cpus(source, up_to_now);
-	struct opd_batch batch = opd_drain_take(source->drain, up_to_now);
-	bool reads_all =
-		up_to_now || batch.complete_until >= source->drops_read_at + DROPS_INTERVAL;
-
-	for (struct op_chunk *chunk = batch.chunks, *next; chunk; chunk = next) {
+	for (struct op_chunk *chunk = first, *next; chunk; chunk = next) {
 		next = chunk->next;
 		source->drops[chunk->stream].was_full |= chunk->was_full;
 		if (chunk->was_full && opd_ring_is_side(&source->rings.all.items[chunk->stream]))
@@ -310,6 +313,22 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 		op_order_preview(source->order, chunk, sink);
 		op_order_add(source->order, chunk);
 	}
+}
+
+static uint64_t collect(struct opd_source *source, bool up_to_now, const struct op_sink *sink)
+{
+	struct opd_batch batch = opd_drain_take(source->drain, up_to_now);
+
+	take_chunks(source, batch.chunks, sink);
+	/* A glance brings previews, and nothing that could be released. */
+	if (!up_to_now && batch.complete_until == source->complete_until && !source->needs_scan)
+		return source->ready_until;
+	source->complete_until = batch.complete_until;
+
+	uint64_t watched_until = follow_cpus(source, up_to_now);
+	bool reads_all =
+		up_to_now || batch.complete_until >= source->drops_read_at + DROPS_INTERVAL;
+
 	for (size_t i = 0; i < source->rings.all.count; i++)
 		if (reads_all || source->drops[i].was_full)
 			read_drops(source, i, sink);
@@ -321,7 +340,9 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 	uint64_t scanned_until =
 		MIN(MIN(source->gap_time, source->modules.valid_until), watched_until);
 
-	return MIN(MAX(batch.complete_until, WRITE_DELAY) - WRITE_DELAY, scanned_until);
+	source->ready_until =
+		MIN(MAX(batch.complete_until, WRITE_DELAY) - WRITE_DELAY, scanned_until);
+	return source->ready_until;
 }
 
 uint64_t opd_source_collect(struct opd_source *source, const struct op_sink *sink)

@@ -1,6 +1,7 @@
 /* The live source: this machine's rings and /proc as one stream of records in time order. */
 #pragma once
 
+#include "daemon/opd_familiar.h"
 #include "daemon/opd_log.h"
 #include "daemon/opd_rings.h"
 
@@ -15,9 +16,10 @@ void opd_source_close(struct opd_source *source);
 
 const struct opd_rings *opd_source_rings(const struct opd_source *source);
 
-/** A mapping is previewed within about @glance. @log hears of CPUs that come and go. */
-int opd_source_start(struct opd_source *source, uint64_t glance, struct opd_log *log,
-		     struct op_error *error);
+/** A mapping is previewed within about @glance, unless @familiar, which may be NULL, has its file.
+ *  @log hears of CPUs that come and go. */
+int opd_source_start(struct opd_source *source, const struct opd_familiar *familiar,
+		     uint64_t glance, struct opd_log *log, struct op_error *error);
 void opd_source_stop(struct opd_source *source);
 
 /** Have samples to collect this often, if that is not less than a glance. */

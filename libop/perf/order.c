@@ -106,21 +106,10 @@ static uint64_t heap_oldest(const struct heap *heap)
 	return heap->count ? heap->entries[0].time : UINT64_MAX;
 }
 
-/* NULL at the end, or if its size makes no sense. */
-static const struct perf_event_header *record_at(const struct op_chunk *chunk, size_t position)
-{
-	const struct perf_event_header *header = (const void *)(chunk->data + position);
-	size_t left = chunk->size - position;
-
-	if (left < sizeof(*header) || !header->size || header->size % 8 || header->size > left)
-		return NULL;
-	return header;
-}
-
 /* The next record of a stream that has a chunk. */
 static const struct perf_event_header *peek(const struct stream *stream)
 {
-	return record_at(stream->first, stream->position);
+	return op_chunk_record(stream->first, stream->position);
 }
 
 static uint64_t next_time(const struct stream *stream)
@@ -175,7 +164,8 @@ void op_order_preview(const struct op_order *order, const struct op_chunk *chunk
 
 	if (!sink->preview || stream->config.counter != OP_NO_COUNTER)
 		return;
-	for (size_t position = 0; (header = record_at(chunk, position)); position += header->size) {
+	for (size_t position = 0; (header = op_chunk_record(chunk, position));
+	     position += header->size) {
 		struct op_record record = blank_record(stream, 0);
 
 		if (header->type == PERF_RECORD_MMAP2 &&

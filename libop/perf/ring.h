@@ -27,6 +27,18 @@ struct op_chunk {
 /** A chunk with room for @size bytes, or NULL. */
 struct op_chunk *op_chunk_create(size_t size);
 
+/** The record at @position; NULL at the end, or if its size makes no sense. */
+static inline const struct perf_event_header *op_chunk_record(const struct op_chunk *chunk,
+							      size_t position)
+{
+	const struct perf_event_header *header = (const void *)(chunk->data + position);
+	size_t left = chunk->size - position;
+
+	if (left < sizeof(*header) || !header->size || header->size % 8 || header->size > left)
+		return NULL;
+	return header;
+}
+
 /** Map the ring of event @fd. @size is a power of two and at least a page. */
 int op_ring_map(struct op_ring *ring, int fd, size_t size);
 

@@ -94,5 +94,5 @@ RECORDER_LIBS = daemon/librecorder.a libop/libsymbols.a $(STORE_LIBS) $(SECCOMP_
 bin_PROGRAMS += bin/oprofiled
 dist_man_MANS += docs/man/oprofiled.8
 bin_oprofiled_SOURCES = daemon/oprofiled.c daemon/opd_daemon.c daemon/opd_daemon.h
-bin_oprofiled_SOURCES += daemon/opd_cost.c daemon/opd_cost.h
+bin_oprofiled_SOURCES += daemon/opd_cost.c daemon/opd_cost.h daemon/opd_deputy.c daemon/opd_deputy.h
 bin_oprofiled_LDADD = $(RECORDER_LIBS) $(BASE_LIBS)

@@ -33,6 +33,7 @@ struct opd_recording {
 	struct op_settings settings;
 	struct opd_target target;
 	struct opd_log *log;
+	const struct odb_store *store;
 	struct opd_source *source;
 	struct opd_recorder *recorder;
 	struct op_sink sink;
@@ -204,6 +205,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 
 	if (err)
 		return err;
+	recording->store = store;
 	recording->sink = opd_recorder_sink(recording->recorder);
 	opd_log_note(recording->log, "sampling %s on %u CPUs", op_buffer_text(&names),
 		     rings->cpu_count);
@@ -304,6 +306,7 @@ static void feed(struct opd_recording *recording, uint64_t until)
 		opd_recorder_advance(recording->recorder, recording->now);
 	recording->is_sealed = false;
 	while (recording->now < until) {
+		odb_store_await_thaw(recording->store);
 		recording->now = MIN(MIN(until, recording->rate_changed_at),
 				     opd_recorder_deadline(recording->recorder));
 		opd_source_release(recording->source, recording->now, &recording->sink);

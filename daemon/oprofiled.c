@@ -7,9 +7,10 @@
 #include <sys/stat.h>
 
 #include "daemon/opd_daemon.h"
+#include "daemon/opd_deputy.h"
 #include "daemon/opd_parser.h"
 #include "daemon/opd_repair.h"
-#include "daemon/service/opd_notify.h"
+#include "daemon/service/opd_watchdog.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/control/options.h"
@@ -80,21 +81,30 @@ static int announce_start(int parent_fd, struct opd_log *log, struct op_error *e
 	return 0;
 }
 
-static void serve_client(struct opd_daemon *daemon, int listen_fd)
+static int accept_client(struct opd_log *log, int listen_fd)
 {
-	OP_AUTO(op_buffer_free) struct op_buffer request = { 0 };
-	OP_AUTO(op_buffer_free) struct op_buffer reply = { 0 };
 	uid_t uid = 0;
-	OP_AUTO(op_closep) int fd = op_control_accept(listen_fd, &uid);
+	int fd = op_control_accept(listen_fd, &uid);
 
 	if (fd == -EPERM)
-		opd_log_warn(&daemon->log, "refused a control connection from uid %u", uid);
+		opd_log_warn(log, "refused a control connection from uid %u", uid);
 	/* The connection stays pending, and would have us spin. */
 	if (fd == -EMFILE || fd == -ENFILE)
 		poll(NULL, 0, 20);
+	return fd;
+}
+
+/* Closes @connection, unless that is negative. */
+static void serve_client(struct opd_daemon *daemon, struct opd_deputy *deputy, int connection)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer request = { 0 };
+	OP_AUTO(op_buffer_free) struct op_buffer reply = { 0 };
+	OP_AUTO(op_closep) int fd = connection;
+
 	if (fd < 0 || op_control_receive(fd, CLIENT_PATIENCE, &request))
 		return;
 	opd_daemon_answer(daemon, op_words_of(&request), &reply);
+	opd_deputy_learn(deputy, &request, &reply);
 	op_control_send(fd, &reply);
 }
 
@@ -114,33 +124,53 @@ static void take_signal(struct opd_daemon *daemon, int signal_fd)
 		opd_daemon_reload(daemon, &logged);
 }
 
-static void serve(struct opd_daemon *daemon, int listen_fd, int signal_fd)
+OP_DEFINE_CLEANUP(struct opd_deputy, opd_deputy_destroy)
+OP_DEFINE_CLEANUP(struct opd_watchdog, opd_watchdog_destroy)
+
+static int serve(struct opd_daemon *daemon, int listen_fd, int signal_fd, struct op_error *error)
 {
 	struct opd_repair repair = { daemon->store, &daemon->log, .listen_fd = listen_fd };
 	OP_AUTO(opd_notifier_close) struct opd_notifier notifier;
+	OP_AUTO(opd_watchdog_destroyp) struct opd_watchdog *watchdog = NULL;
+	OP_AUTO(opd_deputy_destroyp) struct opd_deputy *deputy = NULL;
 
 	opd_notifier_open(&notifier);
-	opd_notify(&notifier, "READY=1");
+
+	int err = opd_deputy_start(daemon, listen_fd, &deputy);
+
+	if (!err) {
+		opd_notify(&notifier, "READY=1");
+		err = opd_watchdog_start(&notifier, &watchdog);
+	}
+	if (err)
+		return op_fail_system(error, err, "cannot start a thread");
 	while (!daemon->is_leaving) {
 		struct pollfd fds[] = {
 			{ daemon->recording ? opd_recording_fd(daemon->recording) : -1, POLLIN, 0 },
 			{ signal_fd, POLLIN, 0 },
+			{ opd_deputy_fd(deputy), POLLIN, 0 },
 			{ listen_fd, POLLIN, 0 },
 		};
 		int timeout = opd_repair_work(&repair);
-		int feeding = opd_notifier_feed(&notifier);
+		int feeding = opd_watchdog_note_turn(watchdog);
 
 		opd_cost_tend(&daemon->cost);
-		if (poll(fds, OP_COUNT_OF(fds), feeding < 0 ? timeout : MIN(feeding, timeout)) < 0)
-			continue;
+		opd_deputy_note_rest(deputy);
+		poll(fds, OP_COUNT_OF(fds), MIN(feeding, timeout));
+		opd_deputy_note_work(deputy);
 		if (fds[0].revents)
 			opd_recording_work(daemon->recording);
-		if (fds[1].revents)
+		if (fds[1].revents) {
 			take_signal(daemon, signal_fd);
+			opd_deputy_learn(deputy, NULL, NULL);
+		}
 		if (fds[2].revents)
-			serve_client(daemon, listen_fd);
+			serve_client(daemon, deputy, opd_deputy_take(deputy));
+		else if (fds[3].revents)
+			serve_client(daemon, deputy, accept_client(&daemon->log, listen_fd));
 	}
 	opd_notify(&notifier, "STOPPING=1");
+	return 0;
 }
 
 static int catch_signals(struct op_error *error)
@@ -188,7 +218,7 @@ static int run_daemon(struct opd_daemon *daemon, const struct arguments *argumen
 	if (parent_fd >= 0)
 		err = announce_start(parent_fd, &daemon->log, error);
 	if (!err)
-		serve(daemon, listen_fd, signal_fd);
+		err = serve(daemon, listen_fd, signal_fd, error);
 	op_control_unlink(daemon->store->dir_fd);
 	return err;
 }

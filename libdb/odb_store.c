@@ -345,6 +345,13 @@ static bool is_at(int fd, int dir_fd, const char *name)
 	       held.st_dev == found.st_dev && held.st_ino == found.st_ino;
 }
 
+void odb_store_await_thaw(const struct odb_store *store)
+{
+	/* Even a write of nothing waits its turn. */
+	while (write(store->lock_fd, "", 0) < 0 && errno == EINTR)
+		continue;
+}
+
 bool odb_store_is_whole(const struct odb_store *store)
 {
 	return is_at(store->lock_fd, store->dir_fd, LOCK_FILE) &&

@@ -52,6 +52,10 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 /** Releases the lock. Accepts NULL. */
 void odb_store_close(struct odb_store *store);
 
+/** Wait while the store's file system is frozen. A write to a table would wait too, but in a page
+ *  fault, where it can hold up the other threads. */
+void odb_store_await_thaw(const struct odb_store *store);
+
 /** Whether the session directory, its lock, samples/ and images/ are still there. */
 bool odb_store_is_whole(const struct odb_store *store);
 

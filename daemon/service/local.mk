@@ -2,7 +2,9 @@ bin_oprofiled_SOURCES += \
 	daemon/service/opd_config.c \
 	daemon/service/opd_config.h \
 	daemon/service/opd_notify.c \
-	daemon/service/opd_notify.h
+	daemon/service/opd_notify.h \
+	daemon/service/opd_watchdog.c \
+	daemon/service/opd_watchdog.h
 
 systemdunitdir = $(prefix)/lib/systemd/system
 nodist_systemdunit_DATA = daemon/service/opsight.service

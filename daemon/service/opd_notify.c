@@ -1,12 +1,9 @@
 #include "daemon/service/opd_notify.h"
 
-#include <limits.h>
 #include <stddef.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "libop/base/cleanup.h"
-#include "libop/base/clock.h"
 #include "libop/base/parse.h"
 
 /* So that a lost message or a slow turn of the loop does no harm. */
@@ -50,18 +47,4 @@ void opd_notify(const struct opd_notifier *notifier, const char *state)
 	if (notifier->fd >= 0)
 		sendto(notifier->fd, state, strlen(state), MSG_NOSIGNAL,
 		       (const struct sockaddr *)&notifier->address, notifier->address_size);
-}
-
-int opd_notifier_feed(struct opd_notifier *notifier)
-{
-	if (!notifier->feeding_interval)
-		return -1;
-
-	uint64_t now = op_now();
-
-	if (now >= notifier->next_feeding) {
-		opd_notify(notifier, "WATCHDOG=1");
-		notifier->next_feeding = now + notifier->feeding_interval;
-	}
-	return (int)MIN((notifier->next_feeding - now) / OP_MILLISECOND + 1, INT_MAX);
 }

@@ -12,7 +12,6 @@ struct opd_notifier {
 	socklen_t address_size;
 	/* 0 without a watchdog. */
 	uint64_t feeding_interval;
-	uint64_t next_feeding;
 };
 
 /** Find the manager in the environment. */
@@ -20,8 +19,5 @@ void opd_notifier_open(struct opd_notifier *notifier);
 
 void opd_notifier_close(struct opd_notifier *notifier);
 
-/** Never waits. */
+/** Never waits. Thread-safe. */
 void opd_notify(const struct opd_notifier *notifier, const char *state);
-
-/** Feed the watchdog if that is due. Returns the timeout for poll() until it is due again. */
-int opd_notifier_feed(struct opd_notifier *notifier);

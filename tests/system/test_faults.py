@@ -3,13 +3,15 @@
 import contextlib
 import os
 import resource
+import select
 import shutil
 import signal
+import socket
 import stat
 import time
 from pathlib import Path
 
-from harness import UNPRIVILEGED, Test, matching, stat_of
+from harness import PATIENCE, UNPRIVILEGED, Test, matching, stat_of
 
 PROGRAMS = ("early", "during", "late", "same", "started", "become", "unseen")
 
@@ -178,6 +180,9 @@ class Disks(Faults):
 
     def test_samples_wait_for_a_frozen_disk(self):
         disk = self.mount("ext4", 64)
+        manager = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        manager.bind(str(self.dir / "notify"))
+        self.environment.update(NOTIFY_SOCKET=str(self.dir / "notify"), WATCHDOG_USEC="200000")
         self.begin("--slice=200ms")
         during = self.named("during")
         # The shell thaws the disk even if the test is killed.
@@ -186,8 +191,21 @@ class Disks(Faults):
                             "fsfreeze -u /dev/fd/3")
         try:
             pid = self.execute(during, 600).pid
+            self.wait_until(lambda: "stalled_ns" in self.status(), "it says that it is held up")
+            self.assertIn("frozen disk", self.opcontrol("--status").out)
+            dump, abandoned = (self.spawn(*self.command_line("opcontrol", action))
+                               for action in ("--dump", "--reset"))
+            while select.select([manager], [], [], 0)[0]:
+                manager.recv(99)
+            manager.settimeout(PATIENCE)
+            self.assertEqual({manager.recv(99) for _ in range(10)}, {b"WATCHDOG=1"})
+            abandoned.kill()
+            self.finish(abandoned, -signal.SIGKILL)
+            self.assertIsNone(dump.poll())
         finally:
             self.finish(freezer)
+        self.finish(dump)
+        self.assertNotIn("stalled_ns", self.status())
         self.assertEqual(sum(self.assert_resumes_and_adds_up().values()), 0)
         self.assert_worked(pid, "during", 600)
 

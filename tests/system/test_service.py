@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -172,6 +173,25 @@ class Notification(Test):
                     pass
                 self.assertEqual(state, b"STOPPING=1")
                 self.finish(daemon)
+
+    def test_watchdog_is_not_fed_while_the_main_loop_hangs(self):
+        self.need_to_sample("system")
+        manager = self.enterContext(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        manager.bind(str(self.dir / "notify"))
+        self.environment.update(NOTIFY_SOCKET=str(self.dir / "notify"), WATCHDOG_USEC="40000")
+        self.start(action="--start-daemon")
+
+        def goes_hungry():
+            # The main thread waits a second for a client that says nothing.
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as client:
+                client.connect(str(self.session / "control"))
+                while select.select([manager, client], [], [], 0.4)[0] == [manager]:
+                    manager.recv(99)
+                return not select.select([client], [], [], 0)[0]
+
+        self.wait_until(goes_hungry, "the feeding stops")
+        manager.settimeout(PATIENCE)
+        self.assertEqual(manager.recv(99), b"WATCHDOG=1")
 
 
 class Service(Test):

@@ -116,6 +116,10 @@ static void print_text(const struct status *status)
 		       client->daemon);
 	else
 		puts("Daemon not running");
+	if (number_of(status, "stalled"))
+		printf("Held up for %.0f s, as by a frozen disk; the figures are from before "
+		       "that\n",
+		       seconds_of(status, "stalled"));
 	print_line("Session-dir", client->session_dir);
 	print_settings(status);
 	odb_stats_describe(&status->stats, &samples);
@@ -208,6 +212,8 @@ static int print_json(const struct status *status)
 					    : "paused");
 	if (client->daemon)
 		json_put_count(&writer, root, "pid", (uint64_t)client->daemon);
+	if (number_of(status, "stalled"))
+		json_put_count(&writer, root, "stalled_ns", number_of(status, "stalled"));
 	json_put_text(&writer, root, "session_dir", client->session_dir);
 	put_settings(&writer, json_put(&writer, root, "settings", json_object_new_object()),
 		     status);

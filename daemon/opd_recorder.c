@@ -277,6 +277,9 @@ static void take_record(void *context, const struct op_record *record)
 	case PERF_RECORD_THROTTLE:
 		stats_for(recorder, record)->of[ODB_THROTTLES]++;
 		break;
+	case PERF_RECORD_UNTHROTTLE:
+		stats_for(recorder, record)->of[ODB_THROTTLED_NS] += record->throttled_for;
+		break;
 	default:
 		break;
 	}

@@ -136,12 +136,9 @@ static struct perf_event_attr common_attr(uint32_t type, uint64_t config)
 	};
 }
 
-int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uint32_t depth,
-			   struct perf_event_attr *ret, struct op_error *error)
+int op_event_check_rate(const struct op_event *event, uint64_t frequency, struct op_error *error)
 {
 	long max_rate = op_read_sysctl("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
-	long max_depth = op_read_sysctl("/proc/sys/kernel/perf_event_max_stack", 127);
-	struct perf_event_attr attr = common_attr(event->type, event->config);
 
 	if (!event->period && frequency > (uint64_t)max_rate)
 		return op_fail(error, -EINVAL,
@@ -149,6 +146,18 @@ int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uin
 			       " Hz is above the kernel's limit of %ld; lower --frequency "
 			       "or raise the sysctl kernel.perf_event_max_sample_rate",
 			       frequency, max_rate);
+	return 0;
+}
+
+int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uint32_t depth,
+			   struct perf_event_attr *ret, struct op_error *error)
+{
+	long max_depth = op_read_sysctl("/proc/sys/kernel/perf_event_max_stack", 127);
+	struct perf_event_attr attr = common_attr(event->type, event->config);
+
+	/* A clock has a period, which the kernel takes and then throttles. */
+	if (!op_event_is_clock(event) && op_event_check_rate(event, frequency, error))
+		return -EINVAL;
 	attr.sample_type |= PERF_SAMPLE_IP;
 	attr.exclude_kernel = !event->in_kernel;
 	attr.exclude_user = !event->in_user;

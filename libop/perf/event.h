@@ -34,6 +34,9 @@ void op_event_describe_rate(const struct op_event *event, uint64_t frequency, ui
 /** Whether the event counts nanoseconds. */
 bool op_event_is_clock(const struct op_event *event);
 
+/** Fails if @event has no period, and the kernel would throttle it at @frequency. */
+int op_event_check_rate(const struct op_event *event, uint64_t frequency, struct op_error *error);
+
 /** Attributes that sample @event, at @frequency unless it has a period, with call chains of up to
  *  @depth frames. The event starts disabled. */
 int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uint32_t depth,

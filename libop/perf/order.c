@@ -12,6 +12,8 @@ struct stream {
 	size_t position;
 	uint64_t lost_in_records;
 	uint64_t lost_reported;
+	/* 0 unless it is throttled. */
+	uint64_t throttled_at;
 	struct op_sample sample;
 };
 
@@ -174,6 +176,16 @@ void op_order_preview(const struct op_order *order, const struct op_chunk *chunk
 	}
 }
 
+static void time_throttling(struct stream *stream, struct op_record *record)
+{
+	if (record->type == PERF_RECORD_UNTHROTTLE)
+		record->throttled_for = stream->throttled_at && stream->throttled_at < record->time
+						? record->time - stream->throttled_at
+						: 0;
+	/* The end of one pause and the start of another may both be among lost records. */
+	stream->throttled_at = record->type == PERF_RECORD_THROTTLE ? record->time : 0;
+}
+
 static void deliver_lost(struct stream *stream, uint64_t total, const struct op_sink *sink)
 {
 	struct op_record record = blank_record(stream, PERF_RECORD_LOST);
@@ -200,6 +212,7 @@ static void deliver_record(struct stream *stream, const struct op_sink *sink)
 	if (!header || header->type == PERF_RECORD_SAMPLE ||
 	    !op_record_decode(&stream->config.layout, header, &record))
 		record = blank_record(stream, OP_RECORD_MALFORMED);
+	time_throttling(stream, &record);
 	if (record.type == PERF_RECORD_LOST) {
 		stream->lost_in_records += record.lost;
 		deliver_lost(stream, stream->lost_in_records, sink);

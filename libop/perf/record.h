@@ -156,6 +156,8 @@ struct op_record {
 			uint32_t tid;
 		} other;
 		uint64_t lost;
+		/* In an UNTHROTTLE from op_order: the time since its THROTTLE, or 0. */
+		uint64_t throttled_for;
 		struct op_read read;
 		struct {
 			uint64_t offset;

@@ -107,7 +107,7 @@ static const struct {
 	{ { PERF_RECORD_LOST, .counter = OP_NO_COUNTER, .lost = 5 },
 	  { { [ODB_SIDE_RECORDS_LOST] = 5 } } },
 	{ { .type = PERF_RECORD_THROTTLE }, { { [ODB_THROTTLES] = 1 } } },
-	{ { .type = PERF_RECORD_UNTHROTTLE }, { { 0 } } },
+	{ { PERF_RECORD_UNTHROTTLE, .throttled_for = 9 }, { { [ODB_THROTTLED_NS] = 9 } } },
 };
 
 START_TEST(each_loss_is_stored_under_its_own_name)

@@ -65,6 +65,10 @@ static int make_settings(struct arguments *arguments, struct op_error *error)
 	if (err)
 		return err;
 	settings->separate |= arguments->separate;
+	/* Unlike the daemon's, this recording can be made again at a rate that works. */
+	for (size_t i = 0; i < settings->event_count; i++)
+		if (op_event_check_rate(&settings->events[i], settings->frequency, error))
+			return -EINVAL;
 	if (op_is_service_store(arguments->session_dir))
 		return op_fail(error, -EINVAL,
 			       "%s holds the service's history; choose another --session-dir",

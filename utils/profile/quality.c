@@ -28,7 +28,10 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 		if (percent(of[loss], wanted) > NOTABLE_LOSS)
 			op_warn(&warner, "%s: %" PRIu64 " samples (%.2f%%) were lost: %s", event,
 				of[loss], percent(of[loss], wanted), odb_loss_advice(loss));
-	if (of[ODB_THROTTLES])
+	if (of[ODB_THROTTLED_NS])
+		op_warn(&warner, "%s: %.3f s of CPU time went unsampled: " ODB_THROTTLE_ADVICE,
+			event, (double)of[ODB_THROTTLED_NS] / 1e9);
+	else if (of[ODB_THROTTLES])
 		op_warn(&warner, "%s: " ODB_THROTTLE_ADVICE, event);
 	if (of[ODB_SLOWED_SAMPLES])
 		op_warn(&warner,

@@ -12,6 +12,7 @@
 #define PATIENCE (10 * OP_SECOND)
 /* A map may be written while its process runs none of that code. */
 #define IDLE_INTERVAL (10 * OP_SECOND)
+#define PAUSED_INTERVAL (500 * OP_MILLISECOND)
 
 int opd_jits_start(struct opd_jits *jits)
 {
@@ -126,7 +127,7 @@ static void finish_look(struct op_job *job)
 		opd_log_warn(jits->log, "pid %u: %s", jit->facts.pid, jit->look.warning.message);
 	if (jit->look.has_names && !jit->facts.header.timed_from)
 		jit->facts.header.timed_from = jits->now + 1;
-	if (jit->look.facts.is_last) {
+	if (jit->look.facts.is_last && !jit->look.is_paused) {
 		opd_jit_reader_destroy(OP_TAKE(jit->reader));
 		jits->reader_count--;
 		jit->is_finished = true;
@@ -221,7 +222,9 @@ static void tend(struct opd_jits *jits, struct opd_jit *jit)
 		jits->named_at = jits->now;
 	if (jit->is_looking)
 		return;
-	jit->is_due |= jit->facts.has_samples && jits->now > jit->looked_at + IDLE_INTERVAL;
+	jit->is_due |= jit->facts.has_samples &&
+		       jits->now > jit->looked_at +
+					   (jit->look.is_paused ? PAUSED_INTERVAL : IDLE_INTERVAL);
 	if (!jit->is_finished && (jit->is_sampled || jit->is_due))
 		start_look(jits, jit);
 	/* Samples in the kernel come after the exit, and have callers in its code. */

@@ -10,6 +10,7 @@
 #include "libop/base/file.h"
 
 #define SYNC_INTERVAL (10 * OP_SECOND)
+#define LONGEST_RETRY_INTERVAL (30 * OP_SECOND)
 
 enum {
 	/* Both count the names with their entries, as they are in memory. */
@@ -111,8 +112,21 @@ static int take_answer(struct opd_jit_log *log, struct opd_jit_account *account,
 	return 0;
 }
 
-int opd_jit_read_on(struct opd_jit_log *log, struct opd_jit_account *account, uint64_t size,
-		    uint64_t until)
+/* Save the batch, and make @saved what the account then is. */
+static int save_progress(struct opd_jit_log *log, struct opd_jit_account *account,
+			 struct opd_jit_account *saved)
+{
+	int err = save(log, true);
+
+	if (!err) {
+		account->shows_pause = false;
+		*saved = *account;
+	}
+	return err;
+}
+
+static int read_pieces(struct opd_jit_log *log, struct opd_jit_account *account, uint64_t size,
+		       uint64_t until, struct opd_jit_account *saved)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer answer = { 0 };
 	OP_AUTO(op_freep) char *piece = malloc(OPD_LARGEST_PIECE);
@@ -141,15 +155,15 @@ int opd_jit_read_on(struct opd_jit_log *log, struct opd_jit_account *account, ui
 		}
 		account->progress = header.progress;
 		if (!err && batch_size(&log->batch) >= LARGEST_BATCH)
-			err = save(log, true);
+			err = save_progress(log, account, saved);
 	}
 
 	if (log->batch.entries.count && account->progress.position != size)
 		log->batch.entries.items[log->batch.entries.count - 1].flags |= ODB_JIT_IS_BEHIND;
 
-	int saved = log->batch.entries.count ? save(log, true) : 0;
+	int last_err = log->batch.entries.count ? save_progress(log, account, saved) : 0;
 
-	return err ? err : saved ? saved : !pieces_left;
+	return err ? err : last_err ? last_err : !pieces_left;
 }
 
 static const char *reason_for(int code)
@@ -170,20 +184,65 @@ static const char *reason_for(int code)
 	}
 }
 
+static void warn(struct opd_jit_log *log, const struct opd_jit_account *account, const char *until,
+		 int cause)
+{
+	op_error_set(&log->look->warning, 0, "its %s names no more code%s: %s",
+		     account->task == OPD_PARSE_PERF_MAP ? "perf map" : "jitdump file", until,
+		     reason_for(cause));
+}
+
+/* Returns whether the log now has an entry that only carries @flags. It may exceed the limits. */
+static bool mark(struct opd_jit_log *log, uint32_t flags, uint64_t time)
+{
+	struct odb_jit_entry entry = { .since = time, .until = time, .flags = flags };
+
+	return log->saved_size && !odb_jit_add(&log->batch, entry, "") && !save(log, false);
+}
+
+/* The file still has the names. Until they are saved, the earlier ones may have become wrong. */
+static void pause_for_room(struct opd_jit_log *log, struct opd_jit_account *account, int cause)
+{
+	uint64_t now = op_now();
+
+	if (!account->paused_at) {
+		account->paused_at = now;
+		warn(log, account, " until there is room", cause);
+	}
+	account->retry_at = now + MIN((now - account->paused_at) / 2, LONGEST_RETRY_INTERVAL);
+	if (!account->shows_pause)
+		account->shows_pause =
+			mark(log, (flags_of(account) & ODB_JIT_FROM_DUMP) | ODB_JIT_PAUSES,
+			     account->quiet_until);
+}
+
+int opd_jit_read_on(struct opd_jit_log *log, struct opd_jit_account *account, uint64_t size,
+		    uint64_t until)
+{
+	struct opd_jit_account saved = *account;
+	bool is_final_look = log->look->facts.is_last && !log->look->facts.ended_at;
+
+	if (op_now() < account->retry_at && !is_final_look)
+		return 1;
+
+	int result = read_pieces(log, account, size, until, &saved);
+
+	if (result == -ENOSPC || result == -EDQUOT) {
+		*account = saved;
+		pause_for_room(log, account, result);
+		return 1;
+	}
+	account->paused_at = account->retry_at = 0;
+	return result;
+}
+
 void opd_jit_give_up(struct opd_jit_log *log, struct opd_jit_account *account, int cause,
 		     uint64_t time)
 {
-	op_error_set(&log->look->warning, 0, "its %s names no more code: %s",
-		     account->task == OPD_PARSE_PERF_MAP ? "perf map" : "jitdump file",
-		     reason_for(cause));
+	warn(log, account, "", cause);
 	account->is_given_up = account->starts_over = true;
 	op_closep(&account->fd);
-	if (log->saved_size &&
-	    !odb_jit_add(&log->batch,
-			 (struct odb_jit_entry){
-				 .since = time, .until = time, .flags = flags_of(account) },
-			 ""))
-		save(log, false);
+	mark(log, flags_of(account), time);
 }
 
 void opd_jit_adopt(struct opd_jit_log *log, struct opd_jit_account *account, int fd,

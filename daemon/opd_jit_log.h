@@ -13,6 +13,11 @@ struct opd_jit_account {
 	/* The next entry that is saved voids the earlier ones. */
 	bool starts_over;
 	bool is_given_up;
+	/* While there is no room for more names: since when, and when to try again. Else 0. */
+	uint64_t paused_at;
+	uint64_t retry_at;
+	/* Its last entry in the log says so. */
+	bool shows_pause;
 };
 
 /** The owner keeps the first four fields up to date, and zeroes the rest. */
@@ -37,7 +42,7 @@ void opd_jit_adopt(struct opd_jit_log *log, struct opd_jit_account *account, int
 		   const char *path);
 
 /** Parse and save the file up to @size. What has no time of its own took effect by @until.
- *  Returns 0, 1 if there is more than one look takes, or -errno. */
+ *  Returns 0, -errno, or 1 if some is left: more than one look takes, or than there is room for. */
 int opd_jit_read_on(struct opd_jit_log *log, struct opd_jit_account *account, uint64_t size,
 		    uint64_t until);
 

@@ -4,6 +4,9 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 
+/* How long the files of a process that has gone are held for want of room for their names. */
+#define LONGEST_PAUSE_AFTER_END (10 * OP_MINUTE)
+
 struct opd_jit_reader {
 	struct opd_jit_log log;
 	struct opd_jit_process process;
@@ -99,11 +102,14 @@ void opd_jit_reader_look(struct opd_jit_reader *reader, struct opd_jit_look *loo
 		opd_jit_log_complete(&reader->log);
 	}
 	if (facts->is_last && facts->ended_at && map->progress.position < reader->map.stamp.size &&
-	    !map->is_given_up)
+	    !map->is_given_up && !map->paused_at)
 		op_error_set(&look->warning, 0,
 			     "the last line of its perf map is ignored, since it has no newline "
 			     "and may be cut short");
 	look->has_names = map->fd >= 0 || reader->dump.fd >= 0;
-	if (facts->is_last)
+	look->is_paused =
+		(map->paused_at || reader->dump.paused_at) &&
+		(!facts->ended_at || op_now() < facts->ended_at + LONGEST_PAUSE_AFTER_END);
+	if (facts->is_last && !look->is_paused)
 		close_files(reader);
 }

@@ -25,7 +25,7 @@ struct opd_jit_facts {
 	struct opd_jit_dump *dump;
 	/* Until then its files are only held. */
 	bool has_samples;
-	/* The log is synced and the files are closed. */
+	/* The log is synced and the files are closed, unless names wait for room. */
 	bool is_last;
 };
 
@@ -33,6 +33,8 @@ struct opd_jit_look {
 	struct opd_jit_facts facts;
 	/* The results. */
 	bool has_names;
+	/* Names wait for room in images/, so there has to be another look. */
+	bool is_paused;
 	struct op_error warning;
 };
 

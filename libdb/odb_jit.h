@@ -45,6 +45,8 @@ enum odb_jit_flags {
 	ODB_JIT_STARTS_OVER = 2,
 	/* Half a record followed it: the writer buffers, and may have made more code already. */
 	ODB_JIT_IS_BEHIND = 4,
+	/* There was no room for what came next. While it is the account's last, it starts over. */
+	ODB_JIT_PAUSES = 8,
 };
 
 /** Code that came to be at an address, at some time from @since to @until. */

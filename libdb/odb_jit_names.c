@@ -429,6 +429,13 @@ int odb_jit_names_create(struct odb_jit_log *log, struct odb_jit_names *parent,
 	for (uint32_t i = 0; i < names->log.entries.count; i++)
 		if (add_claims(names, i))
 			return -ENOMEM;
+	for (struct account *account = names->accounts; account < names->accounts + ACCOUNTS;
+	     account++)
+		if ((account->last.flags & ODB_JIT_PAUSES) &&
+		    !op_array_push(&account->restarts,
+				   (struct restart){ account->last.until,
+						     (uint32_t)names->log.entries.count }))
+			return -ENOMEM;
 	for (size_t i = 0; i < (size_t)ACCOUNTS * SIZE_CLASSES; i++)
 		op_array_sort(&names->accounts[i / SIZE_CLASSES].classes[i % SIZE_CLASSES],
 			      by_address);

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import resource
 import select
 import shutil
@@ -177,6 +178,32 @@ class Disks(Faults):
         self.execute("sync", "--file-system", disk)
         self.assert_resumes_and_adds_up()
         self.assert_worked(early, "early")
+
+    def test_jit_names_resume_when_there_is_room(self):
+        disk = self.mount("ext4", 64)
+        self.start("--event=cpu-clock:1000000:0:0:1", "--callgraph=0", "--slice=1d")
+        # Too many to fit into the log's last block.
+        others = "".join(f"{address + 1:x} 1 {random.Random(address).random()}\n"
+                         for address in range(2000))
+        jit = self.hold(self.build("jit.c"), "anon", "map:@0 10 first\n@1 10 lasting\n",
+                        "run:0:300", "wait", f"map:{others}@0 10 second\n", "run:0:300",
+                        "run:1:200")
+        self.addCleanup(Path(f"/tmp/perf-{jit.pid}.map").unlink, missing_ok=True)
+        self.opcontrol("--dump")
+        self.execute("sh", "-c", f"cat /dev/zero >{disk}/filler", status=1)
+        self.finish(jit)
+        self.await_log("names no more code until there is room")
+        self.opcontrol("--dump")
+
+        def samples_in(name):
+            return matching(self.folded(f"tgid:{jit.pid}"), f";{name}$")
+
+        self.assertEqual(samples_in("second") + samples_in("lasting"), 0)
+        self.assert_rate(samples_in("first"), 300, 1000)
+        (disk / "filler").unlink()
+        self.wait_until(lambda: samples_in("second"), "the names are saved")
+        for name, milliseconds in (("first", 300), ("second", 300), ("lasting", 200)):
+            self.assert_rate(samples_in(name), milliseconds, 1000)
 
     def test_samples_wait_for_a_frozen_disk(self):
         disk = self.mount("ext4", 64)

@@ -4,6 +4,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_anon.h \
 	daemon/opd_code.c \
 	daemon/opd_code.h \
+	daemon/opd_copy.c \
+	daemon/opd_copy.h \
 	daemon/opd_drain.c \
 	daemon/opd_drain.h \
 	daemon/opd_familiar.c \
@@ -38,6 +40,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_keeper.h \
 	daemon/opd_kernel.c \
 	daemon/opd_kernel.h \
+	daemon/opd_ledger.c \
+	daemon/opd_ledger.h \
 	daemon/opd_locate.c \
 	daemon/opd_locate.h \
 	daemon/opd_log.c \

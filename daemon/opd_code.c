@@ -15,11 +15,23 @@
 
 enum { MOST_HELD_FILES = 4096, MOST_JIT_READERS = 4096 };
 
+static int join_vault(struct opd_code *code)
+{
+	struct opd_vault *own = NULL;
+	int err = code->given_vault ? 0 : opd_vault_create(code->store, &own);
+
+	code->vault = code->given_vault ? code->given_vault : own;
+	if (!err)
+		err = opd_vault_join(code->vault, code->store);
+	opd_vault_destroy(own);
+	return err;
+}
+
 int opd_code_start(struct opd_code *code, const struct opd_kernel *kernel, uint64_t jit_tick,
 		   struct opd_log *log)
 {
 	struct opd_images *images = code->images;
-	int err = opd_vault_create(code->store, &code->vault);
+	int err = join_vault(code);
 
 	code->files.versions =
 		(struct opd_versions){ images, .hash_seed = code->store->hash_seed,
@@ -46,8 +58,7 @@ void opd_code_free(struct opd_code *code)
 {
 	bool is_keeper_idle = opd_keeper_free(&code->keeper);
 
-	if (opd_jits_free(&code->jits) && is_keeper_idle)
-		opd_vault_destroy(code->vault);
+	opd_vault_leave(code->vault, opd_jits_free(&code->jits) && is_keeper_idle);
 	opd_files_free(&code->files);
 }
 

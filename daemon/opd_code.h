@@ -6,11 +6,13 @@
 #include "daemon/opd_jit.h"
 #include "daemon/opd_keeper.h"
 
-/** The owner fills in the first three fields and zeroes the rest. */
+/** The owner fills in the first four fields and zeroes the rest. */
 struct opd_code {
 	struct opd_images *images;
 	struct opd_procs *procs;
 	const struct odb_store *store;
+	/* NULL for a vault of its own. */
+	struct opd_vault *given_vault;
 
 	struct opd_vault *vault;
 	struct opd_files files;

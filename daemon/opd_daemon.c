@@ -32,7 +32,7 @@ static int start_sampling(struct opd_daemon *daemon, struct op_error *error)
 				      error);
 
 	if (!err)
-		err = opd_recording_attach(recording, daemon->store, error);
+		err = opd_recording_attach(recording, daemon->store, NULL, error);
 	if (!err)
 		daemon->recording = OP_TAKE(recording);
 	return err;

@@ -51,6 +51,8 @@ static int append(const struct opd_jit_log *log, const struct op_buffer *bytes)
 static int save(struct opd_jit_log *log, bool is_within_limits)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer bytes = { 0 };
+	struct opd_booking booking = { log->user, .kind = ODB_KEPT_JIT };
+	struct op_id id = log->look->facts.id;
 	size_t size = batch_size(&log->batch);
 
 	log->batch.header = log->look->facts.header;
@@ -61,10 +63,11 @@ static int save(struct opd_jit_log *log, bool is_within_limits)
 	if (!err && is_within_limits)
 		err = log->saved_size + size > LARGEST_LOG
 			      ? -EFBIG
-			      : opd_vault_reserve(log->vault, log->user, log->file_size,
-						  bytes.size);
+			      : opd_vault_reserve(log->vault, &booking, log->file_size, bytes.size);
+	opd_vault_rely(log->vault, id);
 	if (!err)
 		err = append(log, &bytes);
+	opd_vault_settle(log->vault, &booking, err ? (struct op_id){ 0 } : id);
 	if (err)
 		return err;
 	log->saved_header = log->look->facts.header;
@@ -175,6 +178,8 @@ static const char *reason_for(int code)
 		return "it has more than 512 MiB of names";
 	case -EDQUOT:
 		return "that user's files have their share of images/";
+	case -ENOSPC:
+		return "images/ is at its limit, or the disk is nearly full";
 	case -ECHILD:
 		return "the parser's process failed";
 	case -ENOTSUP:

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "daemon/opd_copy.h"
 #include "daemon/opd_keep.h"
 #include "daemon/opd_procfs.h"
 #include "libop/base/cleanup.h"
@@ -40,8 +41,11 @@ struct file_job {
 	/* An earlier job has found the id, and has warned if need be. */
 	bool is_repeat;
 	int hash_result;
-	/* As from opd_vault_keep(). */
+	/* As from opd_copy_make(). */
 	int copy_result;
+	/* There was no room for a copy, but there is for its symbols. */
+	bool has_symbols;
+	bool has_budget;
 	char path[];
 };
 
@@ -191,23 +195,28 @@ static enum plan choose_plan(struct file_job *file, uint64_t hollow)
 		       : HASH_THEN_COPY;
 }
 
+static bool lacks_room(const struct file_job *file)
+{
+	return file->copy_result == -ENOSPC || file->copy_result == -EDQUOT;
+}
+
 static int hash_and_copy(struct file_job *file, enum plan plan)
 {
 	struct opd_original *original = &file->original;
 
 	if (plan == HASH_BY_COPYING)
-		file->copy_result = opd_vault_keep(file->vault, original);
+		file->copy_result = opd_copy_make(file->vault, original);
 
 	int err = op_id_is_set(original->id)
 			  ? 0
 			  : op_file_identity(original->fd, file->hash_seed, &original->id);
 
 	if (!err && plan == HASH_THEN_COPY)
-		file->copy_result = opd_vault_keep(file->vault, original);
+		file->copy_result = opd_copy_make(file->vault, original);
 	return err;
 }
 
-/* Leaves the original open only if its copy is still to be made. */
+/* Leaves the original open only if its copy, or symbols instead, are still to be made. */
 static int keep_source(struct file_job *file, int held_fd)
 {
 	OP_AUTO(op_closep) int fd = open_source(file, held_fd);
@@ -226,7 +235,8 @@ static int keep_source(struct file_job *file, int held_fd)
 
 		err = MIN(again, 0);
 	}
-	file->original.fd = !err && plan == HASH_NOW_COPY_LATER ? op_take_fd(&fd) : -1;
+	file->original.fd =
+		!err && (plan == HASH_NOW_COPY_LATER || lacks_room(file)) ? op_take_fd(&fd) : -1;
 	return err;
 }
 
@@ -242,7 +252,10 @@ static void run_copy(struct op_job *job)
 {
 	struct file_job *file = (struct file_job *)job;
 
-	file->copy_result = opd_vault_keep(file->vault, &file->original);
+	if (!file->copy_result)
+		file->copy_result = opd_copy_make(file->vault, &file->original);
+	file->has_symbols = lacks_room(file) && !opd_copy_symbols(file->vault, &file->original);
+	file->has_budget = opd_vault_has_budget(file->vault);
 	op_closep(&file->original.fd);
 }
 
@@ -250,7 +263,7 @@ static void run_sync(struct op_job *job)
 {
 	struct file_job *file = (struct file_job *)job;
 
-	file->copy_result = opd_vault_sync(file->vault, file->original.id);
+	file->copy_result = opd_copy_sync(file->vault, file->original.id);
 }
 
 static const char *reason_for(int code)
@@ -276,17 +289,18 @@ static void finish_copy(struct op_job *job)
 		op_worker_submit(file->keeper->worker, job);
 		return;
 	}
-	/* There may be room by the next slice. */
+	/* There may be room by the next slice; but under a budget, only at the cost of history. */
 	if (file->image->keeping == OPD_KEPT &&
-	    (file->copy_result == -ENOSPC || file->copy_result == -EDQUOT ||
+	    ((lacks_room(file) && !(file->has_symbols && file->has_budget)) ||
 	     file->prunings != file->keeper->prunings))
 		file->image->keeping = OPD_UNKEPT;
 	opd_image_release(file->image);
 	if (file->copy_result && !file->hash_result && !file->is_repeat)
-		opd_log_warn(file->keeper->log,
-			     "cannot keep a copy of %s, so it has names only while it stays as it "
-			     "is: %s",
-			     file->path, reason_for(file->copy_result));
+		opd_log_warn(
+			file->keeper->log,
+			"cannot keep a copy of %s, so it has %s only while it stays as it is: %s",
+			file->path, file->has_symbols ? "source lines" : "names",
+			reason_for(file->copy_result));
 	free(file);
 }
 

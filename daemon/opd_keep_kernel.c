@@ -15,7 +15,7 @@ enum { MOST_ATTEMPTS = 3 };
 struct kernel_job {
 	struct op_job job;
 	struct opd_log *log;
-	int images_fd;
+	struct opd_vault *vault;
 	uint8_t boot_id[16];
 	int result;
 	struct op_pool names;
@@ -23,16 +23,29 @@ struct kernel_job {
 	struct {
 		struct opd_image *image;
 		struct odb_image stored;
+		bool is_saved;
 		struct op_buffer file;
 	} wanted[];
 };
 
-static bool is_saved(int images_fd, struct op_id id)
+static bool is_saved(struct opd_vault *vault, struct op_id id)
 {
-	OP_AUTO(op_symtab_free) struct op_symtab table = { 0 };
 	struct op_error ignored;
 
-	return !odb_symbols_load(images_fd, id, &(odb_offsets){ 0 }, &table, NULL, &ignored);
+	opd_vault_rely(vault, id);
+	return !odb_symbols_read(opd_vault_directory(vault), id, &(struct odb_symbols_reader){ 0 },
+				 &ignored);
+}
+
+static int publish(struct opd_vault *vault, struct op_id id, struct op_buffer *file)
+{
+	struct opd_booking booking = { OPD_KERNEL_USER, .kind = ODB_KEPT_SYMBOLS };
+	int err = opd_vault_reserve(vault, &booking, 0, file->size);
+
+	if (!err)
+		err = odb_symbols_save(opd_vault_directory(vault), id, file);
+	opd_vault_settle(vault, &booking, err ? (struct op_id){ 0 } : id);
+	return err;
 }
 
 static int add_symbols(void *file, const struct op_symtab *batch)
@@ -101,10 +114,14 @@ static int save_symbols(struct kernel_job *kernel)
 	bool has_all = true;
 	bool is_steady;
 
-	for (size_t i = 0; i < kernel->count && has_all; i++)
-		has_all = is_saved(kernel->images_fd, kernel->wanted[i].stored.id);
+	for (size_t i = 0; i < kernel->count; i++) {
+		kernel->wanted[i].is_saved = is_saved(kernel->vault, kernel->wanted[i].stored.id);
+		has_all &= kernel->wanted[i].is_saved;
+	}
 	if (has_all)
 		return 0;
+	if (opd_vault_refuses_symbols(kernel->vault, OPD_KERNEL_USER))
+		return -EAGAIN;
 
 	OP_AUTO(op_closep) int proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	int err = read_steadily(kernel, proc_fd, &is_steady);
@@ -113,13 +130,13 @@ static int save_symbols(struct kernel_job *kernel)
 		const struct odb_image *image = &kernel->wanted[i].stored;
 		struct op_buffer *file = &kernel->wanted[i].file;
 
-		if (!file->size)
+		if (!file->size || kernel->wanted[i].is_saved)
 			continue;
 		if (image->kind == ODB_IMAGE_KERNEL)
 			add_notes(file);
 		else if (!is_steady || !opd_kernel_is_loaded(proc_fd, kernel->boot_id, image))
 			continue;
-		err = odb_symbols_save(kernel->images_fd, image->id, file);
+		err = publish(kernel->vault, image->id, file);
 	}
 	forget_symbols(kernel);
 	return err ? err : is_steady ? 0 : -EAGAIN;
@@ -157,7 +174,7 @@ void opd_keep_kernel(struct opd_keeper *keeper)
 	*kernel = (struct kernel_job){
 		.job = { .run = run_kernel_job, .finish = finish_kernel_job },
 		.log = keeper->log,
-		.images_fd = opd_vault_directory(keeper->vault),
+		.vault = keeper->vault,
 	};
 	memcpy(kernel->boot_id, keeper->kernel->boot_id, sizeof(kernel->boot_id));
 	while (images->count) {

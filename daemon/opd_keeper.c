@@ -1,4 +1,6 @@
+#include "daemon/opd_jit.h"
 #include "daemon/opd_keep.h"
+#include "libop/base/cleanup.h"
 
 int opd_keeper_start(struct opd_keeper *keeper)
 {
@@ -65,8 +67,52 @@ int opd_keeper_start_over(struct opd_keeper *keeper, const struct odb_store *sto
 	return opd_vault_move(keeper->vault, store);
 }
 
+static bool is_in_use(const struct opd_keeper *keeper, const struct opd_image *image)
+{
+	for (size_t i = 0; i < keeper->images->counter_count; i++)
+		if (image->handles[i])
+			return true;
+	return image->users || image->stored.kind != ODB_IMAGE_FILE;
+}
+
+/* The log of a JIT's parent names the code that it inherited. */
+static struct op_id parent_log(const struct opd_keeper *keeper, const struct opd_image *image)
+{
+	const struct opd_proc *proc = image->stored.kind == ODB_IMAGE_ANON
+					      ? opd_procs_process(keeper->procs, image->stored.tgid)
+					      : NULL;
+
+	return proc && proc->jit ? proc->jit->facts.header.parent : (struct op_id){ 0 };
+}
+
+/* A file that nothing uses is relied on for the last time, and is looked for again if it returns.
+ */
+static void renew_reliance(struct opd_keeper *keeper)
+{
+	OP_AUTO(op_freep) struct op_id *ids = calloc(2 * keeper->images->count + 1, sizeof(*ids));
+	struct opd_image *image;
+	size_t count = 0;
+
+	if (!ids)
+		return;
+	LIST_FOREACH (image, &keeper->images->all, link) {
+		if (image->keeping == OPD_KEPT || is_in_use(keeper, image))
+			ids[count++] = image->stored.id;
+		ids[count] = parent_log(keeper, image);
+		count += op_id_is_set(ids[count]);
+	}
+	if (!opd_vault_renew(keeper->vault, ids, count))
+		return;
+	LIST_FOREACH (image, &keeper->images->all, link)
+		if (image->keeping == OPD_KEPT && op_id_is_set(image->stored.id) &&
+		    !is_in_use(keeper, image))
+			image->keeping = OPD_UNKEPT;
+}
+
 bool opd_keeper_poll(struct opd_keeper *keeper, uint64_t timeout)
 {
+	if (opd_vault_wants_renewal(keeper->vault))
+		renew_reliance(keeper);
 	if (keeper->kernel_images.count)
 		opd_keep_kernel(keeper);
 	return op_worker_settle(keeper->worker, OPD_KEEPER_PATIENCE, timeout);

@@ -98,7 +98,8 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		err = opd_sfiles_create(capacity, options->event_count, options->log,
 					&recorder->sfiles);
 	recorder->code =
-		(struct opd_code){ &recorder->images, &recorder->procs, .store = options->store };
+		(struct opd_code){ &recorder->images, &recorder->procs, .store = options->store,
+				   .given_vault = options->vault };
 	recorder->code.files.familiar = options->familiar;
 	if (!err)
 		err = opd_code_start(&recorder->code, &recorder->kernel, options->jit_tick,

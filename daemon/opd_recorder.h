@@ -4,6 +4,7 @@
 
 #include "daemon/opd_familiar.h"
 #include "daemon/opd_log.h"
+#include "daemon/opd_vault.h"
 #include "libdb/odb_model.h"
 #include "libdb/odb_stats.h"
 #include "libdb/odb_store.h"
@@ -38,6 +39,8 @@ struct opd_recorder_options {
 	/* 0 for the defaults. */
 	size_t sfile_capacity;
 	size_t table_size;
+	/* The store's, or NULL for one without a budget. */
+	struct opd_vault *vault;
 };
 
 struct opd_recorder;

@@ -174,7 +174,7 @@ static void describe_events(const struct opd_recording *recording, struct odb_ev
 }
 
 int opd_recording_attach(struct opd_recording *recording, struct odb_store *store,
-			 struct op_error *error)
+			 struct opd_vault *vault, struct op_error *error)
 {
 	const struct op_settings *settings = &recording->settings;
 	const struct opd_rings *rings = opd_source_rings(recording->source);
@@ -182,6 +182,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 	struct odb_event events[OP_MAX_EVENTS];
 	struct opd_recorder_options options = {
 		.store = store,
+		.vault = vault,
 		.log = recording->log,
 		.events = events,
 		.event_count = settings->event_count,

@@ -19,9 +19,10 @@ int opd_recording_share(const struct op_settings *settings, struct odb_store *st
 int opd_recording_start(const struct op_settings *settings, struct opd_target target,
 			struct opd_log *log, struct opd_recording **ret, struct op_error *error);
 
-/** Begin to write to @store's current session. The functions below need this. */
+/** Begin to write to @store's current session, and through its @vault, which may be NULL. The
+ *  functions below need this. */
 int opd_recording_attach(struct opd_recording *recording, struct odb_store *store,
-			 struct op_error *error);
+			 struct opd_vault *vault, struct op_error *error);
 
 /** Accepts NULL. */
 void opd_recording_destroy(struct opd_recording *recording);

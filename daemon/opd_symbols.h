@@ -9,8 +9,7 @@
 struct opd_symbols_order {
 	int images_fd;
 	struct op_id id;
-	/* Has the content of the id, which nobody else can change; or is -1, to save that there are
-	 * no symbols. */
+	/* Has the content of the id; or is -1, to save that there are no symbols. */
 	int fd;
 	/* Who else may read them, or ODB_NO_GROUP. */
 	uint32_t group;

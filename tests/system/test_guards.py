@@ -175,6 +175,7 @@ class Binaries(Guarded):
             self.opcontrol("--dump")
         self.assertEqual(sum(path.stat().st_size == size for path in self.images()), 2)
         self.assertRegex(self.log(), "bulky3.*have their share")
+        program.unlink()
         self.assertGreater(matching(self.folded(f"tgid:{pid}"), ";bulky$"), 50)
         self.assert_still_at_work()
 

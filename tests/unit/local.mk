@@ -35,6 +35,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/tally.c \
 	tests/unit/tally.h \
 	tests/unit/text_test.c \
+	tests/unit/vault_test.c \
 	tests/unit/when_test.c \
 	tests/unit/worker_test.c \
 	tests/unit/wrappers.c \

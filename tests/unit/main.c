@@ -35,6 +35,7 @@ static const struct {
 	{ "store", add_store_tests },
 	{ "symbols", add_symbols_tests },
 	{ "text", add_text_tests },
+	{ "vault", add_vault_tests },
 	{ "when", add_when_tests },
 	{ "worker", add_worker_tests },
 };

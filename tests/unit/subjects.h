@@ -24,5 +24,6 @@ void add_sfile_tests(TCase *tests);
 void add_store_tests(TCase *tests);
 void add_symbols_tests(TCase *tests);
 void add_text_tests(TCase *tests);
+void add_vault_tests(TCase *tests);
 void add_when_tests(TCase *tests);
 void add_worker_tests(TCase *tests);

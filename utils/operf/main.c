@@ -167,7 +167,7 @@ static int record(struct arguments *arguments, struct op_error *error)
 	/* Only a run that has really started pushes the one before it aside. */
 	int dropped = arguments->appends ? 0 : odb_store_retire(store, error);
 
-	err = dropped < 0 ? dropped : opd_recording_attach(recording, store, error);
+	err = dropped < 0 ? dropped : opd_recording_attach(recording, store, NULL, error);
 	if (err)
 		return err;
 	if (lacks_kernel)

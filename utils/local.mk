@@ -21,6 +21,8 @@ utils_libreport_a_SOURCES = \
 	utils/format/table.c \
 	utils/format/text.c \
 	utils/profile/arcs.c \
+	utils/profile/cgroup.c \
+	utils/profile/cgroup.h \
 	utils/profile/code.c \
 	utils/profile/code.h \
 	utils/profile/coverage.c \

@@ -49,7 +49,8 @@ static const struct poptOption option_table[] = {
 	OP_FLAG("symbols", 'l', 'l', "a row per symbol"),
 	OP_FLAG("details", 'd', 'd', "a row per symbol, with its addresses"),
 	OP_VALUED("by", 0, OPTION_BY, "LIST",
-		  "a row per app, comm, pid, tid, cpu, image, symbol, file, line"),
+		  "a row per app, comm, unit, container, pod, cgroup, cmdline, pid, tid, cpu, "
+		  "image, symbol, file, line"),
 	OP_FLAG("timeline", 0, OPTION_TIMELINE, "cores over time, for each row of --by (app)"),
 	OP_FLAG("debug-info", 'g', 'g', "add each symbol's source file and line"),
 	OP_FLAG("global-percent", '%', '%', "nested rows show their share of the whole"),

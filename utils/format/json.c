@@ -69,6 +69,8 @@ static void put_group(struct json_writer *writer, json_object *object,
 			json_put_text(writer, object, "without_lines", value.text);
 		} else if (key->kind == GROUP_NUMBER) {
 			put_id(writer, object, key->member, (uint32_t)value.number);
+			if (value.text)
+				json_put_text(writer, object, "without_id", value.text);
 		} else {
 			json_put_text(writer, object, key->member, value.text);
 			put_id(writer, object, "line", (uint32_t)value.number);

@@ -4,6 +4,7 @@
 #include "libop/base/text.h"
 #include "utils/format/format.h"
 #include "utils/format/heading.h"
+#include "utils/profile/cgroup.h"
 #include "utils/profile/path.h"
 
 enum {
@@ -43,7 +44,12 @@ size_t format_group_value(struct op_buffer *out, const struct group_keys *keys,
 	const char *text = value.text ? value.text : "";
 	bool has_no_lines = value.number == GROUP_NO_LINES;
 	char rest[32] = "";
+	char id[CGROUP_SHORT_ID + 1];
 
+	if (!options->has_long_filenames && kind == GROUP_ID && strlen(text) == CGROUP_FULL_ID) {
+		op_text_fill(id, sizeof(id), text);
+		text = id;
+	}
 	if (!options->has_long_filenames && kind != GROUP_NAME)
 		text = kind == GROUP_SOURCE && !has_no_lines ? path_last(text) : op_base_name(text);
 	if (has_no_lines && is_shown_elsewhere(group, key))

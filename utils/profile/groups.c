@@ -2,11 +2,16 @@
 
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
+#include "utils/profile/cgroup.h"
+
+#define UNKNOWN "[unknown]"
 
 struct group_sample {
 	struct groups *groups;
 	const struct odb_context *who;
 	uint32_t frame;
+	/* The position of the key at hand. */
+	size_t key;
 };
 
 static int get_application(const struct group_sample *sample, struct group_value *value)
@@ -15,28 +20,114 @@ static int get_application(const struct group_sample *sample, struct group_value
 	return 0;
 }
 
+static int set_text(const struct group_sample *sample, const char *text, struct group_value *value)
+{
+	value->text = op_pool_intern(&sample->groups->strings, text);
+	return value->text ? 0 : -ENOMEM;
+}
+
+/* The kernel, too, gives no id to a task that is all but gone. */
+static bool is_folded(const struct odb_context *who)
+{
+	return who->tgid == ODB_NONE && strcmp(who->comm, UNKNOWN) != 0;
+}
+
 static int get_comm(const struct group_sample *sample, struct group_value *value)
 {
-	value->text = op_pool_intern(&sample->groups->strings, sample->who->comm);
-	return value->text ? 0 : -ENOMEM;
+	const struct odb_context *who = sample->who;
+
+	return set_text(sample, is_folded(who) && !who->comm[0] ? GROUP_FOLDED : who->comm, value);
+}
+
+static int set_task(const struct group_sample *sample, uint32_t id, struct group_value *value)
+{
+	value->number = id;
+	if (sample->who->tgid != ODB_NONE)
+		return 0;
+	return set_text(sample, is_folded(sample->who) ? GROUP_FOLDED : UNKNOWN, value);
 }
 
 static int get_pid(const struct group_sample *sample, struct group_value *value)
 {
-	value->number = sample->who->tgid;
-	return 0;
+	return set_task(sample, sample->who->tgid, value);
 }
 
 static int get_tid(const struct group_sample *sample, struct group_value *value)
 {
-	value->number = sample->who->tid;
-	return 0;
+	return set_task(sample, sample->who->tid, value);
 }
 
 static int get_cpu(const struct group_sample *sample, struct group_value *value)
 {
 	value->number = sample->who->cpu;
 	return 0;
+}
+
+static struct odb_labels labels_of(const struct group_sample *sample)
+{
+	return odb_labels_of(&sample->groups->profile->sum, sample->who);
+}
+
+static int get_cgroup(const struct group_sample *sample, struct group_value *value)
+{
+	const char *path = labels_of(sample).cgroup;
+
+	value->text = path;
+	return *path ? 0 : set_text(sample, UNKNOWN, value);
+}
+
+static int derive(const struct group_sample *sample,
+		  void (*add_name)(const char *path, struct op_buffer *out),
+		  struct group_value *value)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
+	struct op_map *known = &sample->groups->derived[sample->key];
+	const char *path = labels_of(sample).cgroup;
+
+	value->text = op_map_get(known, (uintptr_t)path);
+	if (value->text)
+		return 0;
+	add_name(path, &name);
+	if (!name.size)
+		op_buffer_printf(&name, *path ? "[none]" : UNKNOWN);
+	if (name.failed || set_text(sample, op_buffer_text(&name), value))
+		return -ENOMEM;
+	return op_map_put(known, (uintptr_t)path, (void *)value->text);
+}
+
+static int get_unit(const struct group_sample *sample, struct group_value *value)
+{
+	return derive(sample, cgroup_unit, value);
+}
+
+static int get_container(const struct group_sample *sample, struct group_value *value)
+{
+	return derive(sample, cgroup_container, value);
+}
+
+static int get_pod(const struct group_sample *sample, struct group_value *value)
+{
+	return derive(sample, cgroup_pod, value);
+}
+
+static int get_cmdline(const struct group_sample *sample, struct group_value *value)
+{
+	const struct odb_context *who = sample->who;
+	const struct odb_image *program =
+		&sample->groups->profile->sum.images.items[who->application];
+	char text[sizeof(UNKNOWN " ") + ODB_COMM_SIZE];
+
+	value->text = labels_of(sample).cmdline;
+	if (*value->text)
+		return 0;
+	if (is_folded(who))
+		return set_text(sample, GROUP_FOLDED, value);
+	if (!strcmp(who->comm, UNKNOWN))
+		return set_text(sample, UNKNOWN, value);
+	/* A kernel thread has none, and is shown as ps shows it. */
+	snprintf(text, sizeof(text), odb_image_is_kernel(program) ? "[%s]" : UNKNOWN " %s",
+		 who->comm);
+	return set_text(sample, text, value);
 }
 
 static int get_image(const struct group_sample *sample, struct group_value *value)
@@ -83,9 +174,14 @@ static int get_file(const struct group_sample *sample, struct group_value *value
 static const struct group_key known_keys[] = {
 	{ "app", "application", get_application, .kind = GROUP_IMAGE },
 	{ "comm", "comm", get_comm, .kind = GROUP_NAME },
+	{ "unit", "unit", get_unit, GROUP_NAME, .label = PROFILE_CGROUP },
+	{ "container", "container", get_container, GROUP_ID, .label = PROFILE_CGROUP },
+	{ "pod", "pod", get_pod, GROUP_NAME, .label = PROFILE_CGROUP },
+	{ "cgroup", "cgroup", get_cgroup, GROUP_NAME, .label = PROFILE_CGROUP },
+	{ "cmdline", "cmdline", get_cmdline, GROUP_NAME, .label = PROFILE_CMDLINE },
 	{ "pid", "tgid", get_pid, .kind = GROUP_NUMBER },
-	{ "tid", "tid", get_tid, GROUP_NUMBER, OP_SEPARATE_THREAD, "thread" },
-	{ "cpu", "cpu", get_cpu, GROUP_NUMBER, OP_SEPARATE_CPU, "cpu" },
+	{ "tid", "tid", get_tid, GROUP_NUMBER, OP_SEPARATE_THREAD, .separate_name = "thread" },
+	{ "cpu", "cpu", get_cpu, GROUP_NUMBER, OP_SEPARATE_CPU, .separate_name = "cpu" },
 	{ "image", "image", get_image, .kind = GROUP_IMAGE },
 	{ "symbol", "symbol", get_symbol, .kind = GROUP_IMAGE },
 	{ "file", "file", get_file, .kind = GROUP_SOURCE },
@@ -125,11 +221,19 @@ int group_keys_parse(struct group_keys *keys, const char *text, struct op_error 
 int group_keys_check(const struct group_keys *keys, const struct profile *profile,
 		     struct op_error *error)
 {
-	for (size_t i = 0; i < keys->count; i++)
-		if (keys->items[i]->separate & ~profile->separate_seen)
+	for (size_t i = 0; i < keys->count; i++) {
+		const struct group_key *key = keys->items[i];
+
+		if (key->separate & ~profile->separate_seen)
 			return op_fail(error, -ENODATA,
-				       "--by=%s needs a recording with --separate=%s",
-				       keys->items[i]->name, keys->items[i]->separate_name);
+				       "--by=%s needs a recording with --separate=%s", key->name,
+				       key->separate_name);
+		if (key->label & ~profile->labels_seen)
+			return op_fail(error, -ENODATA, "--by=%s needs %s", key->name,
+				       key->label == PROFILE_CGROUP
+					       ? PROFILE_CGROUP_NEEDS
+					       : "a recording with --record-cmdline");
+	}
 	return 0;
 }
 
@@ -150,7 +254,7 @@ int group_compare(const struct group *a, const struct group *b)
 		struct group_value right = b->values[i];
 
 		if (left.text != right.text)
-			return strcmp(left.text, right.text);
+			return strcmp(left.text ? left.text : "", right.text ? right.text : "");
 		if (left.number != right.number)
 			return OP_COMPARE(left.number, right.number);
 	}
@@ -161,16 +265,19 @@ void groups_free(struct groups *groups)
 {
 	op_set_free(&groups->all);
 	op_pool_free(&groups->strings);
+	for (size_t i = 0; i < GROUP_MAX_KEYS; i++)
+		op_map_free(&groups->derived[i]);
 }
 
 int groups_find(struct groups *groups, const struct odb_count *count, uint32_t *number)
 {
 	const struct odb_samples *sum = &groups->profile->sum;
 	struct group_sample sample = { groups, &sum->contexts.items[count->context],
-				       sum->nodes.items[count->node].frame };
+				       sum->nodes.items[count->node].frame, 0 };
 	struct group group = { 0 };
 
 	for (size_t i = 0; i < groups->keys.count; i++) {
+		sample.key = i;
 		group.values[i].number = ODB_NONE;
 		if (groups->keys.items[i]->get(&sample, &group.values[i]))
 			return -ENOMEM;

@@ -1,9 +1,10 @@
 /* The keys of --by, and the groups of samples that agree in them. */
 #pragma once
 
+#include "libop/base/map.h"
 #include "utils/profile/names.h"
 
-enum { GROUP_MAX_KEYS = 12 };
+enum { GROUP_MAX_KEYS = 14 };
 
 /** A number of ODB_NONE is none. */
 struct group_value {
@@ -12,8 +13,11 @@ struct group_value {
 };
 
 enum group_kind {
+	/* Or a text that says why there is none. */
 	GROUP_NUMBER,
 	GROUP_NAME,
+	/* A container's id, of which the start is enough for people. */
+	GROUP_ID,
 	/* The name of an image, or of a function, for which that of its image may stand. */
 	GROUP_IMAGE,
 	/* A file and maybe a line; or, with the number GROUP_NO_LINES, what has none. */
@@ -21,6 +25,8 @@ enum group_kind {
 };
 
 #define GROUP_NO_LINES UINT64_MAX
+/** The minor processes that a roll-up no longer tells apart. */
+#define GROUP_FOLDED "[folded]"
 
 struct group_sample;
 
@@ -34,6 +40,8 @@ struct group_key {
 	/* The enum op_separate flag that it takes, and that flag's name. */
 	unsigned separate;
 	const char *separate_name;
+	/* The enum profile_label flag that it takes. */
+	unsigned label;
 };
 
 struct group_keys {
@@ -51,7 +59,7 @@ int group_keys_check(const struct group_keys *keys, const struct profile *profil
 /** Those of the keys that need no debug information. */
 struct group_keys group_keys_without_source(const struct group_keys *keys);
 
-/** A value for each key, in their order. The strings are the namer's or those of the groups. */
+/** A value for each key, in their order. Strings are the profile's, namer's or groups'. */
 struct group {
 	struct group_value values[GROUP_MAX_KEYS];
 };
@@ -65,6 +73,8 @@ struct groups {
 	struct namer *namer;
 	OP_SET(struct group) all;
 	struct op_pool strings;
+	/* What has been worked out from each cgroup's path, by key. */
+	struct op_map derived[GROUP_MAX_KEYS];
 };
 
 void groups_free(struct groups *groups);

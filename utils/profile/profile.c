@@ -95,6 +95,7 @@ static int match_images(struct chooser *chooser)
 static void match_contexts(struct chooser *chooser)
 {
 	const struct spec *spec = chooser->profile->query.spec;
+	bool asks_cgroup = spec_has_cgroups(spec);
 
 	for (size_t i = 0; i < chooser->samples->contexts.count; i++) {
 		const struct odb_context *who = &chooser->samples->contexts.items[i];
@@ -104,6 +105,8 @@ static void match_contexts(struct chooser *chooser)
 			spec_allows(spec, SPEC_CPU, who->cpu) &&
 			spec_allows(spec, SPEC_TID, who->tid) &&
 			spec_allows(spec, SPEC_TGID, who->tgid) &&
+			(!asks_cgroup ||
+			 spec_allows_cgroup(spec, odb_labels_of(chooser->samples, who).cgroup)) &&
 			(!spec_has(spec, SPEC_COMM) || spec_matches(spec, SPEC_COMM, who->comm)) &&
 			(!spec_has(spec, SPEC_APP) || spec_matches(spec, SPEC_APP, program) ||
 			 spec_matches(spec, SPEC_APP, op_base_name(program)));
@@ -240,6 +243,9 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	profile->sum.info = samples->info;
 	OP_FOR_EACH (context, &samples->contexts)
 		profile->separate_seen |= context->separate;
+	OP_FOR_EACH (labels, &samples->labels)
+		profile->labels_seen |= (*labels->cgroup ? PROFILE_CGROUP : 0U) |
+					(*labels->cmdline ? PROFILE_CMDLINE : 0U);
 	return odb_samples_merge(&profile->sum, samples, &selection);
 }
 
@@ -260,11 +266,11 @@ static int explain_empty(const struct profile *profile, struct op_error *error)
 	OP_FOR_EACH (name, &profile->events_seen)
 		op_buffer_printf(&events, "%s%s", events.size ? ", " : "", *name);
 	if (!profile->samples_seen)
-		return op_fail(
-			error, -ENODATA, "no samples were recorded%s",
-			profile->filtered_seen
-				? "; all that were taken fell outside --image or operf's target"
-				: "");
+		return op_fail(error, -ENODATA, "no samples were recorded%s",
+			       profile->filtered_seen
+				       ? "; all that were taken fell outside --image or operf's "
+					 "target, or within --exclude-cgroup"
+				       : "");
 	if (!profile->events.count)
 		return op_fail(
 			error, -ENODATA,
@@ -274,6 +280,9 @@ static int explain_empty(const struct profile *profile, struct op_error *error)
 		return op_fail(error, -ENODATA, "cpu: needs a recording with --separate=cpu");
 	if (spec_has(spec, SPEC_TID) && !(profile->separate_seen & OP_SEPARATE_THREAD))
 		return op_fail(error, -ENODATA, "tid: needs a recording with --separate=thread");
+	if (spec_has_cgroups(spec) && !(profile->labels_seen & PROFILE_CGROUP))
+		return op_fail(error, -ENODATA,
+			       "cgroup:, unit:, container: and pod: need " PROFILE_CGROUP_NEEDS);
 	return op_fail(error, -ENODATA, "no samples match the specification%s",
 		       has_bare_pattern(spec)
 			       ? "; an image is matched by its whole path, as in '*/NAME'"

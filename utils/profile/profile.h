@@ -29,6 +29,12 @@ struct profile_query {
 	size_t most_steps;
 };
 
+enum profile_label { PROFILE_CGROUP = 1, PROFILE_CMDLINE = 2 };
+
+#define PROFILE_CGROUP_NEEDS                                                                       \
+	"a recording with cgroups; this one is from an older Opsight, or from a machine where "    \
+	"neither cgroup2 nor systemd's hierarchy was mounted"
+
 /** What is known of a counter beyond its samples. */
 struct profile_event {
 	/* Tells apart counters of the same event that ran together. */
@@ -60,6 +66,7 @@ struct profile {
 	uint64_t samples_seen;
 	uint64_t filtered_seen;
 	unsigned separate_seen;
+	unsigned labels_seen;
 	OP_ARRAY(const char *) events_seen;
 };
 

@@ -5,29 +5,35 @@
 
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
+#include "utils/profile/cgroup.h"
 
 enum value_kind { NAME, PATTERN, TIME, EVENT, NUMBER };
 
 static const struct {
 	const char *prefix;
 	enum value_kind kind;
+	bool (*chooses_cgroup)(const char *path, const char *pattern);
 } tags[SPEC_TAGS] = {
-	[SPEC_SESSION] = { "session:", NAME },
-	[SPEC_SESSION_EXCLUDE] = { "session-exclude:", NAME },
-	[SPEC_IMAGE] = { "image:", PATTERN },
-	[SPEC_LIB_IMAGE] = { "lib-image:", PATTERN },
-	[SPEC_ANY_IMAGE] = { "", PATTERN },
-	[SPEC_IMAGE_EXCLUDE] = { "image-exclude:", PATTERN },
-	[SPEC_APP] = { "app:", NAME },
-	[SPEC_COMM] = { "comm:", NAME },
-	[SPEC_SINCE] = { "since:", TIME },
-	[SPEC_UNTIL] = { "until:", TIME },
-	[SPEC_EVENT] = { "event:", EVENT },
-	[SPEC_COUNT] = { "count:", NUMBER },
-	[SPEC_UNIT_MASK] = { "unit-mask:", NUMBER },
-	[SPEC_CPU] = { "cpu:", NUMBER },
-	[SPEC_TID] = { "tid:", NUMBER },
-	[SPEC_TGID] = { "tgid:", NUMBER },
+	[SPEC_SESSION] = { "session:", .kind = NAME },
+	[SPEC_SESSION_EXCLUDE] = { "session-exclude:", .kind = NAME },
+	[SPEC_IMAGE] = { "image:", .kind = PATTERN },
+	[SPEC_LIB_IMAGE] = { "lib-image:", .kind = PATTERN },
+	[SPEC_ANY_IMAGE] = { "", .kind = PATTERN },
+	[SPEC_IMAGE_EXCLUDE] = { "image-exclude:", .kind = PATTERN },
+	[SPEC_APP] = { "app:", .kind = NAME },
+	[SPEC_COMM] = { "comm:", .kind = NAME },
+	[SPEC_CGROUP] = { "cgroup:", NAME, cgroup_is_within },
+	[SPEC_UNIT] = { "unit:", NAME, cgroup_is_in_unit },
+	[SPEC_CONTAINER] = { "container:", NAME, cgroup_is_in_container },
+	[SPEC_POD] = { "pod:", NAME, cgroup_is_in_pod },
+	[SPEC_SINCE] = { "since:", .kind = TIME },
+	[SPEC_UNTIL] = { "until:", .kind = TIME },
+	[SPEC_EVENT] = { "event:", .kind = EVENT },
+	[SPEC_COUNT] = { "count:", .kind = NUMBER },
+	[SPEC_UNIT_MASK] = { "unit-mask:", .kind = NUMBER },
+	[SPEC_CPU] = { "cpu:", .kind = NUMBER },
+	[SPEC_TID] = { "tid:", .kind = NUMBER },
+	[SPEC_TGID] = { "tgid:", .kind = NUMBER },
 };
 
 static enum spec_tag tag_of(const char *word)
@@ -161,6 +167,27 @@ bool spec_matches(const struct spec *spec, enum spec_tag tag, const char *path)
 			return true;
 	/* A name such as [vdso] is no pattern for itself. */
 	return spec_names(spec, tag, path);
+}
+
+bool spec_has_cgroups(const struct spec *spec)
+{
+	for (enum spec_tag tag = 0; tag < SPEC_TAGS; tag++)
+		if (tags[tag].chooses_cgroup && spec_has(spec, tag))
+			return true;
+	return false;
+}
+
+bool spec_allows_cgroup(const struct spec *spec, const char *path)
+{
+	for (enum spec_tag tag = 0; tag < SPEC_TAGS; tag++) {
+		bool is_chosen = !tags[tag].chooses_cgroup || !spec_has(spec, tag);
+
+		OP_FOR_EACH (value, &spec->values[tag])
+			is_chosen = is_chosen || tags[tag].chooses_cgroup(path, value->text);
+		if (!is_chosen)
+			return false;
+	}
+	return true;
 }
 
 bool spec_allows(const struct spec *spec, enum spec_tag tag, uint64_t number)

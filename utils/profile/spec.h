@@ -19,6 +19,11 @@ enum spec_tag {
 	   name. */
 	SPEC_APP,
 	SPEC_COMM,
+	/* What the path of its cgroup says. */
+	SPEC_CGROUP,
+	SPEC_UNIT,
+	SPEC_CONTAINER,
+	SPEC_POD,
 	SPEC_SINCE,
 	SPEC_UNTIL,
 	SPEC_EVENT,
@@ -69,6 +74,12 @@ bool spec_names(const struct spec *spec, enum spec_tag tag, const char *name);
 
 /** Whether one of the tag's patterns matches @path. */
 bool spec_matches(const struct spec *spec, enum spec_tag tag, const char *path);
+
+/** Whether any tag asks about cgroups. */
+bool spec_has_cgroups(const struct spec *spec);
+
+/** Whether all those tags let the cgroup at @path through. */
+bool spec_allows_cgroup(const struct spec *spec, const char *path);
 
 /** Whether the tag has no values, or has @number. */
 bool spec_allows(const struct spec *spec, enum spec_tag tag, uint64_t number);

@@ -2,6 +2,12 @@ noinst_LIBRARIES += daemon/librecorder.a
 daemon_librecorder_a_SOURCES = \
 	daemon/opd_anon.c \
 	daemon/opd_anon.h \
+	daemon/opd_budget.c \
+	daemon/opd_budget.h \
+	daemon/opd_cgroups.c \
+	daemon/opd_cgroups.h \
+	daemon/opd_cmdline.c \
+	daemon/opd_cmdline.h \
 	daemon/opd_code.c \
 	daemon/opd_code.h \
 	daemon/opd_copy.c \
@@ -18,6 +24,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_functions.h \
 	daemon/opd_governor.c \
 	daemon/opd_governor.h \
+	daemon/opd_hierarchy.c \
+	daemon/opd_hierarchy.h \
 	daemon/opd_hotplug.c \
 	daemon/opd_hotplug.h \
 	daemon/opd_image.c \
@@ -42,6 +50,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_kernel.h \
 	daemon/opd_ledger.c \
 	daemon/opd_ledger.h \
+	daemon/opd_label.c \
+	daemon/opd_label.h \
 	daemon/opd_locate.c \
 	daemon/opd_locate.h \
 	daemon/opd_log.c \
@@ -50,6 +60,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_machine.h \
 	daemon/opd_maps.c \
 	daemon/opd_maps.h \
+	daemon/opd_moves.c \
+	daemon/opd_moves.h \
 	daemon/opd_parser.c \
 	daemon/opd_parser.h \
 	daemon/opd_parser_child.c \

@@ -18,7 +18,6 @@
 enum {
 	/* How much longer glances are apart once the side rings have been quiet for a round. */
 	QUIET_FACTOR = 4,
-	SMALLEST_QUEUE = 16 << 20,
 	/* An MMAP2 with the longest path. */
 	LARGEST_SIDE_RECORD = PATH_MAX + 128,
 	LARGEST_SAMPLE = OP_MAX_DEPTH * sizeof(uint64_t) + 128,
@@ -151,7 +150,7 @@ static int watch_rings(struct opd_drain *drain)
 				return err;
 		}
 	}
-	drain->queue_limit = MAX(size, SMALLEST_QUEUE);
+	drain->queue_limit = MAX(size, drain->rings->queue_size);
 	return 0;
 }
 

@@ -31,6 +31,17 @@ uint64_t opd_findings_next_time(const struct opd_findings *findings)
 		       : UINT64_MAX;
 }
 
+void opd_findings_preview(struct opd_findings *findings, const struct op_sink *sink)
+{
+	OP_FOR_EACH (record, &findings->records) {
+		if (record->type == OP_RECORD_PROCESS && sink->preview &&
+		    record->time >= findings->previewed_until) {
+			sink->preview(sink->context, record);
+			findings->previewed_until = record->time + 1;
+		}
+	}
+}
+
 static void preview_mappings(const struct opd_findings *findings, uint64_t time,
 			     const struct op_sink *sink)
 {

@@ -10,6 +10,10 @@ struct opd_findings {
 	OP_ARRAY(struct op_record) records;
 	size_t delivered;
 	struct op_pool strings;
+	/* The processes from before this have been previewed. */
+	uint64_t previewed_until;
+	/* A scan is to read each process's cgroups. */
+	bool with_cgroups;
 };
 
 void opd_findings_free(struct opd_findings *findings);
@@ -19,6 +23,9 @@ int opd_findings_add(struct opd_findings *findings, struct op_record record);
 
 /** The next record's time, or UINT64_MAX. */
 uint64_t opd_findings_next_time(const struct opd_findings *findings);
+
+/** Show @sink the PROCESS records that are new, ahead of their turn. */
+void opd_findings_preview(struct opd_findings *findings, const struct op_sink *sink);
 
 /** A GAP that has its scan is followed by a STILL_MAPPED for each mapping that waits. */
 void opd_findings_deliver_next(struct opd_findings *findings, const struct op_sink *sink);

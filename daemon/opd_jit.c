@@ -169,6 +169,7 @@ static void start_look(struct opd_jits *jits, struct opd_jit *jit)
 	    (!jit->reader && !add_reader(jits, jit)))
 		return;
 	jit->look = (struct opd_jit_look){ .facts = jit->facts };
+	jit->look.facts.has_samples &= !jit->is_excluded || jit->is_sampled;
 	jit->facts.dump = NULL;
 	jit->is_sampled = jit->is_due = false;
 	jit->is_looking = true;
@@ -182,7 +183,7 @@ static bool has_heirs(const struct opd_jit *parent)
 
 	LIST_FOREACH (jit, &parent->owner->all, link)
 		if (op_id_equal(jit->facts.header.parent, parent->facts.id) &&
-		    (!jit->facts.ended_at || jit->is_sampled))
+		    ((!jit->facts.ended_at && !parent->owner->has_exclusions) || jit->is_sampled))
 			return true;
 	return false;
 }

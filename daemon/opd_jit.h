@@ -15,6 +15,8 @@ struct opd_jit {
 	struct opd_jit_facts facts;
 	/* Set by the sampler. */
 	bool is_sampled;
+	/* By the sampler too: it was last seen in an excluded cgroup. */
+	bool is_excluded;
 	bool has_forked;
 	/* Something else calls for a look. */
 	bool is_due;
@@ -38,6 +40,8 @@ struct opd_jits {
 
 	struct op_worker *worker;
 	struct opd_parser *parser;
+	/* The owner's to set: a process without samples may be one whose names must stay out. */
+	bool has_exclusions;
 	LIST_HEAD(, opd_jit) all;
 	size_t reader_count;
 	struct op_id last_id;

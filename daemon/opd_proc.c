@@ -19,16 +19,14 @@ enum { MOST_EXITED_THREADS = 2048 };
 
 enum { MOST_ANCESTORS = 8 };
 
-/* Unmapping is not reported and every fork copies, so one user could otherwise fill memory. */
-enum { MAPPING_BUDGET = 1 << 19 };
-
 /* /proc gives start times in ticks, and the FORK record is written a little later. */
 #define START_TIME_SLACK (50 * OP_MILLISECOND)
 
 void opd_procs_init(struct opd_procs *procs, struct opd_image *kernel, uint32_t follow_pid,
-		    uint64_t now)
+		    uint64_t now, size_t most_mappings)
 {
 	*procs = (struct opd_procs){
+		.most_mappings = most_mappings,
 		.kernel = kernel,
 		.is_following = follow_pid != 0,
 		.awaited_pid = follow_pid,
@@ -67,6 +65,14 @@ static void forget_mappings(struct opd_proc *proc)
 	proc->is_confirmed = false;
 }
 
+/* @from is NULL if they are unknown. */
+static void set_cgroups(struct opd_whereabouts *where, const struct opd_whereabouts *from)
+{
+	for (enum opd_tree tree = 0; tree < OPD_TREES; tree++)
+		opd_label_replace(&where->cgroups[tree],
+				  from ? opd_label_hold(from->cgroups[tree]) : NULL);
+}
+
 static void free_process(struct opd_procs *procs, struct opd_proc *proc)
 {
 	for (struct opd_thread *thread = LIST_FIRST(&proc->threads), *next; thread; thread = next) {
@@ -74,6 +80,8 @@ static void free_process(struct opd_procs *procs, struct opd_proc *proc)
 		free_thread(procs, thread);
 	}
 	forget_mappings(proc);
+	set_cgroups(&proc->where, NULL);
+	opd_label_release(proc->cmdline);
 	opd_image_release(proc->application);
 	free(proc);
 }
@@ -104,6 +112,7 @@ void opd_procs_free(struct opd_procs *procs)
 
 	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));)
 		free_process(procs, proc);
+	set_cgroups(&procs->awaited_where, NULL);
 	op_map_free(&procs->processes);
 	op_map_free(&procs->threads);
 }
@@ -147,17 +156,31 @@ static struct opd_thread *living_thread(struct opd_procs *procs, struct opd_proc
 	return thread;
 }
 
-static void set_application(struct opd_procs *procs, struct opd_proc *proc, struct opd_image *image)
+static void renew_contexts(struct opd_procs *procs, struct opd_proc *proc)
 {
 	struct opd_thread *thread;
 
+	LIST_FOREACH (thread, &proc->threads, sibling)
+		thread->context = ++procs->last_context;
+}
+
+void opd_procs_set_cmdline(struct opd_procs *procs, struct opd_proc *proc,
+			   struct opd_label *cmdline)
+{
+	if (cmdline != proc->cmdline)
+		renew_contexts(procs, proc);
+	opd_label_replace(&proc->cmdline, opd_label_hold(cmdline));
+	proc->cmdline_due = 0;
+}
+
+static void set_application(struct opd_procs *procs, struct opd_proc *proc, struct opd_image *image)
+{
 	opd_image_hold(image);
 	opd_image_release(proc->application);
 	proc->application = image;
 	proc->awaits_application = false;
 	proc->is_starting = false;
-	LIST_FOREACH (thread, &proc->threads, sibling)
-		thread->context = ++procs->last_context;
+	renew_contexts(procs, proc);
 }
 
 static void on_fork(struct opd_procs *procs, const struct op_record *record)
@@ -185,6 +208,8 @@ static void on_fork(struct opd_procs *procs, const struct op_record *record)
 		opd_maps_inherit(&proc->maps, &creator.proc->maps);
 		procs->mappings_added += proc->maps.count;
 		set_application(procs, proc, creator.proc->application);
+		set_cgroups(&proc->where, &creator.proc->where);
+		opd_procs_set_cmdline(procs, proc, creator.proc->cmdline);
 	}
 
 	bool has_same_process = creator.proc == proc;
@@ -233,8 +258,10 @@ static void on_comm(struct opd_procs *procs, const struct op_record *record)
 	}
 	if (!proc)
 		return;
-	if (is_awaited)
+	if (is_awaited) {
 		procs->awaited_pid = 0;
+		set_cgroups(&proc->where, &procs->awaited_where);
+	}
 	if (is_exec)
 		on_exec(procs, proc, record->time);
 
@@ -288,6 +315,8 @@ static void on_gap(struct opd_procs *procs)
 	size_t position = 0;
 
 	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
+		set_cgroups(&proc->where, NULL);
+		opd_procs_set_cmdline(procs, proc, NULL);
 		if (proc->is_confirmed || !proc->maps.count)
 			continue;
 		opd_maps_clear(&proc->doubted);
@@ -377,14 +406,14 @@ bool opd_procs_trim(struct opd_procs *procs)
 	size_t total = 0;
 	size_t most = 0;
 
-	if (procs->mappings_added < MAPPING_BUDGET / 8)
+	if (procs->mappings_added < procs->most_mappings / 8)
 		return false;
 	procs->mappings_added = 0;
 	for (const struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
 		total += proc->maps.count + proc->doubted.count;
 		most = MAX(most, proc->maps.count + proc->doubted.count);
 	}
-	if (total <= MAPPING_BUDGET)
+	if (total <= procs->most_mappings)
 		return false;
 	position = 0;
 	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {

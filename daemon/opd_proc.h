@@ -2,7 +2,9 @@
  * When memory is short a task is simply not known, and its samples say so. */
 #pragma once
 
+#include "daemon/opd_hierarchy.h"
 #include "daemon/opd_image.h"
+#include "daemon/opd_label.h"
 #include "daemon/opd_maps.h"
 #include "libop/perf/record.h"
 
@@ -10,7 +12,7 @@ enum { OPD_SFILE_GUESSES = 4 };
 
 struct opd_thread {
 	struct opd_proc *proc;
-	/* Equal for threads of one process, program and name, and never used for others. */
+	/* Equal for threads of one process, command and name, and never used for others. */
 	uint64_t context;
 	uint32_t tid;
 	bool has_exited;
@@ -21,6 +23,17 @@ struct opd_thread {
 	uint64_t seen_at;
 	LIST_ENTRY(opd_thread) sibling;
 	TAILQ_ENTRY(opd_thread) exited_link;
+};
+
+/** For opd_cgroups, as far as the samples do not tell. A child starts where its parent is. */
+struct opd_whereabouts {
+	/* Held; NULL if unknown. */
+	struct opd_label *cgroups[OPD_TREES];
+	/* Without reports of moves: whether /proc has shown the process itself, in which round that
+	 * was last tried, and from when on the answer holds. */
+	bool is_seen;
+	uint64_t round;
+	uint64_t since;
 };
 
 /** Lives as long as any of its threads, which need not include the first. */
@@ -42,6 +55,11 @@ struct opd_proc {
 	struct opd_jit *jit;
 	/* NULL if unknown. */
 	struct opd_image *application;
+	struct opd_whereabouts where;
+	/* Held; NULL if unknown. */
+	struct opd_label *cmdline;
+	/* The time of the record whose reading of /proc would give it one. */
+	uint64_t cmdline_due;
 	LIST_HEAD(, opd_thread) threads;
 	/* What it had mapped when a gap began. */
 	opd_maps doubted;
@@ -55,12 +73,15 @@ struct opd_procs {
 	uint64_t last_context;
 	/* Since all mappings were last counted. */
 	size_t mappings_added;
+	/* Unmapping is not reported and every fork copies, so one user could fill memory. */
+	size_t most_mappings;
 	/* The application of kernel threads. */
 	struct opd_image *kernel;
 	/* Only one process and its descendants are known. */
 	bool is_following;
 	/* That process, until its exec or a scan has shown it. */
 	uint32_t awaited_pid;
+	struct opd_whereabouts awaited_where;
 	uint64_t following_since;
 	/* How many tasks the known ones have started. */
 	uint64_t forks;
@@ -68,11 +89,15 @@ struct opd_procs {
 
 /** @follow_pid is 0 to know every process. */
 void opd_procs_init(struct opd_procs *procs, struct opd_image *kernel, uint32_t follow_pid,
-		    uint64_t now);
+		    uint64_t now, size_t most_mappings);
 void opd_procs_free(struct opd_procs *procs);
 
 /** Apply a FORK, EXIT, COMM, PROCESS, GAP, STILL_MAPPED or SCAN_DONE record. */
 void opd_procs_update(struct opd_procs *procs, const struct op_record *record);
+
+/** Holds @cmdline, which may be NULL. */
+void opd_procs_set_cmdline(struct opd_procs *procs, struct opd_proc *proc,
+			   struct opd_label *cmdline);
 
 /** Add a mapping to @proc. */
 void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping);

@@ -4,8 +4,10 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 
 struct task_path {
@@ -31,6 +33,58 @@ char *opd_procfs_read(uint32_t task, const char *name, struct op_buffer *buffer)
 		return NULL;
 	buffer->data[buffer->size] = '\0';
 	return buffer->data;
+}
+
+static uint64_t time_of_ticks(uint64_t ticks)
+{
+	uint64_t since_boot = ticks * (OP_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+	uint64_t offset = op_clock_offset(CLOCK_BOOTTIME);
+
+	return since_boot > offset ? since_boot - offset : 0;
+}
+
+/* Parse "TID (COMM) STATE PPID ...", in which COMM may hold anything. */
+bool opd_procfs_task(char *text, struct opd_task *task)
+{
+	enum { STATE = 3, PARENT = 4, FLAGS = 9, START_TIME = 22 };
+	char *open = text ? strchr(text, '(') : NULL;
+	char *rest = text ? strrchr(text, ')') : NULL;
+
+	if (!open || !rest || rest < open || rest[1] != ' ')
+		return false;
+	*rest = '\0';
+	rest += 2;
+	*task = (struct opd_task){ .comm = open + 1 };
+	for (int number = STATE; number <= START_TIME; number++) {
+		const char *field = strsep(&rest, " ");
+
+		if (!field)
+			return false;
+		if (number == PARENT)
+			task->parent = (uint32_t)strtoul(field, NULL, 10);
+		else if (number == FLAGS)
+			task->flags = strtoull(field, NULL, 10);
+		else if (number == START_TIME)
+			task->start_time = time_of_ticks(strtoull(field, NULL, 10));
+	}
+
+	/* Only /proc puts a worker's current queue after its name. */
+	char *colon = strchr(open, ':');
+
+	if (colon && (task->flags & OPD_TASK_WORKQUEUE_WORKER))
+		colon[strcspn(colon, "+-")] = '\0';
+	return true;
+}
+
+bool opd_procfs_is_in_first_namespace(const char *kind)
+{
+	/* The kernel's constants. */
+	uint64_t first = strcmp(kind, "pid") ? 0xeffffffbU : 0xeffffffcU;
+	struct stat status;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/ns/%s", kind);
+	return stat(path, &status) < 0 || status.st_ino == first;
 }
 
 /* The only escape in a maps file is that of the newline. */

@@ -3,13 +3,14 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "daemon/opd_budget.h"
+#include "daemon/opd_cmdline.h"
 #include "daemon/opd_code.h"
 #include "daemon/opd_sample.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 
 enum {
-	DEFAULT_SFILES = 65536,
 	/* Images are swept with each slice, and sooner when this many have come. */
 	IMAGES_PER_SWEEP = 4096,
 };
@@ -20,6 +21,8 @@ struct opd_recorder {
 	struct opd_images images;
 	struct opd_kernel kernel;
 	struct opd_procs procs;
+	struct opd_cgroups cgroups;
+	struct opd_cmdlines cmdlines;
 	struct opd_sfiles *sfiles;
 	struct opd_slices slices;
 	struct opd_code code;
@@ -36,6 +39,8 @@ static void close_slice(struct opd_recorder *recorder, uint64_t time)
 {
 	opd_slices_close(&recorder->slices, time);
 	opd_images_forget_handles(&recorder->images);
+	opd_labels_forget_handles(&recorder->cgroups.paths);
+	opd_labels_forget_handles(&recorder->cmdlines.texts);
 	opd_sfiles_forget_places(recorder->sfiles);
 }
 
@@ -49,6 +54,7 @@ static void open_slice(struct opd_recorder *recorder, uint64_t time)
 	if (!has_failed && recorder->is_without_table)
 		opd_log_note(recorder->log, "samples are being stored again");
 	recorder->is_without_table = has_failed;
+	opd_sampler_take_tables(&recorder->sampler);
 }
 
 static void on_full_table(void *owner, uint64_t time)
@@ -71,10 +77,35 @@ static void set_deadline(struct opd_recorder *recorder, uint64_t now)
 	recorder->deadline = now + (left < OP_MILLISECOND ? left + length : left);
 }
 
+static int set_up_labels(struct opd_recorder *recorder, const struct opd_recorder_options *options,
+			 const struct opd_budget *budget)
+{
+	struct opd_labels labels = { .counter_count = options->event_count,
+				     .seed = options->store->hash_seed };
+	const char *excluded = options->excluded_cgroups ? options->excluded_cgroups : "";
+
+	recorder->cgroups = (struct opd_cgroups){
+		.procs = &recorder->procs,
+		.paths = labels,
+		.most_bytes = budget->cgroups,
+		.hierarchy = { .samples_tell = true, .records_tell = true },
+	};
+	if (options->hierarchy)
+		recorder->cgroups.hierarchy = *options->hierarchy;
+	recorder->cmdlines =
+		(struct opd_cmdlines){ &recorder->procs, labels, .most_bytes = budget->cmdlines };
+	recorder->code.jits.has_exclusions = *excluded;
+
+	int err = opd_cgroups_start(&recorder->cgroups, excluded, options->is_replay, options->log);
+
+	return err || !options->records_cmdline ? err : opd_cmdlines_start(&recorder->cmdlines);
+}
+
 static int set_up(struct opd_recorder *recorder, const struct opd_recorder_options *options)
 {
 	struct opd_slices *slices = &recorder->slices;
-	size_t capacity = options->sfile_capacity ? options->sfile_capacity : DEFAULT_SFILES;
+	struct opd_budget budget = opd_budget_of(options->max_memory, options->event_count);
+	size_t capacity = options->sfile_capacity ? options->sfile_capacity : budget.sfiles;
 
 	recorder->log = slices->log = options->log;
 	recorder->start = options->start;
@@ -84,6 +115,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 	slices->keeper = &recorder->code.keeper;
 	slices->machine = options->machine;
 	slices->fixed_table_size = options->table_size;
+	slices->largest_table = options->table_size ? options->table_size : budget.table;
 	slices->counter_count = options->event_count;
 	for (size_t i = 0; i < options->event_count; i++)
 		slices->counters[i].event = options->events[i];
@@ -106,16 +138,20 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 				     options->log);
 	if (!err)
 		err = opd_slices_init(slices);
-	opd_procs_init(&recorder->procs, recorder->kernel.core, options->follow_pid,
-		       options->start);
+	opd_procs_init(&recorder->procs, recorder->kernel.core, options->follow_pid, options->start,
+		       budget.mappings);
+	if (!err)
+		err = set_up_labels(recorder, options, &budget);
 	recorder->sampler = (struct opd_sampler){
 		.images = &recorder->images,
 		.kernel = &recorder->kernel,
 		.procs = &recorder->procs,
+		.cgroups = &recorder->cgroups,
 		.sfiles = recorder->sfiles,
 		.slices = slices,
 		.log = options->log,
 		.separate = options->separate,
+		.may_fold = options->max_memory > 0,
 		.now = options->start,
 		.on_full_table = on_full_table,
 		.owner = recorder,
@@ -135,6 +171,7 @@ int opd_recorder_create(const struct opd_recorder_options *options, struct opd_r
 	if (err)
 		return op_fail_system(error, err, "cannot set up the recorder");
 	err = opd_slices_open(&recorder->slices, options->start, error);
+	opd_sampler_take_tables(&recorder->sampler);
 	if (!err)
 		*ret = OP_TAKE(recorder);
 	return err;
@@ -144,10 +181,13 @@ void opd_recorder_destroy(struct opd_recorder *recorder)
 {
 	if (!recorder)
 		return;
+	opd_sampler_forget_all(&recorder->sampler);
 	opd_slices_free(&recorder->slices);
 	opd_code_free(&recorder->code);
 	opd_sfiles_destroy(recorder->sfiles);
 	opd_procs_free(&recorder->procs);
+	opd_cgroups_free(&recorder->cgroups);
+	opd_cmdlines_free(&recorder->cmdlines);
 	opd_kernel_free(&recorder->kernel);
 	opd_images_free(&recorder->images);
 	free(recorder);
@@ -171,9 +211,14 @@ static void on_mmap(struct opd_recorder *recorder, const struct op_record *recor
 		opd_keeper_compare(&recorder->code.keeper, mapping.image);
 }
 
-static void preview_mmap(void *context, const struct op_record *record)
+static void preview(void *context, const struct op_record *record)
 {
-	opd_code_preview(&((struct opd_recorder *)context)->code, record);
+	struct opd_recorder *recorder = context;
+
+	if (record->type == PERF_RECORD_MMAP2)
+		opd_code_preview(&recorder->code, record);
+	else
+		opd_cmdlines_preview(&recorder->cmdlines, record);
 }
 
 static void on_task(struct opd_recorder *recorder, const struct op_record *record)
@@ -187,6 +232,19 @@ static void on_task(struct opd_recorder *recorder, const struct op_record *recor
 	opd_procs_update(&recorder->procs, record);
 	if (record->type == PERF_RECORD_FORK && record->pid == record->tid)
 		opd_code_fork(&recorder->code, record);
+	if (record->type == OP_RECORD_PROCESS)
+		opd_cgroups_update(&recorder->cgroups, record);
+	if (record->type == OP_RECORD_PROCESS ||
+	    (record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC)))
+		opd_cmdlines_update(&recorder->cmdlines, record);
+}
+
+static void on_cgroup(struct opd_recorder *recorder, const struct op_record *record)
+{
+	uint32_t moved = opd_cgroups_update(&recorder->cgroups, record);
+
+	if (moved)
+		opd_sampler_forget_process(&recorder->sampler, moved);
 }
 
 static void on_kernel_code(struct opd_recorder *recorder, const struct op_record *record)
@@ -255,6 +313,10 @@ static void take_record(void *context, const struct op_record *record)
 	case OP_RECORD_SCAN_DONE:
 		opd_procs_update(&recorder->procs, record);
 		break;
+	case PERF_RECORD_CGROUP:
+	case OP_RECORD_TRACEPOINT:
+		on_cgroup(recorder, record);
+		break;
 	case OP_RECORD_GAP:
 		on_gap(recorder, record);
 		break;
@@ -285,15 +347,15 @@ static void take_record(void *context, const struct op_record *record)
 		break;
 	}
 	if (opd_procs_trim(&recorder->procs)) {
-		opd_log_warn(recorder->log,
-			     "too many mappings; dropped those of the processes with the most");
+		opd_log_warn(recorder->log, "too many mappings; dropped those of the processes "
+					    "with the most. A higher --max-memory allows more");
 		opd_sampler_forget_all(&recorder->sampler);
 	}
 }
 
 struct op_sink opd_recorder_sink(struct opd_recorder *recorder)
 {
-	return (struct op_sink){ opd_sampler_add, take_record, recorder, preview_mmap };
+	return (struct op_sink){ opd_sampler_add, take_record, recorder, preview };
 }
 
 uint64_t opd_recorder_deadline(const struct opd_recorder *recorder)
@@ -310,6 +372,11 @@ static void sweep_images(struct opd_recorder *recorder, uint64_t now)
 	recorder->images_after_sweep = recorder->images.count;
 }
 
+uint64_t opd_recorder_horizon(struct opd_recorder *recorder, uint64_t time)
+{
+	return opd_cmdlines_horizon(&recorder->cmdlines, time);
+}
+
 void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 {
 	uint64_t now = recorder->sampler.now = MAX(time, recorder->sampler.now);
@@ -317,6 +384,8 @@ void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 
 	opd_sampler_forget_all(&recorder->sampler);
 	opd_jits_advance(&recorder->code.jits, now);
+	opd_cgroups_advance(&recorder->cgroups);
+	opd_cmdlines_advance(&recorder->cmdlines, now);
 	opd_procs_reap(&recorder->procs, now);
 	if (is_due) {
 		close_slice(recorder, now);
@@ -388,5 +457,6 @@ struct opd_recorder_status opd_recorder_status(const struct opd_recorder *record
 		.processes = recorder->procs.processes.count,
 		.images = recorder->images.count,
 		.sfiles = opd_sfiles_count(recorder->sfiles),
+		.cgroups = recorder->cgroups.paths.by_hash.count,
 	};
 }

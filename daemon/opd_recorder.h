@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/opd_familiar.h"
+#include "daemon/opd_hierarchy.h"
 #include "daemon/opd_log.h"
 #include "daemon/opd_vault.h"
 #include "libdb/odb_model.h"
@@ -26,6 +27,13 @@ struct opd_recorder_options {
 	unsigned separate;
 	/* As in op_settings; NULL for all. */
 	const char *images;
+	/* Likewise; NULL for none. */
+	const char *excluded_cgroups;
+	/* What the records say about cgroups; NULL if it is all in samples and CGROUP records. */
+	const struct opd_hierarchy *hierarchy;
+	bool records_cmdline;
+	/* 0 for no limit. */
+	uint64_t max_memory;
 	/* The kernel's file, or NULL. */
 	const char *vmlinux;
 	/* How finely samples in a JIT's code are timed. Not 0, except in a replay. */
@@ -56,6 +64,10 @@ struct op_sink opd_recorder_sink(struct opd_recorder *recorder);
 
 /** When the open slice ends. Deliver the records before then, advance, and ask again. */
 uint64_t opd_recorder_deadline(const struct opd_recorder *recorder);
+
+/** Every record from before @time has been previewed. Returns the time from which on records had
+ *  better wait for a command line, which is never for long; or UINT64_MAX. */
+uint64_t opd_recorder_horizon(struct opd_recorder *recorder, uint64_t time);
 
 /** Every record from before @time has been delivered: show them to readers, and tidy up. */
 void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time);
@@ -91,6 +103,7 @@ struct opd_recorder_status {
 	size_t processes;
 	size_t images;
 	size_t sfiles;
+	size_t cgroups;
 };
 
 struct opd_recorder_status opd_recorder_status(const struct opd_recorder *recorder);

@@ -65,6 +65,9 @@ static uint64_t shortest_interval(const struct op_settings *settings)
 
 static uint64_t glance_for(const struct op_settings *settings, uint32_t slowdown)
 {
+	/* A command line goes with its process. */
+	if (settings->records_cmdline)
+		return SHORTEST_GLANCE * slowdown;
 	return MAX(SAMPLES_PER_GLANCE * shortest_interval(settings) * slowdown, SHORTEST_GLANCE);
 }
 
@@ -131,6 +134,8 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 
 	if (!err)
 		err = opd_source_open(settings, target, &recording->source, error);
+	if (!err && settings->excluded_cgroups[0])
+		err = opd_hierarchy_check(&opd_source_rings(recording->source)->hierarchy, error);
 	recording->now = recording->statistics_logged_at = op_now();
 	/* A command line is gone with its process, however familiar the program. */
 	if (!err)
@@ -191,6 +196,10 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.slice = settings->slice,
 		.separate = settings->separate,
 		.images = settings->images,
+		.excluded_cgroups = settings->excluded_cgroups,
+		.hierarchy = &rings->hierarchy,
+		.records_cmdline = settings->records_cmdline,
+		.max_memory = settings->max_memory,
 		.vmlinux = settings->vmlinux[0] ? settings->vmlinux : NULL,
 		.jit_tick = MIN(
 			MAX(SAMPLES_PER_JIT_TICK * shortest_interval(settings), SHORTEST_JIT_TICK),
@@ -326,7 +335,10 @@ static void feed(struct opd_recording *recording, uint64_t until)
 
 static void take_turn(struct opd_recording *recording)
 {
-	feed(recording, opd_source_collect(recording->source, &recording->sink));
+	uint64_t until = opd_source_collect(recording->source, &recording->sink);
+	uint64_t horizon = opd_recorder_horizon(recording->recorder, until);
+
+	feed(recording, MIN(until, horizon));
 }
 
 void opd_recording_work(struct opd_recording *recording)
@@ -338,8 +350,11 @@ void opd_recording_work(struct opd_recording *recording)
 static void catch_up(struct opd_recording *recording, bool is_the_end)
 {
 	uint64_t deadline = op_now() + OPD_KEEPER_PATIENCE;
+	uint64_t until = opd_source_collect_all(recording->source, &recording->sink);
 
-	feed(recording, opd_source_collect_all(recording->source, &recording->sink));
+	for (uint64_t seen = until; opd_recorder_horizon(recording->recorder, seen) < until;)
+		seen = opd_source_collect_all(recording->source, &recording->sink);
+	feed(recording, until);
 	opd_recorder_catch_up(recording->recorder, is_the_end);
 	/* Samples keep coming while the keeper reads a large or slow file. */
 	while (!opd_recorder_identify(recording->recorder, DUMP_STEP) && op_now() < deadline)

@@ -5,7 +5,9 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
+#include "daemon/opd_budget.h"
 #include "daemon/opd_machine.h"
+#include "daemon/opd_moves.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
@@ -30,6 +32,8 @@ struct opd_plan {
 	int cgroup_fd;
 	struct opd_target target;
 	struct perf_event_attr side_attr;
+	/* Shares the side rings, if it has a size. */
+	struct perf_event_attr move_attr;
 	/* By row. */
 	struct request requests[1 + OP_MAX_EVENTS];
 };
@@ -160,12 +164,25 @@ static int fill_ring(struct opd_ring *ring, const struct opd_plan *plan,
 			       : op_fail(error, -ESRCH, "process %u has exited", plan->target.pid);
 }
 
+static int add_moves(struct opd_ring *ring, struct opd_plan *plan, struct op_error *error)
+{
+	int fd =
+		op_event_open(&plan->move_attr, (struct op_scope){ -1, (int)ring->stream.cpu, -1 });
+
+	if (fd == -ENODEV)
+		return 0;
+	return fd < 0 ? op_fail_system(error, fd, "cannot watch tasks move between cgroups")
+		      : attach(ring, fd, 0, error);
+}
+
 static int open_ring(struct opd_rings *rings, size_t number, struct op_error *error)
 {
 	struct opd_ring *ring = &rings->all.items[number];
 	int err = fill_ring(ring, rings->plan, &rings->plan->requests[number / rings->row_length],
 			    error);
 
+	if (!err && opd_ring_is_side(ring) && ring->fds.count && rings->plan->move_attr.size)
+		err = add_moves(ring, rings->plan, error);
 	if (err)
 		close_ring(ring);
 	rings->cpu_count += opd_ring_is_side(ring) && ring->fds.count;
@@ -206,6 +223,8 @@ static int open_row(struct opd_rings *rings, uint32_t counter, const char *name,
 				    .period = attr->freq ? 0 : attr->sample_period }
 		};
 
+		if (counter == OP_NO_COUNTER)
+			vacant.stream.layout.sample_type |= plan->move_attr.sample_type;
 		if (!op_array_push(&rings->all, vacant))
 			return op_fail_memory(error);
 
@@ -240,6 +259,45 @@ static void allow_many_descriptors(void)
 	}
 }
 
+/* Returns a descriptor, or -errno if the kernel will not have @attr. */
+static int try_event(const struct opd_plan *plan, struct perf_event_attr attr)
+{
+	return op_event_open(&attr, (struct op_scope){ plan->target.per_task ? 0 : -1,
+						       (int)plan->online.items[0], -1 });
+}
+
+/* Ask for as much about cgroups as the kernel can tell. Returns a descriptor to keep until the
+ * rings are open, or -1: closing a tracepoint's last event takes tens of milliseconds. */
+static int plan_cgroups(struct opd_rings *rings, size_t event_count)
+{
+	struct opd_hierarchy *hierarchy = &rings->hierarchy;
+	struct opd_plan *plan = rings->plan;
+	struct perf_event_attr attr = plan->side_attr;
+	struct opd_move_format format;
+
+	opd_hierarchy_probe("", hierarchy);
+	attr.sample_type |= PERF_SAMPLE_CGROUP;
+
+	OP_AUTO(op_closep) int with_ids = hierarchy->samples_tell ? try_event(plan, attr) : -1;
+
+	hierarchy->samples_tell = with_ids >= 0;
+	plan->side_attr.cgroup = hierarchy->samples_tell;
+	for (size_t i = 0; i < event_count && hierarchy->samples_tell; i++)
+		rings->attrs[i].sample_type |= PERF_SAMPLE_CGROUP;
+	if (plan->target.per_task || !opd_hierarchy_needs_moves(hierarchy) ||
+	    !opd_moves_probe(&format))
+		return -1;
+	attr = opd_moves_attr(&format, &plan->side_attr);
+
+	int fd = try_event(plan, attr);
+
+	if (fd >= 0) {
+		plan->move_attr = attr;
+		hierarchy->moves = format;
+	}
+	return fd;
+}
+
 int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 		   struct opd_target target, struct op_error *error)
 {
@@ -258,7 +316,11 @@ int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 	if (err)
 		return err;
 	rings->row_length = (uint32_t)rings->plan->possible.count;
+	rings->queue_size = opd_budget_of(settings->max_memory, settings->event_count).queue;
 	allow_many_descriptors();
+
+	OP_AUTO(op_closep) int tracepoint = plan_cgroups(rings, settings->event_count);
+
 	for (size_t size = settings->ring_size;; size /= 2) {
 		err = open_all(rings, settings, size, error);
 		if (err != -ENOBUFS || size <= SMALLEST_RING)

@@ -2,6 +2,7 @@
  * A CPU that is offline has their places, so that a ring's number never changes. */
 #pragma once
 
+#include "daemon/opd_hierarchy.h"
 #include "libop/base/array.h"
 #include "libop/control/settings.h"
 #include "libop/perf/order.h"
@@ -33,6 +34,10 @@ struct opd_rings {
 	/* How many CPUs have a side ring. */
 	uint32_t cpu_count;
 	struct opd_plan *plan;
+	/* What their records say about cgroups. */
+	struct opd_hierarchy hierarchy;
+	/* How much may wait once it has been taken out of them, if they hold less. */
+	size_t queue_size;
 	/* As the kernel took them; the side event's is not among them. */
 	struct perf_event_attr attrs[OP_MAX_EVENTS];
 };

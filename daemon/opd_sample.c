@@ -11,7 +11,14 @@
 /* Tasks that we know nothing about are told apart by pid, outside opd_thread.context's range. */
 #define UNKNOWN_TASK (UINT64_C(1) << 63)
 
+/* A full table ends its slice, which loses nothing. But sealing takes memory and time, so under a
+ * limit no slice is to be shorter than this. */
+#define SHORTEST_SLICE OP_SECOND
+
 enum { PREFETCHED_MAPPINGS = 32 };
+
+/* Up to how many eighths of such a table each kind of entry is made. */
+enum { FOR_STACKS = 6, FOR_LEAVES = 7, FOR_IMAGES = 8 };
 
 static void forget_range(struct opd_range_memo *range)
 {
@@ -29,6 +36,7 @@ static void forget_ranges(struct opd_cpu_memo *memo)
 static void forget_memo(struct opd_cpu_memo *memo)
 {
 	forget_ranges(memo);
+	opd_label_replace(&memo->cgroup, NULL);
 	memo->is_valid = false;
 }
 
@@ -57,10 +65,24 @@ static struct opd_sfile_key key_for(const struct opd_sampler *sampler,
 {
 	return (struct opd_sfile_key){
 		.context = memo->thread ? memo->thread->context : UNKNOWN_TASK | memo->pid,
+		.cgroup = memo->cgroup ? memo->cgroup->serial : 0,
 		.image = image,
 		.tid = sampler->separate & OP_SEPARATE_THREAD ? memo->tid : ODB_NONE,
 		.cpu = sampler->separate & OP_SEPARATE_CPU ? memo->cpu : ODB_NONE,
 	};
+}
+
+static void find_cgroup(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
+			const struct op_sample *sample)
+{
+	struct opd_proc *proc = memo->thread ? memo->thread->proc : NULL;
+	struct opd_membership found = opd_cgroups_of(sampler->cgroups, proc, sample);
+
+	memo->cgroup = opd_label_hold(found.cgroup);
+	memo->is_filtered = found.is_excluded;
+	memo->is_valid = !found.is_passing;
+	if (proc && proc->jit)
+		proc->jit->is_excluded = found.is_excluded;
 }
 
 static void switch_task(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
@@ -72,9 +94,12 @@ static void switch_task(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
 	memo->pid = sample->pid;
 	memo->tid = sample->tid;
 	memo->cpu = sample->cpu;
+	memo->cgroup_id = sample->cgroup;
 	memo->is_valid = true;
 	memo->is_filtered = sampler->procs->is_following && (!thread || thread->proc->is_starting);
 	memo->thread = thread;
+	if (!memo->is_filtered)
+		find_cgroup(sampler, memo, sample);
 	sampler->memos_used = MAX(sampler->memos_used, (size_t)(memo - sampler->memos) + 1);
 	/* Among thousands of tasks, what this one needs has left the cache since its last turn. */
 	for (size_t i = 0; thread && i < OPD_SFILE_GUESSES; i++)
@@ -86,7 +111,7 @@ static void switch_task(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
 static bool is_memo_of(const struct opd_cpu_memo *memo, const struct op_sample *sample)
 {
 	return memo->tid == sample->tid && memo->cpu == sample->cpu && memo->is_valid &&
-	       memo->pid == sample->pid;
+	       memo->pid == sample->pid && memo->cgroup_id == sample->cgroup;
 }
 
 static const struct opd_mapping *mapping_at(const struct opd_sampler *sampler,
@@ -269,6 +294,8 @@ static uint32_t take_place(struct opd_sampler *sampler, const struct opd_cpu_mem
 			   const struct opd_sfile *sfile, uint32_t counter)
 {
 	const struct opd_thread *thread = memo->thread;
+	struct odb_table *table = sampler->slices->counters[counter].table;
+	struct opd_label *cmdline = thread ? thread->proc->cmdline : NULL;
 	uint32_t image = opd_slices_image(sampler->slices, counter, sfile->key.image, memo->pid);
 	struct odb_context context = {
 		.start_time = thread ? thread->proc->start_time : 0,
@@ -285,7 +312,10 @@ static uint32_t take_place(struct opd_sampler *sampler, const struct opd_cpu_mem
 		memcpy(context.comm, thread->comm, sizeof(context.comm));
 	if (!image || !context.application)
 		return 0;
-	return odb_table_add_place(sampler->slices->counters[counter].table, &context, image);
+	if ((memo->cgroup || cmdline) &&
+	    !(context.labels = opd_labels_handle(memo->cgroup, cmdline, table, counter)))
+		return 0;
+	return odb_table_add_place(table, &context, image);
 }
 
 /* The node of the sample's callers, or 0 if the table is full. */
@@ -339,11 +369,56 @@ static bool store(struct opd_sampler *sampler, const struct op_sample *sample,
 	return odb_table_add_sample(table, *place, caller, located->offset, sample->period);
 }
 
-static bool store_in_new_slice(struct opd_sampler *sampler, const struct op_sample *sample,
-			       const struct located *located)
+static bool keeps_reserve(const struct opd_sampler *sampler, const struct opd_counter *counter)
+{
+	return sampler->may_fold && counter->table &&
+	       counter->table_size >= sampler->slices->largest_table;
+}
+
+void opd_sampler_take_tables(struct opd_sampler *sampler)
+{
+	for (size_t i = 0; i < sampler->slices->counter_count; i++)
+		if (keeps_reserve(sampler, &sampler->slices->counters[i]))
+			odb_table_set_ceiling(sampler->slices->counters[i].table, FOR_STACKS);
+}
+
+/* Count the sample in the table's reserve: without its callers, or else by its image alone. */
+static bool fold(struct opd_sampler *sampler, const struct op_sample *sample,
+		 struct located *located)
+{
+	struct opd_counter *counter = &sampler->slices->counters[sample->counter];
+	struct opd_frame caller = sampler->callers[0];
+	struct located leaf = *located;
+	struct located image = { located->memo, located->sfile, ODB_TABLE_ANYWHERE, 0 };
+
+	leaf.caller_count = MIN(leaf.caller_count, 1);
+	sampler->callers[0] = (struct opd_frame){ located->sfile->key.image, ODB_TABLE_ANYWHERE };
+	odb_table_set_ceiling(counter->table, FOR_LEAVES);
+
+	bool has_leaf = store(sampler, sample, &leaf);
+
+	odb_table_set_ceiling(counter->table, FOR_IMAGES);
+
+	bool is_stored = has_leaf || store(sampler, sample, &image);
+
+	odb_table_set_ceiling(counter->table, FOR_STACKS);
+	sampler->callers[0] = caller;
+	if (is_stored && (!has_leaf || located->caller_count)) {
+		counter->stats.of[ODB_FOLDED_SAMPLES]++;
+		located->caller_count = 0;
+	}
+	return is_stored;
+}
+
+static bool store_despite_full_table(struct opd_sampler *sampler, const struct op_sample *sample,
+				     struct located *located)
 {
 	if (!sampler->slices->open)
 		return false;
+	if (keeps_reserve(sampler, &sampler->slices->counters[sample->counter]) &&
+	    sample->time < sampler->slices->start + SHORTEST_SLICE &&
+	    fold(sampler, sample, located))
+		return true;
 	sampler->on_full_table(sampler->owner, sample->time);
 	return store(sampler, sample, located);
 }
@@ -353,8 +428,8 @@ static void trace(struct opd_sampler *sampler, const struct op_sample *sample,
 {
 	if (!located->sfile) {
 		OPD_TRACE(sampler->log, OP_VERBOSE_SAMPLES,
-			  "sample: cpu %u pid %d tid %d: filtered, not followed", sample->cpu,
-			  (int)sample->pid, (int)sample->tid);
+			  "sample: cpu %u pid %d tid %d: filtered, not followed or excluded",
+			  sample->cpu, (int)sample->pid, (int)sample->tid);
 		return;
 	}
 
@@ -394,7 +469,7 @@ static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *m
 		located->caller_count = resolve_callers(sampler, memo->thread, sample,
 							MIN(counter->event.depth, OP_MAX_DEPTH));
 	if (UNLIKELY(!store(sampler, sample, located)) &&
-	    !store_in_new_slice(sampler, sample, located))
+	    !store_despite_full_table(sampler, sample, located))
 		return ODB_LOST_NO_TABLE;
 	if (UNLIKELY(!range->size))
 		counter->stats.of[ODB_UNMAPPED_SAMPLES]++;

@@ -1,7 +1,9 @@
 /* The per-sample path: from a decoded sample to a count in a live table. It allocates nothing,
- * makes no system call and compares no string. Only when a table is full does it call out. */
+ * makes no system call and compares no string. It calls out only when a table is full, or for
+ * a cgroup that has to be looked up. */
 #pragma once
 
+#include "daemon/opd_cgroups.h"
 #include "daemon/opd_kernel.h"
 #include "daemon/opd_proc.h"
 #include "daemon/opd_sfile.h"
@@ -28,9 +30,13 @@ struct opd_cpu_memo {
 	uint32_t tid;
 	uint32_t cpu;
 	bool is_valid;
-	/* Not a descendant of the followed process. */
+	/* Not a descendant of the followed process, or in an excluded cgroup. */
 	bool is_filtered;
 	uint8_t next_range;
+	/* As the samples have it. */
+	uint64_t cgroup_id;
+	/* Held; NULL if unknown. */
+	struct opd_label *cgroup;
 	/* NULL if the task is unknown. */
 	struct opd_thread *thread;
 	/* The user ranges are replaced in turn; the last one is the kernel's. */
@@ -47,10 +53,13 @@ struct opd_sampler {
 	struct opd_images *images;
 	struct opd_kernel *kernel;
 	struct opd_procs *procs;
+	struct opd_cgroups *cgroups;
 	struct opd_sfiles *sfiles;
 	struct opd_slices *slices;
 	struct opd_log *log;
 	unsigned separate;
+	/* Memory is limited: a table that cannot grow folds new stacks while its slice is young. */
+	bool may_fold;
 	/* Samples from before this are late. */
 	uint64_t now;
 	/* Replace the open slice, forgetting all handles and places. */
@@ -66,6 +75,9 @@ struct opd_sampler {
 
 /** An op_sink's sample(), with the sampler as its context. */
 void opd_sampler_add(void *context, const struct op_sample *sample);
+
+/** A slice has been opened. */
+void opd_sampler_take_tables(struct opd_sampler *sampler);
 
 /** Call before a process changes or goes. */
 void opd_sampler_forget_process(struct opd_sampler *sampler, uint32_t pid);

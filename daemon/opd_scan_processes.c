@@ -12,66 +12,17 @@
 #include "libop/base/map.h"
 #include "libop/base/parse.h"
 
-enum {
-	/* The kernel's task flags. */
-	TASK_EXITING = 0x4,
-	TASK_WORKQUEUE_WORKER = 0x20,
-	TASK_KERNEL_THREAD = 0x200000,
-
-	MOST_PASSES = 4,
-};
+enum { MOST_PASSES = 4 };
 
 struct scan {
 	struct opd_findings *findings;
 	struct op_buffer text;
 	struct op_map seen;
-	/* Turns time since boot into our clock. */
-	uint64_t boot_offset;
 	/* The process at hand. */
 	int dir_fd;
 	uint32_t pid;
 	uint64_t time;
 };
-
-struct task {
-	const char *comm;
-	uint32_t parent;
-	uint64_t flags;
-	uint64_t start_ticks;
-};
-
-/* Parse "TID (COMM) STATE PPID ...", in which COMM may hold anything. */
-static bool parse_stat(char *text, struct task *task)
-{
-	enum { STATE = 3, PARENT = 4, FLAGS = 9, START_TIME = 22 };
-	char *open = strchr(text, '(');
-	char *rest = strrchr(text, ')');
-
-	if (!open || !rest || rest < open || rest[1] != ' ')
-		return false;
-	*rest = '\0';
-	rest += 2;
-	*task = (struct task){ .comm = open + 1 };
-	for (int number = STATE; number <= START_TIME; number++) {
-		const char *field = strsep(&rest, " ");
-
-		if (!field)
-			return false;
-		if (number == PARENT)
-			task->parent = (uint32_t)strtoul(field, NULL, 10);
-		else if (number == FLAGS)
-			task->flags = strtoull(field, NULL, 10);
-		else if (number == START_TIME)
-			task->start_ticks = strtoull(field, NULL, 10);
-	}
-
-	/* Only /proc puts a worker's current queue after its name. */
-	char *colon = strchr(open, ':');
-
-	if (colon && (task->flags & TASK_WORKQUEUE_WORKER))
-		colon[strcspn(colon, "+-")] = '\0';
-	return true;
-}
 
 /* The file's text, good until the next call; NULL if the task has gone or is not ours to see. */
 static char *read_task_file(struct scan *scan, uint32_t tid, const char *name)
@@ -85,11 +36,9 @@ static char *read_task_file(struct scan *scan, uint32_t tid, const char *name)
 	return scan->text.data;
 }
 
-static bool read_task(struct scan *scan, uint32_t tid, struct task *task)
+static bool read_task(struct scan *scan, uint32_t tid, struct opd_task *task)
 {
-	char *text = read_task_file(scan, tid, "stat");
-
-	return text && parse_stat(text, task);
+	return opd_procfs_task(read_task_file(scan, tid, "stat"), task);
 }
 
 static struct op_record record_of(const struct scan *scan, uint32_t type, uint32_t tid)
@@ -178,23 +127,32 @@ static int scan_mappings(struct scan *scan, uint32_t tid)
 	return 0;
 }
 
+static const char *read_cgroups(struct scan *scan, uint32_t tid)
+{
+	const char *text = read_task_file(scan, tid, "cgroup");
+
+	return text ? op_pool_intern(&scan->findings->strings, text) : NULL;
+}
+
 static int scan_threads(struct scan *scan, struct op_record process)
 {
 	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(scan->dir_fd, "task");
 	uint32_t living = 0;
 
 	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-		struct task task;
+		struct opd_task task;
 		uint64_t tid;
 
 		/* One that is on its way out may have had its EXIT record already. */
 		if (!op_parse_number(entry->d_name, INT_MAX, &tid) ||
-		    !read_task(scan, (uint32_t)tid, &task) || (task.flags & TASK_EXITING))
+		    !read_task(scan, (uint32_t)tid, &task) || (task.flags & OPD_TASK_EXITING))
 			continue;
 
 		struct op_record comm = record_of(scan, PERF_RECORD_COMM, (uint32_t)tid);
 
 		comm.comm = op_pool_intern(&scan->findings->strings, task.comm);
+		if (!living && scan->findings->with_cgroups)
+			process.process.cgroups = read_cgroups(scan, (uint32_t)tid);
 		if (!comm.comm || (!living && opd_findings_add(scan->findings, process)) ||
 		    opd_findings_add(scan->findings, comm))
 			return -ENOMEM;
@@ -208,7 +166,7 @@ static int scan_threads(struct scan *scan, struct op_record process)
 static int scan_process(struct scan *scan, int proc_fd, uint32_t pid)
 {
 	char name[16];
-	struct task leader;
+	struct opd_task leader;
 
 	snprintf(name, sizeof(name), "%u", pid);
 
@@ -221,12 +179,10 @@ static int scan_process(struct scan *scan, int proc_fd, uint32_t pid)
 		return 0;
 
 	struct op_record process = record_of(scan, OP_RECORD_PROCESS, pid);
-	uint64_t since_boot = leader.start_ticks * (OP_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 
 	process.process.parent = leader.parent;
-	process.process.is_kernel_thread = leader.flags & TASK_KERNEL_THREAD;
-	process.process.start_time =
-		since_boot > scan->boot_offset ? since_boot - scan->boot_offset : 0;
+	process.process.is_kernel_thread = leader.flags & OPD_TASK_KERNEL_THREAD;
+	process.process.start_time = leader.start_time;
 	return scan_threads(scan, process);
 }
 
@@ -259,7 +215,7 @@ static void scan_free(struct scan *scan)
 int opd_scan_processes(struct opd_findings *findings, int proc_fd, uint32_t pid)
 {
 	OP_AUTO(scan_free)
-	struct scan scan = { .findings = findings, .boot_offset = op_clock_offset(CLOCK_BOOTTIME) };
+	struct scan scan = { .findings = findings };
 	struct op_record done = { .type = OP_RECORD_SCAN_DONE, .scan.started = op_now() };
 	int found = 1;
 

@@ -63,8 +63,9 @@ void opd_sfiles_destroy(struct opd_sfiles *sfiles)
 static struct opd_sfile **bucket_of(const struct opd_sfiles *sfiles,
 				    const struct opd_sfile_key *key)
 {
-	uint64_t hash = op_hash_mix(op_hash_mix(key->context, (uintptr_t)key->image),
-				    (uint64_t)key->tid << 32 | key->cpu);
+	uint64_t hash =
+		op_hash_mix(op_hash_mix(key->context ^ key->cgroup << 32, (uintptr_t)key->image),
+			    (uint64_t)key->tid << 32 | key->cpu);
 
 	return &sfiles->buckets[hash & sfiles->bucket_mask];
 }

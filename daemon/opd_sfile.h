@@ -6,8 +6,10 @@
 #include "daemon/opd_log.h"
 
 struct opd_sfile_key {
-	/* Application, process and thread name: see opd_thread.context. */
+	/* Application, process, command line and thread name: see opd_thread.context. */
 	uint64_t context;
+	/* The serial of its label, or 0. */
+	uint64_t cgroup;
 	struct opd_image *image;
 	/* ODB_NONE unless separated. */
 	uint32_t tid;

@@ -15,7 +15,6 @@
 
 enum {
 	SMALLEST_TABLE = 1 << 20,
-	LARGEST_TABLE = 16 << 20,
 	/* At each stage. More makes the recorder wait, and the queue fill. */
 	MOST_SLICES_WAITING = 8,
 };
@@ -139,7 +138,9 @@ static int create_tables(struct opd_slices *slices, struct opd_slice *slice)
 		struct odb_table_spec spec = { &info, &counter->event, slices->fixed_table_size };
 
 		if (!spec.size)
-			spec.size = MAX(counter->table_size, SMALLEST_TABLE);
+			spec.size = MIN(MAX(counter->table_size, SMALLEST_TABLE),
+					slices->largest_table);
+		counter->table_size = spec.size;
 
 		int err = odb_table_create(slice->dir_fd, odb_live_name(slice->sequence, i).text,
 					   &spec, &slice->tables[i]);
@@ -273,11 +274,11 @@ static void sync_tables(struct opd_slices *slices, uint64_t time)
 }
 
 /* Room for three times the last slice, so that a table rarely fills. */
-static size_t next_table_size(size_t bytes_used)
+static size_t next_table_size(const struct opd_slices *slices, size_t bytes_used)
 {
 	size_t size = SMALLEST_TABLE;
 
-	while (size < LARGEST_TABLE && size < 3 * bytes_used)
+	while (size < slices->largest_table && size < 3 * bytes_used)
 		size *= 2;
 	return size;
 }
@@ -342,7 +343,7 @@ static void settle_stats(struct opd_slices *slices, uint32_t counter)
 	for (size_t i = 0; i < ODB_STAT_COUNT; i++)
 		left->of[i] -= MIN(shown.of[i], left->of[i]);
 	left->of[ODB_LOST_BROKEN_TABLE] += left->of[ODB_STORED];
-	left->of[ODB_STORED] = left->of[ODB_SLOWED_SAMPLES] = 0;
+	left->of[ODB_STORED] = left->of[ODB_SLOWED_SAMPLES] = left->of[ODB_FOLDED_SAMPLES] = 0;
 }
 
 void opd_slices_close(struct opd_slices *slices, uint64_t time)
@@ -354,8 +355,8 @@ void opd_slices_close(struct opd_slices *slices, uint64_t time)
 	for (uint32_t i = 0; i < slices->counter_count; i++) {
 		struct opd_counter *counter = &slices->counters[i];
 
-		counter->table_size = next_table_size(odb_table_bytes_used(counter->table));
-		counter->table = NULL;
+		counter->table_size = next_table_size(slices, odb_table_bytes_used(counter->table));
+		odb_table_retire(OP_TAKE(counter->table));
 		settle_stats(slices, i);
 	}
 	slices->open->closed_at = op_now();

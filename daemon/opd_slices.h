@@ -14,6 +14,7 @@ struct opd_counter {
 	/* What no closed slice shows. */
 	struct odb_stats stats;
 	struct odb_event event;
+	/* That of the open table, or of the next. */
 	size_t table_size;
 };
 
@@ -33,6 +34,8 @@ struct opd_slices {
 	struct odb_info machine;
 	/* 0 to let each table's size follow its use. */
 	size_t fixed_table_size;
+	/* What memory allows. */
+	size_t largest_table;
 	struct opd_slice *open;
 	/* Of the open slice. */
 	uint64_t start;

@@ -84,6 +84,7 @@ int opd_source_open(const struct op_settings *settings, struct opd_target target
 		return err;
 	source->event_count = settings->event_count;
 	source->slowdown = 1;
+	source->findings.with_cgroups = opd_hierarchy_needs_moves(&source->rings.hierarchy);
 	for (size_t i = 0; i < source->event_count; i++)
 		source->full_rates[i] = source->rings.attrs[i].sample_period;
 	source->drops = calloc(source->rings.all.count, sizeof(*source->drops));
@@ -233,16 +234,6 @@ void opd_source_stop(struct opd_source *source)
 	opd_rings_switch(&source->rings, true, false);
 }
 
-/* The kernel's LOST record comes only after the loss is over. The gap begins where the ring
- * filled: after the chunk's last record, whose time is its last word. */
-static uint64_t end_time_of(const struct op_chunk *side_chunk)
-{
-	uint64_t time;
-
-	memcpy(&time, side_chunk->data + side_chunk->size - sizeof(time), sizeof(time));
-	return time + 1;
-}
-
 /* Files that were mapped while we could open nothing have no names until they are seen again. */
 static void check_descriptors(struct opd_source *source)
 {
@@ -308,8 +299,9 @@ static void take_chunks(struct opd_source *source, struct op_chunk *first,
 	for (struct op_chunk *chunk = first, *next; chunk; chunk = next) {
 		next = chunk->next;
 		source->drops[chunk->stream].was_full |= chunk->was_full;
+		/* The kernel's LOST record comes only after the loss is over. */
 		if (chunk->was_full && opd_ring_is_side(&source->rings.all.items[chunk->stream]))
-			note_gap(source, end_time_of(chunk));
+			note_gap(source, op_order_last_time(source->order, chunk) + 1);
 		op_order_preview(source->order, chunk, sink);
 		op_order_add(source->order, chunk);
 	}
@@ -336,6 +328,7 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 		source->drops_read_at = batch.complete_until;
 	check_descriptors(source);
 	scan_again(source, up_to_now);
+	opd_findings_preview(&source->findings, sink);
 
 	uint64_t scanned_until =
 		MIN(MIN(source->gap_time, source->modules.valid_until), watched_until);

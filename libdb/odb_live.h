@@ -38,6 +38,7 @@ enum odb_live_type {
 	 */
 	ODB_LIVE_IMAGE,
 	ODB_LIVE_PLACE,
+	ODB_LIVE_LABELS,
 };
 
 /** Every record starts with a type in the top byte and a value below it. */
@@ -89,6 +90,12 @@ struct odb_live_place {
 	uint32_t head;
 	uint32_t image;
 	struct odb_context context;
+};
+
+struct odb_live_labels {
+	uint32_t head;
+	/* The cgroup and the command line, each with a NUL. */
+	char texts[];
 };
 
 _Static_assert(sizeof(struct odb_live_header) == 608, "stored as it is");

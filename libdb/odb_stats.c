@@ -23,6 +23,7 @@ static const struct {
 	[ODB_SIDE_RECORDS_LOST] = { "side_records_lost", NULL },
 	[ODB_SKIPPED_BY_KERNEL] = { "skipped_by_kernel", NULL },
 	[ODB_SLOWED_SAMPLES] = { "slowed_samples", NULL },
+	[ODB_FOLDED_SAMPLES] = { "folded_samples", NULL },
 	[ODB_THROTTLED_NS] = { "throttled_ns", NULL },
 };
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
@@ -39,6 +40,7 @@ struct odb_table {
 	 * slot per unit, and is full at three quarters. */
 	uint32_t *index;
 	uint32_t index_load;
+	uint32_t index_limit;
 	uint32_t queued;
 	struct queued_sample queue[BATCH];
 	struct odb_mapping mapping;
@@ -73,6 +75,12 @@ static int map_new_file(struct odb_table *table, int fd, const struct odb_table_
 	return table->mapping.is_cut_off ? -ENOSPC : 0;
 }
 
+void odb_table_set_ceiling(struct odb_table *table, unsigned eighths)
+{
+	table->limit = table->size / 8 * eighths - BATCH * COUNT_UNITS;
+	table->index_limit = table->size / 32 * 3 * eighths;
+}
+
 OP_DEFINE_CLEANUP(struct odb_table, odb_table_close)
 
 int odb_table_create(int dir_fd, const char *name, const struct odb_table_spec *spec,
@@ -85,7 +93,7 @@ int odb_table_create(int dir_fd, const char *name, const struct odb_table_spec *
 		return -ENOMEM;
 	table->size = (uint32_t)(spec->size / ODB_UNIT);
 	table->used = ODB_FIRST_RECORD;
-	table->limit = table->size - BATCH * COUNT_UNITS;
+	odb_table_set_ceiling(table, 8);
 	table->index = op_table_alloc(table->size, sizeof(*table->index));
 	if (!table->index)
 		return -ENOMEM;
@@ -121,7 +129,7 @@ static uint32_t units_for(size_t bytes)
 
 static bool has_room(const struct odb_table *table, uint32_t units)
 {
-	return table->used + units <= table->limit && table->index_load < table->size / 4 * 3;
+	return table->used + units <= table->limit && table->index_load < table->index_limit;
 }
 
 /* Where the next record goes, already zeroed; NULL if @units more do not fit. */
@@ -167,6 +175,21 @@ void odb_table_identify(struct odb_table *table, uint32_t image, struct op_id id
 		return;
 	record->id = id;
 	__atomic_store_n(&record->has_id, 1, __ATOMIC_RELEASE);
+}
+
+uint32_t odb_table_add_labels(struct odb_table *table, struct odb_labels labels)
+{
+	size_t first = strlen(labels.cgroup) + 1;
+	size_t second = strlen(labels.cmdline) + 1;
+	uint32_t units = units_for(sizeof(struct odb_live_labels) + first + second);
+	struct odb_live_labels *record = room_for(table, units);
+
+	if (!record)
+		return 0;
+	record->head = odb_live_head(ODB_LIVE_LABELS, units);
+	memcpy(record->texts, labels.cgroup, first);
+	memcpy(record->texts + first, labels.cmdline, second);
+	return publish(table, units);
 }
 
 uint32_t odb_table_add_place(struct odb_table *table, const struct odb_context *context,
@@ -261,15 +284,21 @@ __attribute__((noinline)) static void count_queued(struct odb_table *table)
 	table->queued = 0;
 }
 
+__attribute__((noinline)) static bool has_count(const struct odb_table *table,
+						const struct odb_live_node *key)
+{
+	return *find_slot(table, key, hash_of(*key));
+}
+
 bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t caller, uint64_t offset,
 			  uint64_t weight)
 {
 	struct queued_sample *sample = &table->queue[table->queued];
 
-	if (!has_room(table, 0))
-		return false;
 	sample->key =
 		(struct odb_live_node){ odb_live_head(ODB_LIVE_COUNT, place), caller, offset };
+	if (!has_room(table, 0) && !has_count(table, &sample->key))
+		return false;
 	sample->weight = weight;
 	table->queued++;
 	if (table->queued == BATCH)
@@ -283,6 +312,14 @@ void odb_table_sync(struct odb_table *table, uint64_t end, const struct odb_stat
 	for (size_t i = 0; i < ODB_STAT_COUNT; i++)
 		__atomic_store_n(&table->header->stats.of[i], stats->of[i], __ATOMIC_RELAXED);
 	__atomic_store_n(&table->header->end, end, __ATOMIC_RELEASE);
+}
+
+void odb_table_retire(struct odb_table *table)
+{
+	count_queued(table);
+	free(OP_TAKE(table->index));
+	/* The pages stay in the file. */
+	madvise(table->mapping.start, table->mapping.size, MADV_DONTNEED);
 }
 
 size_t odb_table_bytes_used(const struct odb_table *table)

@@ -1,8 +1,8 @@
 /* A live table: one counter's samples of the open slice, in a mapped file that reports read without
  * a lock. One thread writes. Adding never allocates and makes no system call.
  *
- * Images, places and nodes are known by handles, which are never 0 and hold for one table. An add
- * that returns 0 or false found the table full and changed nothing. */
+ * Images, labels, places and nodes are known by handles, which are never 0 and hold for one table.
+ * An add that returns 0 or false found the table full and changed nothing. */
 #pragma once
 
 #include "libdb/odb_samples.h"
@@ -12,6 +12,9 @@ enum {
 	ODB_SMALLEST_TABLE = 16 << 10,
 	ODB_LARGEST_TABLE = 64 << 20,
 };
+
+/** As a frame's offset: its span is ODB_ANYWHERE. No code is at such an address. */
+#define ODB_TABLE_ANYWHERE UINT64_C(0x80000000ffffffff)
 
 struct odb_table;
 
@@ -34,7 +37,10 @@ uint32_t odb_table_add_image(struct odb_table *table, const struct odb_image *im
 /** Give an id to an image that was added without one. */
 void odb_table_identify(struct odb_table *table, uint32_t image, struct op_id id);
 
-/** context->application and @image are handles. Equal places are added up when read. */
+uint32_t odb_table_add_labels(struct odb_table *table, struct odb_labels labels);
+
+/** context->application, context->labels and @image are handles. Equal places are added up when
+ * read. */
 uint32_t odb_table_add_place(struct odb_table *table, const struct odb_context *context,
 			     uint32_t image);
 
@@ -46,6 +52,13 @@ uint32_t odb_table_add_node(struct odb_table *table, uint32_t caller, uint32_t i
  *  Readers see it by the next sync at the latest. */
 bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t caller, uint64_t offset,
 			  uint64_t weight);
+
+/** Be full once this many @eighths are used; at first that is all eight. A full table still finds
+ *  the nodes that it has, and counts the samples of a kind that it has. */
+void odb_table_set_ceiling(struct odb_table *table, unsigned eighths);
+
+/** Give back the table's memory. From now on only ids may be written. */
+void odb_table_retire(struct odb_table *table);
 
 /** Tell readers that the table covers the time up to @end, and what became of the samples. */
 void odb_table_sync(struct odb_table *table, uint64_t end, const struct odb_stats *stats);

@@ -72,10 +72,16 @@ static bool resolve_caller(const struct reader *reader, uint32_t *caller)
 	return true;
 }
 
+static struct odb_frame frame_at(uint32_t image, uint64_t offset)
+{
+	return offset == ODB_TABLE_ANYWHERE
+		       ? (struct odb_frame){ .image = image, .span = ODB_ANYWHERE }
+		       : (struct odb_frame){ .offset = offset, .image = image };
+}
+
 static int read_node(struct reader *reader, const struct odb_live_node *record)
 {
-	struct odb_frame frame = { .offset = record->offset,
-				   .image = odb_live_value(record->head) };
+	struct odb_frame frame = frame_at(odb_live_value(record->head), record->offset);
 	uint32_t caller = record->caller;
 	uint32_t node;
 
@@ -116,8 +122,7 @@ static int read_count(struct reader *reader, const struct odb_live_count *record
 	next->count.samples = __atomic_load_n(&record->samples, __ATOMIC_ACQUIRE);
 	next->count.weight = __atomic_load_n(&record->weight, __ATOMIC_RELAXED);
 	reader->queued_frames[reader->queued] =
-		(struct odb_frame){ .offset = record->key.offset,
-				    .image = reader->places.items[place].image };
+		frame_at(reader->places.items[place].image, record->key.offset);
 	/* After a power loss, the second half of a record may be on a page that was not written. */
 	reader->queued += next->count.samples > 0;
 	return reader->queued == BATCH ? add_queued(reader) : 0;
@@ -146,6 +151,21 @@ static int read_image(struct reader *reader, const struct odb_live_image *record
 	return err ? err : remember(reader, ODB_LIVE_IMAGE, number);
 }
 
+static int read_labels(struct reader *reader, const struct odb_live_labels *record, size_t size)
+{
+	struct op_cursor cursor = op_cursor_over(record->texts, size - sizeof(*record));
+	struct odb_labels labels = { .cgroup = op_cursor_string(&cursor) };
+	uint32_t number;
+
+	labels.cmdline = op_cursor_string(&cursor);
+	if (cursor.failed)
+		return -EBADMSG;
+
+	int err = odb_samples_labels(reader->samples, labels, &number);
+
+	return err ? err : remember(reader, ODB_LIVE_LABELS, number);
+}
+
 static int read_place(struct reader *reader, const struct odb_live_place *record, size_t size)
 {
 	if (size < sizeof(*record))
@@ -156,7 +176,8 @@ static int read_place(struct reader *reader, const struct odb_live_place *record
 
 	op_text_fill(context.comm, sizeof(context.comm), context.comm);
 	if (!resolve(reader, ODB_LIVE_IMAGE, &place.image) ||
-	    !resolve(reader, ODB_LIVE_IMAGE, &context.application))
+	    !resolve(reader, ODB_LIVE_IMAGE, &context.application) ||
+	    (context.labels && !resolve(reader, ODB_LIVE_LABELS, &context.labels)))
 		return -EBADMSG;
 	if (odb_samples_context(reader->samples, &context, &place.context) ||
 	    !op_array_push(&reader->places, place))
@@ -184,6 +205,8 @@ static int read_record(struct reader *reader)
 		err = read_image(reader, record, (size_t)units * ODB_UNIT);
 	else if (type == ODB_LIVE_PLACE)
 		err = read_place(reader, record, (size_t)units * ODB_UNIT);
+	else if (type == ODB_LIVE_LABELS)
+		err = read_labels(reader, record, (size_t)units * ODB_UNIT);
 	reader->position += units;
 	return err;
 }

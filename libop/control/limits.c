@@ -127,6 +127,7 @@ void op_limits_init(struct op_settings *settings)
 		.tiers = { { OP_HOUR, OP_MINUTE }, { 2 * OP_DAY, 10 * OP_MINUTE } },
 		.tier_count = 2,
 	};
+	settings->max_memory = 32 << 20;
 	settings->max_cpu = OP_MILLION / 20;
 }
 

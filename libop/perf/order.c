@@ -169,8 +169,10 @@ void op_order_preview(const struct op_order *order, const struct op_chunk *chunk
 	for (size_t position = 0; (header = op_chunk_record(chunk, position));
 	     position += header->size) {
 		struct op_record record = blank_record(stream, 0);
+		bool is_exec = header->type == PERF_RECORD_COMM &&
+			       (header->misc & PERF_RECORD_MISC_COMM_EXEC);
 
-		if (header->type == PERF_RECORD_MMAP2 &&
+		if ((header->type == PERF_RECORD_MMAP2 || is_exec) &&
 		    op_record_decode(&stream->config.layout, header, &record))
 			sink->preview(sink->context, &record);
 	}
@@ -184,6 +186,17 @@ static void time_throttling(struct stream *stream, struct op_record *record)
 						: 0;
 	/* The end of one pause and the start of another may both be among lost records. */
 	stream->throttled_at = record->type == PERF_RECORD_THROTTLE ? record->time : 0;
+}
+
+uint64_t op_order_last_time(const struct op_order *order, const struct op_chunk *chunk)
+{
+	const struct perf_event_header *header;
+	uint64_t time = 0;
+
+	for (size_t position = 0; (header = op_chunk_record(chunk, position));
+	     position += header->size)
+		time = op_record_time(&order->streams[chunk->stream].config.layout, header);
+	return time;
 }
 
 static void deliver_lost(struct stream *stream, uint64_t total, const struct op_sink *sink)
@@ -203,14 +216,28 @@ void op_order_report_lost(struct op_order *order, size_t stream, uint64_t total,
 	deliver_lost(&order->streams[stream], total, sink);
 }
 
-/* Deliver the next record, which is no well-formed sample. */
+static bool decode_tracepoint(struct stream *stream, const struct perf_event_header *header,
+			      struct op_record *record)
+{
+	if (stream->config.counter != OP_NO_COUNTER ||
+	    !(stream->config.layout.sample_type & PERF_SAMPLE_RAW) ||
+	    !op_sample_decode(&stream->config.layout, header, &stream->sample))
+		return false;
+	record->type = OP_RECORD_TRACEPOINT;
+	record->time = stream->sample.time;
+	record->raw = stream->sample.raw;
+	return true;
+}
+
+/* Deliver the next record, which is no well-formed sample of a counter. */
 static void deliver_record(struct stream *stream, const struct op_sink *sink)
 {
 	const struct perf_event_header *header = peek(stream);
 	struct op_record record = blank_record(stream, 0);
 
-	if (!header || header->type == PERF_RECORD_SAMPLE ||
-	    !op_record_decode(&stream->config.layout, header, &record))
+	if (!header || !(header->type == PERF_RECORD_SAMPLE
+				 ? decode_tracepoint(stream, header, &record)
+				 : op_record_decode(&stream->config.layout, header, &record)))
 		record = blank_record(stream, OP_RECORD_MALFORMED);
 	time_throttling(stream, &record);
 	if (record.type == PERF_RECORD_LOST) {

@@ -23,9 +23,12 @@ struct op_order;
 int op_order_create(const struct op_stream *streams, size_t count, struct op_order **ret);
 void op_order_destroy(struct op_order *order);
 
-/** Show @sink the mappings in @chunk ahead of their turn. */
+/** Show @sink the mappings and execs in @chunk ahead of their turn. */
 void op_order_preview(const struct op_order *order, const struct op_chunk *chunk,
 		      const struct op_sink *sink);
+
+/** The time of the last record in @chunk. */
+uint64_t op_order_last_time(const struct op_order *order, const struct op_chunk *chunk);
 
 /** Take over @chunk, which continues stream number chunk->stream. */
 void op_order_add(struct op_order *order, struct op_chunk *chunk);

@@ -207,8 +207,10 @@ bool op_sample_decode(const struct op_layout *layout, const struct perf_event_he
 		sample->cpu = (uint32_t)op_cursor_u64(&cursor);
 	if (type & PERF_SAMPLE_PERIOD)
 		sample->period = op_cursor_u64(&cursor);
-	if (type & ~(uint64_t)ONE_WORD_FIELDS)
+	if (type & ~(uint64_t)(ONE_WORD_FIELDS | PERF_SAMPLE_CGROUP))
 		return decode_sample_tail(layout, cursor, sample);
+	if (type & PERF_SAMPLE_CGROUP)
+		sample->cgroup = op_cursor_u64(&cursor);
 	return !cursor.failed;
 }
 

@@ -119,6 +119,8 @@ enum {
 	OP_RECORD_MODULE,
 	/* The kernel did not take this many samples (in lost), although the ring had room. */
 	OP_RECORD_SKIPPED,
+	/* A sample among the side records, with its fields in raw. */
+	OP_RECORD_TRACEPOINT,
 };
 
 struct op_mmap {
@@ -158,6 +160,7 @@ struct op_record {
 		uint64_t lost;
 		/* In an UNTHROTTLE from op_order: the time since its THROTTLE, or 0. */
 		uint64_t throttled_for;
+		struct op_bytes raw;
 		struct op_read read;
 		struct {
 			uint64_t offset;
@@ -199,6 +202,8 @@ struct op_record {
 			uint32_t parent;
 			bool is_kernel_thread;
 			uint64_t start_time;
+			/* The text of its /proc/PID/cgroup, or NULL. */
+			const char *cgroups;
 		} process;
 		struct {
 			uint64_t started;
@@ -229,7 +234,7 @@ struct op_sink {
 	void (*sample)(void *context, const struct op_sample *sample);
 	void (*record)(void *context, const struct op_record *record);
 	void *context;
-	/* May be NULL. Gets a live source's MMAP2 records as soon as they are seen, out of order.
-	 */
+	/* May be NULL. Gets a live source's MMAP2 and PROCESS records, and the COMM of each exec,
+	 * as soon as they are seen, out of order. */
 	void (*preview)(void *context, const struct op_record *record);
 };

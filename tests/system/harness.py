@@ -88,6 +88,11 @@ def end_children():
     return crashes
 
 
+def remove_cgroups(top):
+    for directory, _, _ in os.walk(top, topdown=False):
+        os.rmdir(directory)
+
+
 def matching(stacks, pattern):
     return sum(count for stack, count in stacks.items() if re.search(pattern, stack))
 
@@ -159,9 +164,8 @@ class Test(unittest.TestCase):
             top = Path(tempfile.mkdtemp(prefix="opsight-test-", dir=mounts[0]))
         except OSError as error:
             self.skipTest(f"cannot create a cgroup: {error.strerror}")
-        self.addCleanup(top.rmdir)
+        self.addCleanup(remove_cgroups, top)
         (top / "below").mkdir()
-        self.addCleanup((top / "below").rmdir)
         return top
 
     # Programs

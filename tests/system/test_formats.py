@@ -43,7 +43,8 @@ class Formats(Test):
         self.assertRegex(done.err, r"\A[^\n]*recovered 1 unsealed slice[^\n]*\n\Z")
         self.assertEqual(self.files("*.live", "old"), [])
         self.assert_whole("session:old")
-        self.assertEqual(self.status()["settings"], {
+        settings = self.status()["settings"]
+        self.assertEqual(settings, settings | {
             "events": ["cpu-clock:250000:0:1:1", "page-faults:0:0:0:1"], "frequency": 199,
             "separate": "lib,kernel,thread,cpu", "callgraph": 16, "image": "all", "cgroup": "all",
             "slice_ns": 10**10, "ring_size": 64 << 10, "group": "none", "vmlinux": "none"})

@@ -56,6 +56,27 @@ class Ranges(History):
                  windows[2][0][6:], report["until"]]
         self.assertEqual(times, sorted(times, key=datetime.fromisoformat))
 
+    def test_programs_in_turn_in_two_cgroups(self):
+        top = self.new_cgroup()
+        places = dict(zip(NAMES, (top / "web.service", top / "db.service", top / "web.service")))
+        programs = {name: self.named(name) for name in NAMES}
+        self.start_slicing()
+        windows = {}
+        for name, place in places.items():
+            place.mkdir()
+            windows[name] = self.window("sh", "-ec", f"echo $$ >{place}/cgroup.procs; "
+                                        f"exec {programs[name]} 150")
+            place.rmdir()
+        self.opcontrol("--dump")
+
+        for name, place in places.items():
+            found = {(row["symbol"], row["cgroup"], row["unit"]): row["samples"] for row in
+                     self.report("--by=symbol,cgroup,unit", *windows[name])["rows"]
+                     if row["symbol"] in NAMES}
+            expected = (name, f"/{top.name}/{place.name}", place.name)
+            self.assertEqual(list(found), [expected])
+            self.assert_rate(found[expected], 150, 2000)
+
     def test_range_without_samples_says_where_they_are(self):
         self.operf(self.named("work"), 20)
         self.assert_refused("opreport", "--until=1h", saying="no samples are from that time; those")

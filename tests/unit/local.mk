@@ -4,11 +4,15 @@ if HAVE_CHECK
 check_PROGRAMS += tests/unit/run
 
 tests_unit_run_SOURCES = \
+	tests/unit/cgroup_names_test.c \
+	tests/unit/cgroup_test.c \
+	tests/unit/cmdline_test.c \
 	tests/unit/containers_test.c \
 	tests/unit/damage_test.c \
 	tests/unit/doctor_test.c \
 	tests/unit/functions_test.c \
 	tests/unit/governor_test.c \
+	tests/unit/folding_test.c \
 	tests/unit/jit_test.c \
 	tests/unit/main.c \
 	tests/unit/maps_test.c \

@@ -3,11 +3,15 @@
 
 #include <check.h>
 
+void add_cgroup_tests(TCase *tests);
+void add_cgroup_names_tests(TCase *tests);
+void add_cmdline_tests(TCase *tests);
 void add_containers_tests(TCase *tests);
 void add_damage_tests(TCase *tests);
 void add_doctor_tests(TCase *tests);
 void add_functions_tests(TCase *tests);
 void add_governor_tests(TCase *tests);
+void add_folding_tests(TCase *tests);
 void add_jit_tests(TCase *tests);
 void add_maps_tests(TCase *tests);
 void add_order_tests(TCase *tests);

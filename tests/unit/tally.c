@@ -36,6 +36,10 @@ static void add_context(struct op_buffer *key, const struct odb_samples *samples
 		op_buffer_printf(key, "@%u", context->cpu);
 	require(memchr(context->comm, '\0', sizeof(context->comm)));
 	op_buffer_printf(key, " %s %s ", context->comm, image_name(samples, context->application));
+	require(context->labels <= samples->labels.count);
+	if (context->labels)
+		op_buffer_printf(key, "{%s|%s} ", odb_labels_of(samples, context).cgroup,
+				 odb_labels_of(samples, context).cmdline);
 }
 
 static void add_stack(struct op_buffer *key, const struct odb_samples *samples, uint32_t number)
@@ -51,9 +55,14 @@ static void add_stack(struct op_buffer *key, const struct odb_samples *samples, 
 		limit = number;
 		number = samples->nodes.items[number].caller;
 	}
-	while (depth--)
-		op_buffer_printf(key, "%s+%" PRIx64 "%s", image_name(samples, frames[depth]->image),
-				 frames[depth]->offset, depth ? ";" : "");
+	while (depth--) {
+		op_buffer_printf(key, "%s+", image_name(samples, frames[depth]->image));
+		if (frames[depth]->span == ODB_ANYWHERE)
+			op_buffer_printf(key, "*%s", depth ? ";" : "");
+		else
+			op_buffer_printf(key, "%" PRIx64 "%s", frames[depth]->offset,
+					 depth ? ";" : "");
+	}
 }
 
 void tally_samples(struct tally *tally, const struct odb_samples *samples)

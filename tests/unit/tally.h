@@ -1,9 +1,10 @@
 /* Counts under keys in plain text, so that a session and a model can be compared whatever numbers
  * the store gave things. A sample's key is
  *
- *     [#COUNTER ][arc ]TGID[~START_TIME][/TID][@CPU] COMM APPLICATION ROOT+OFFSET;...;LEAF+OFFSET
+ *     [#COUNTER ][arc ]TGID[~START_TIME][/TID][@CPU] COMM APPLICATION [{CGROUP|CMDLINE} ]
+ *     ROOT+OFFSET;...;LEAF+OFFSET
  *
- * with offsets in hexadecimal, and no counter for the first. */
+ * with offsets in hexadecimal or * for anywhere, and no counter for the first. */
 #pragma once
 
 #include "libdb/odb_session.h"

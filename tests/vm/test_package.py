@@ -1,5 +1,6 @@
 """The Debian package and its service, in a guest with systemd as PID 1."""
 
+import json
 import re
 import shutil
 import unittest
@@ -61,9 +62,24 @@ opcontrol --dump
 opreport -l >report
 setpriv --reuid=1000 --regid=4 --clear-groups opreport -l >groups_report
 
+# Each of these units is gone by the time of the report.
+run_on_second_cpu() { systemd-run --wait --collect --unit="$1" -p CPUAffinity=1 named 1000; }
+run_on_second_cpu at-first
+echo 0 >/sys/devices/system/cpu/cpu1/online
+opcontrol --dump
+echo 1 >/sys/devices/system/cpu/cpu1/online
+opcontrol --dump
+run_on_second_cpu after-offline
+opcontrol --dump
+[ "$(pid)" = "$first" ]
+
 kill -9 "$first"
 until sleep 3 && systemctl -q is-active opsight; do :; done
 [ "$(pid)" != "$first" ]
+run_on_second_cpu after-kill
+opcontrol --dump
+opreport --by=unit,symbol --format=json image:/usr/local/bin/named >units
+opreport --by=cgroup unit:after-kill | grep ' /system.slice/after-kill.service$'
 
 opcontrol --shutdown
 [ "$(systemctl show -P ActiveState opsight)" = inactive ]
@@ -159,3 +175,8 @@ class Package(unittest.TestCase):
             report = (out / name).read_text()
             self.assertRegex(report, r"(?m) (do|__?x64_sys)_\w+$")
         self.assertRegex((out / "report").read_text(), r"(?s)(?=.*private_work)(?=.*compiled_code)")
+        rows = json.loads((out / "units").read_text())["rows"]
+        units = {row["unit"]: row["samples"] for row in rows if row["symbol"] == "private_work"}
+        self.assertEqual(set(units), {"at-first.service", "after-offline.service",
+                                      "after-kill.service"})
+        self.assertGreater(min(units.values()), 15, units)

@@ -67,9 +67,12 @@ static void print_settings(const struct status *status)
 	printf("Call-graph depth: %" PRIu64 "\n", settings->depth);
 	printf("Frequency: %" PRIu64 " Hz\n", settings->frequency);
 	print_line("Cgroup", op_word_value(status->words, "cgroup"));
+	print_line("Excluded cgroups", op_word_value(status->words, "exclude-cgroup"));
+	print_line("Command lines", op_word_value(status->words, "record-cmdline"));
 	print_line("Slice", op_word_value(status->words, "slice"));
 	print_line("Ring size", op_word_value(status->words, "ring-size"));
 	print_line("Group", op_word_value(status->words, "group"));
+	print_line("Memory limit", op_word_value(status->words, "max-memory"));
 	print_line("CPU limit", op_word_value(status->words, "max-cpu"));
 }
 
@@ -146,10 +149,15 @@ static void put_settings(struct json_writer *writer, json_object *object,
 	json_put_count(writer, object, "callgraph", settings->depth);
 	json_put_text(writer, object, "image", op_word_value(status->words, "image"));
 	json_put_text(writer, object, "cgroup", op_word_value(status->words, "cgroup"));
+	json_put_text(writer, object, "exclude_cgroup",
+		      op_word_value(status->words, "exclude-cgroup"));
+	json_put(writer, object, "record_cmdline",
+		 json_object_new_boolean(settings->records_cmdline));
 	json_put_count(writer, object, "slice_ns", settings->slice);
 	json_put_count(writer, object, "ring_size", settings->ring_size);
 	json_put_text(writer, object, "group", op_word_value(status->words, "group"));
 	json_put_text(writer, object, "vmlinux", op_word_value(status->words, "vmlinux"));
+	json_put_text(writer, object, "max_memory", op_word_value(status->words, "max-memory"));
 	json_put_text(writer, object, "max_cpu", op_word_value(status->words, "max-cpu"));
 }
 

@@ -58,7 +58,7 @@ static int make_settings(struct arguments *arguments, struct op_error *error)
 	settings->depth = arguments->has_callgraph ? OP_MAX_DEPTH : 0;
 	settings->separate = OP_SEPARATE_LIB | OP_SEPARATE_KERNEL;
 	settings->retention = (struct op_retention){ 0 };
-	settings->max_cpu = 0;
+	settings->max_memory = settings->max_cpu = 0;
 
 	int err = op_settings_apply(settings, op_words_of(&arguments->words), error);
 

@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libdb/libdb.a
 libdb_libdb_a_SOURCES = \
+	libdb/odb_audit.h \
 	libdb/odb_chain.c \
 	libdb/odb_chain.h \
 	libdb/odb_columns.c \
@@ -36,8 +37,13 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_stats.h \
 	libdb/odb_store.c \
 	libdb/odb_store.h \
+	libdb/odb_store_files.h \
 	libdb/odb_symbols.c \
 	libdb/odb_symbols.h \
 	libdb/odb_table.c \
 	libdb/odb_table.h \
-	libdb/odb_table_read.c
+	libdb/odb_table_read.c \
+	libdb/odb_verify.c \
+	libdb/odb_verify.h \
+	libdb/odb_verify_images.c \
+	libdb/odb_verify_session.c

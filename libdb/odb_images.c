@@ -20,7 +20,7 @@ struct odb_name odb_kept_name(struct op_id id, enum odb_kept_kind kind)
 	return name;
 }
 
-static bool parse_name(const char *name, struct op_id *id)
+bool odb_kept_parse(const char *name, struct op_id *id, enum odb_kept_kind *kind)
 {
 	char high[HEX_DIGITS_PER_HALF + 1] = "";
 
@@ -29,8 +29,8 @@ static bool parse_name(const char *name, struct op_id *id)
 	memcpy(high, name, HEX_DIGITS_PER_HALF);
 	*id = (struct op_id){ strtoull(name + HEX_DIGITS_PER_HALF, NULL, 16),
 			      strtoull(high, NULL, 16) };
-	for (enum odb_kept_kind kind = 0; kind < ODB_KEPT_KINDS; kind++)
-		if (!strcmp(name, odb_kept_name(*id, kind).text))
+	for (*kind = 0; *kind < ODB_KEPT_KINDS; ++*kind)
+		if (!strcmp(name, odb_kept_name(*id, *kind).text))
 			return true;
 	return false;
 }
@@ -125,9 +125,10 @@ int odb_images_prune(int images_fd, int samples_fd, odb_ids *needed)
 		return err ? err : op_errno();
 	for (const struct dirent *entry; (entry = readdir(dir));) {
 		struct op_id id;
+		enum odb_kept_kind kind;
 		uint32_t number;
 
-		if (!parse_name(entry->d_name, &id))
+		if (!odb_kept_parse(entry->d_name, &id, &kind))
 			continue;
 		if (op_set_intern(needed, &id, &number))
 			return -ENOMEM;

@@ -15,6 +15,9 @@ enum odb_kept_kind {
 
 struct odb_name odb_kept_name(struct op_id id, enum odb_kept_kind kind);
 
+/** Accepts only what odb_kept_name() writes. */
+bool odb_kept_parse(const char *name, struct op_id *id, enum odb_kept_kind *kind);
+
 /** The bytes on disk that the directory's files take. Their sizes become keys in @sizes, as far as
  * memory allows. */
 uint64_t odb_images_usage(int images_fd, struct op_map *sizes);

@@ -11,20 +11,9 @@
 #include "libdb/odb_file.h"
 #include "libdb/odb_images.h"
 #include "libdb/odb_session.h"
+#include "libdb/odb_store_files.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
-
-#define LOCK_FILE "lock"
-#define IDENTITY_FILE ".store"
-#define IDENTITY_MAGIC "OPSSTORE"
-#define SETTINGS_FILE ".settings"
-#define SETTINGS_MAGIC "OPSSETUP"
-
-struct identity {
-	struct op_id id;
-	uint64_t hash_seed;
-	uint64_t next_sequence;
-};
 
 static int check_private(int fd, const char *parent, const char *name, struct op_error *error)
 {

@@ -98,7 +98,9 @@ bin_opcontrol_SOURCES = \
 	utils/opcontrol/init.h \
 	utils/opcontrol/main.c \
 	utils/opcontrol/status.c \
-	utils/opcontrol/status.h
+	utils/opcontrol/status.h \
+	utils/opcontrol/verify.c \
+	utils/opcontrol/verify.h
 bin_opcontrol_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
 
 bin_PROGRAMS += bin/operf

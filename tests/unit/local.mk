@@ -29,6 +29,8 @@ tests_unit_run_SOURCES = \
 	tests/unit/ring_test.c \
 	tests/unit/sample_test.c \
 	tests/unit/scan_test.c \
+	tests/unit/scene.c \
+	tests/unit/scene.h \
 	tests/unit/session_test.c \
 	tests/unit/sfile_test.c \
 	tests/unit/store_test.c \
@@ -40,6 +42,8 @@ tests_unit_run_SOURCES = \
 	tests/unit/tally.h \
 	tests/unit/text_test.c \
 	tests/unit/vault_test.c \
+	tests/unit/truncation_test.c \
+	tests/unit/verify_test.c \
 	tests/unit/when_test.c \
 	tests/unit/worker_test.c \
 	tests/unit/wrappers.c \

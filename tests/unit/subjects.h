@@ -29,5 +29,7 @@ void add_store_tests(TCase *tests);
 void add_symbols_tests(TCase *tests);
 void add_text_tests(TCase *tests);
 void add_vault_tests(TCase *tests);
+void add_truncation_tests(TCase *tests);
+void add_verify_tests(TCase *tests);
 void add_when_tests(TCase *tests);
 void add_worker_tests(TCase *tests);

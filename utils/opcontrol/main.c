@@ -8,6 +8,7 @@
 #include "libop/control/service.h"
 #include "utils/opcontrol/doctor.h"
 #include "utils/opcontrol/status.h"
+#include "utils/opcontrol/verify.h"
 
 #define PROGRAM "opcontrol"
 
@@ -208,6 +209,11 @@ static int do_doctor(struct call *call, struct op_error *error)
 	return doctor_print(call->session_dir, call->as_json, error);
 }
 
+static int do_verify(struct call *call, struct op_error *error)
+{
+	return verify_print(call->session_dir, call->as_json, error);
+}
+
 enum action_kind {
 	STEERS,
 	TAKES_SETTINGS,
@@ -235,6 +241,7 @@ static const struct action {
 	{ "save", 0, STEERS, "NAME", "rename the current session, and begin a new one", do_save },
 	{ "reset", 0, STEERS, NULL, "delete the current session's samples", do_reset },
 	{ "doctor", 0, EXAMINES, NULL, "explain what limits the profiles, with fixes", do_doctor },
+	{ "verify", 0, EXAMINES, NULL, "check every file of the store for damage", do_verify },
 };
 
 enum {

@@ -19,7 +19,7 @@ int opd_vault_directory(const struct opd_vault *vault);
 
 /** Let images/ grow by @bytes from now, scratch files included, in a store of at most @budget, or
  *  without a budget if that is 0. What is being written counts against the @bytes; what
- *  opd_functions writes does not. A JIT that is refused room has no names from then on. */
+ *  opd_functions writes does not. */
 void opd_vault_allow(struct opd_vault *vault, uint64_t bytes, uint64_t budget);
 
 /** By how much it has grown since. Deletions do not count. */

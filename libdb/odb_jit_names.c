@@ -336,16 +336,28 @@ static uint32_t first_with_name(const struct odb_jit_names *names, struct odb_ji
 	return best;
 }
 
+/* Whether entries are still to come that have times of their own, which may be any up to @span's:
+ * records in the writer's buffer, or what there was no room for. */
+static bool awaits_dated_entries(const struct odb_jit_names *names, struct odb_jit_span span)
+{
+	const uint32_t flags[ACCOUNTS] = {
+		[DUMP] = ODB_JIT_PAUSES | ODB_JIT_IS_BEHIND, [MAP] = ODB_JIT_PAUSES
+	};
+
+	for (size_t i = 0; i < ACCOUNTS; i++)
+		if ((names->accounts[i].last.flags & flags[i]) &&
+		    names->accounts[i].last.since <= span.last)
+			return true;
+	return false;
+}
+
 uint32_t odb_jit_names_settle(const struct odb_jit_names *names, struct odb_jit_range range,
 			      uint32_t generation, uint64_t earliest)
 {
-	const struct odb_jit_entry *dumped = &names->accounts[DUMP].last;
 	struct odb_jit_span span = odb_jit_names_span(names, generation);
 	struct odb_jit_function function;
 
-	/* Records in the writer's buffer have times of their own, which can be any. */
-	if (!generation || !names->log.header.tick ||
-	    ((dumped->flags & ODB_JIT_IS_BEHIND) && dumped->since <= span.last))
+	if (!generation || !names->log.header.tick || awaits_dated_entries(names, span))
 		return generation;
 
 	uint32_t least = generation_from(&names->log.header, earliest);

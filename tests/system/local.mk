@@ -1,6 +1,10 @@
 # The system tests. TESTS_NAMED='storm Privacy' runs only those whose names contain such a word.
 PHONY_TARGETS += check-system
-check-system: $(bin_PROGRAMS) tests/tools/lookup$(EXEEXT)
+check-system: $(bin_PROGRAMS) tests/tools/age$(EXEEXT) tests/tools/lookup$(EXEEXT)
 	$(PYTHON) -B $(srcdir)/tests/system/run.py bin $(TESTS_NAMED)
+
+check_PROGRAMS += tests/tools/age
+tests_tools_age_SOURCES = tests/tools/age.c
+tests_tools_age_LDADD = $(RECORDER_LIBS) $(BASE_LIBS)
 
 EXTRA_DIST += tests/formats tests/programs tests/system

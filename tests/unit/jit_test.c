@@ -305,13 +305,15 @@ START_TEST(map_that_is_written_anew_after_a_roll_up_has_its_say)
 }
 END_TEST
 
-START_TEST(ticks_stay_apart_while_a_jitdump_is_behind)
+static const uint32_t lags[] = { ODB_JIT_FROM_DUMP | ODB_JIT_IS_BEHIND,
+				 ODB_JIT_FROM_DUMP | ODB_JIT_PAUSES, ODB_JIT_PAUSES };
+
+START_TEST(ticks_stay_apart_while_the_log_is_behind)
 {
 	OP_AUTO(odb_jit_free) struct odb_jit_log log = { { .tick = TICK, .timed_from = 1 } };
-	uint32_t flags = ODB_JIT_FROM_DUMP;
+	uint32_t flags = lags[_i] & ODB_JIT_FROM_DUMP;
 
-	add_entry(&log, (struct odb_jit_entry){ 16, 16, 5, 5, .flags = flags | ODB_JIT_IS_BEHIND },
-		  "old");
+	add_entry(&log, (struct odb_jit_entry){ 16, 16, 5, 5, .flags = lags[_i] }, "old");
 
 	struct odb_frame frame = rolled_up(frame_at(20, 500));
 
@@ -397,7 +399,7 @@ void add_jit_tests(TCase *tests)
 	add_seeded_test(tests, name_is_the_true_one_or_none, 8);
 	add_seeded_test(tests, widening_and_settling_change_no_name, 8);
 	tcase_add_test(tests, map_that_is_written_anew_after_a_roll_up_has_its_say);
-	tcase_add_test(tests, ticks_stay_apart_while_a_jitdump_is_behind);
+	add_table_test(tests, ticks_stay_apart_while_the_log_is_behind, lags);
 	tcase_add_test(tests, frames_await_names_only_while_their_process_lives);
 	tcase_add_test(tests, log_of_many_large_maps_is_read_a_part_at_a_time);
 	tcase_add_test(tests, nothing_is_named_once_the_recorder_has_given_up);

@@ -263,6 +263,33 @@ START_TEST(folded_has_one_line_for_stacks_of_equal_names)
 }
 END_TEST
 
+static const struct {
+	struct odb_frame frame;
+	const char *line;
+} spans[] = {
+	{ { 'a', APP, 1 }, "a:b;main_[k] 1\n" },
+	{ { 'a', APP, 2 }, "a:b;[folded]_[k] 1\n" },
+	{ { 'b', APP, 1 }, "a:b;[folded]_[k] 1\n" },
+	{ { 'a' - 1, APP, 1 }, "a:b;[folded]_[k] 1\n" },
+	{ { 'a', APP, ODB_ANYWHERE }, "a:b;[folded]_[k] 1\n" },
+};
+
+START_TEST(frame_with_a_span_is_named_only_if_one_function_has_all_of_it)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	struct op_error error;
+
+	scene_init(&scene);
+	add(&scene, ODB_STACKS, 0, 0, "a", 1);
+	scene.samples.frames.items[0] = spans[_i].frame;
+	require_ok(make_profile(&scene, NULL, true, &error));
+
+	OP_AUTO(op_freep) char *text = print(&scene, format_folded, &(struct format_options){ 0 });
+
+	ck_assert_str_eq(text, spans[_i].line);
+}
+END_TEST
+
 static const char *const not_recorded[][2] = {
 	{ "cpu:0", "--separate=cpu" },
 	{ "tid:10", "--separate=thread" },
@@ -305,5 +332,6 @@ void add_profile_tests(TCase *tests)
 	tcase_add_test(tests, groups_have_shares_of_the_event_and_cores);
 	add_table_test(tests, tidy_path_never_leads_above_its_start, paths);
 	tcase_add_test(tests, folded_has_one_line_for_stacks_of_equal_names);
+	add_table_test(tests, frame_with_a_span_is_named_only_if_one_function_has_all_of_it, spans);
 	add_table_test(tests, asking_for_what_was_not_recorded_names_the_setting, not_recorded);
 }

@@ -54,6 +54,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_label.h \
 	daemon/opd_locate.c \
 	daemon/opd_locate.h \
+	daemon/opd_locks.c \
+	daemon/opd_locks.h \
 	daemon/opd_log.c \
 	daemon/opd_log.h \
 	daemon/opd_machine.c \

@@ -99,6 +99,9 @@ struct opd_mapping opd_code_mapping(struct opd_code *code, struct opd_proc *proc
 
 void opd_code_preview(struct opd_code *code, const struct op_record *record)
 {
+	/* A task outside our pid namespace has no mappings with us. */
+	if (!record->pid)
+		return;
 	if (maps_code_file(record))
 		opd_files_preview(&code->files, record);
 	else if (!opd_anon_is_vdso(record->mmap.path) &&

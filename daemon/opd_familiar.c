@@ -36,7 +36,7 @@ static bool can_wait(const struct opd_familiar *familiar, const struct op_layout
 
 	uint64_t key = key_of(&record.mmap);
 
-	return opd_anon_is_vdso(record.mmap.path) ||
+	return !record.pid || opd_anon_is_vdso(record.mmap.path) ||
 	       __atomic_load_n(&familiar->slots[key % OPD_FAMILIAR_SLOTS], __ATOMIC_RELAXED) == key;
 }
 

@@ -1,6 +1,7 @@
 /* Records that we made ourselves and that wait for their turn among the kernel's. */
 #pragma once
 
+#include "daemon/opd_locks.h"
 #include "libop/base/array.h"
 #include "libop/base/pool.h"
 #include "libop/perf/record.h"
@@ -14,6 +15,8 @@ struct opd_findings {
 	uint64_t previewed_until;
 	/* A scan is to read each process's cgroups. */
 	bool with_cgroups;
+	/* Unless this is NULL, a scan leaves out the mappings that it would have to wait for. */
+	struct opd_locks *locks;
 };
 
 void opd_findings_free(struct opd_findings *findings);

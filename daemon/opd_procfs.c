@@ -54,7 +54,7 @@ bool opd_procfs_task(char *text, struct opd_task *task)
 		return false;
 	*rest = '\0';
 	rest += 2;
-	*task = (struct opd_task){ .comm = open + 1 };
+	*task = (struct opd_task){ .comm = open + 1, .is_held_up = *rest == 'D' };
 	for (int number = STATE; number <= START_TIME; number++) {
 		const char *field = strsep(&rest, " ");
 

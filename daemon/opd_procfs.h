@@ -21,6 +21,8 @@ enum {
 
 struct opd_task {
 	const char *comm;
+	/* It sleeps in the kernel, where signals do not reach it. */
+	bool is_held_up;
 	uint32_t parent;
 	uint64_t flags;
 	/* Up to a tick early. */

@@ -137,6 +137,8 @@ static const char *read_cgroups(struct scan *scan, uint32_t tid)
 static int scan_threads(struct scan *scan, struct op_record process)
 {
 	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(scan->dir_fd, "task");
+	struct opd_locks *locks = scan->findings->locks;
+	bool is_held_up = false;
 	uint32_t living = 0;
 
 	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
@@ -158,9 +160,13 @@ static int scan_threads(struct scan *scan, struct op_record process)
 			return -ENOMEM;
 		if (!living)
 			living = (uint32_t)tid;
+		is_held_up |= task.is_held_up;
 	}
+	if (!living || process.process.is_kernel_thread ||
+	    (is_held_up && locks && opd_locks_is_held(locks, scan->pid, living)))
+		return 0;
 	/* Through a living thread, since the maps of a main thread that has left read as empty. */
-	return living && !process.process.is_kernel_thread ? scan_mappings(scan, living) : 0;
+	return scan_mappings(scan, living);
 }
 
 static int scan_process(struct scan *scan, int proc_fd, uint32_t pid)

@@ -36,6 +36,7 @@ struct opd_source {
 	struct op_order *order;
 	int proc_fd;
 	struct opd_findings findings;
+	struct opd_locks locks;
 	struct opd_modules modules;
 	uint64_t processes_scanned_at;
 	bool needs_scan;
@@ -73,6 +74,7 @@ int opd_source_open(const struct op_settings *settings, struct opd_target target
 	if (!source)
 		return op_fail_memory(error);
 	source->target = target;
+	source->findings.locks = &source->locks;
 	source->gap_time = UINT64_MAX;
 	source->proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (source->proc_fd < 0)
@@ -103,6 +105,7 @@ void opd_source_close(struct opd_source *source)
 	op_order_destroy(source->order);
 	opd_rings_close(&source->rings);
 	opd_findings_free(&source->findings);
+	opd_locks_free(&source->locks);
 	op_array_free(&source->modules.loaded);
 	op_closep(&source->proc_fd);
 	free(source->drops);
@@ -327,6 +330,7 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 	if (reads_all)
 		source->drops_read_at = batch.complete_until;
 	check_descriptors(source);
+	source->needs_scan |= opd_locks_take_release(&source->locks);
 	scan_again(source, up_to_now);
 	opd_findings_preview(&source->findings, sink);
 

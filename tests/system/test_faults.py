@@ -181,13 +181,13 @@ class Disks(Faults):
 
     def test_jit_names_resume_when_there_is_room(self):
         disk = self.mount("ext4", 64)
-        self.start("--event=cpu-clock:1000000:0:0:1", "--callgraph=0", "--slice=1d")
+        self.begin("--separate=lib")
         # Too many to fit into the log's last block.
         others = "".join(f"{address + 1:x} 1 {random.Random(address).random()}\n"
                          for address in range(2000))
-        jit = self.hold(self.build("jit.c"), "anon", "map:@0 10 first\n@1 10 lasting\n",
-                        "run:0:300", "wait", f"map:{others}@0 10 second\n", "run:0:300",
-                        "run:1:200")
+        jit = self.hold(self.build("jit.c", name="during"), "anon",
+                        "map:@0 10 first\n@1 10 lasting\n", "run:0:300", "wait",
+                        f"map:{others}@0 10 second\n", "run:0:300", "run:1:200")
         self.addCleanup(Path(f"/tmp/perf-{jit.pid}.map").unlink, missing_ok=True)
         self.opcontrol("--dump")
         self.execute("sh", "-c", f"cat /dev/zero >{disk}/filler", status=1)

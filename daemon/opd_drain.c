@@ -230,6 +230,13 @@ void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval)
 	__atomic_store_n(&drain->pace, interval, __ATOMIC_RELAXED);
 }
 
+uint64_t opd_drain_cpu_time(const struct opd_drain *drain)
+{
+	clockid_t clock;
+
+	return pthread_getcpuclockid(drain->thread, &clock) ? 0 : op_clock(clock);
+}
+
 int opd_drain_fd(const struct opd_drain *drain)
 {
 	return drain->ready_fd;

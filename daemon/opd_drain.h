@@ -27,6 +27,9 @@ void opd_drain_set_glance(struct opd_drain *drain, uint64_t glance);
  * second. Until the first call, every glance is one. */
 void opd_drain_set_pace(struct opd_drain *drain, uint64_t interval);
 
+/** What its thread has used. */
+uint64_t opd_drain_cpu_time(const struct opd_drain *drain);
+
 /** Readable after each round, and when a glance has found something that is not familiar. */
 int opd_drain_fd(const struct opd_drain *drain);
 

@@ -4,7 +4,8 @@
 
 #include "libop/base/clock.h"
 
-/* Short spans catch a rate that is far too high; long ones take in the sealing of slices. */
+/* Short spans catch a rate that is far too high, and leave out the workers, whose jobs come in
+ * bursts. Long ones take in everything. */
 #define SHORT_SPAN OP_SECOND
 #define LONG_SPAN (10 * OP_SECOND)
 #define FAR_OVER 3.0
@@ -29,7 +30,6 @@ static void start_over(struct opd_governor *governor, struct opd_effort now)
 
 void opd_governor_start(struct opd_governor *governor, struct opd_effort now)
 {
-	governor->slowdown = 1;
 	governor->patience = STREAK;
 	start_over(governor, now);
 }
@@ -39,10 +39,11 @@ bool opd_governor_is_due(const struct opd_governor *governor, uint64_t time)
 	return time >= governor->short_start.time + SHORT_SPAN;
 }
 
-static struct opd_load end_span(struct opd_effort *start, struct opd_effort now, uint32_t cpu_count)
+static struct opd_load end_span(struct opd_effort *start, struct opd_effort now, uint64_t spent,
+				uint32_t cpu_count)
 {
 	double capacity = (double)(now.time - start->time) * MAX(cpu_count, 1);
-	double whole = (double)(now.cpu_time - start->cpu_time) / capacity;
+	double whole = (double)spent / capacity;
 	double of_samples = (double)(now.samples - start->samples) * COSTLIEST_SAMPLE_NS / capacity;
 
 	*start = now;
@@ -103,11 +104,13 @@ static void raise_rate(struct opd_governor *governor, struct opd_load load, uint
 
 bool opd_governor_judge(struct opd_governor *governor, struct opd_effort now, uint32_t cpu_count)
 {
-	watch_excess(governor, &governor->far_over,
-		     end_span(&governor->short_start, now, cpu_count), FAR_OVER * governor->limit);
-	if (now.time >= governor->long_start.time + LONG_SPAN) {
-		struct opd_load load = end_span(&governor->long_start, now, cpu_count);
+	struct opd_load load = end_span(&governor->short_start, now,
+					now.path_time - governor->short_start.path_time, cpu_count);
 
+	watch_excess(governor, &governor->far_over, load, FAR_OVER * governor->limit);
+	if (now.time >= governor->long_start.time + LONG_SPAN) {
+		load = end_span(&governor->long_start, now,
+				now.cpu_time - governor->long_start.cpu_time, cpu_count);
 		watch_excess(governor, &governor->over, load, governor->limit);
 		extend(&governor->under, has_room(governor, load, 2), load,
 		       load.of_samples > governor->under.load.of_samples);

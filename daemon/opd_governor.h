@@ -9,6 +9,8 @@
 struct opd_effort {
 	uint64_t time;
 	uint64_t cpu_time;
+	/* The part of that in the threads that samples pass through. */
+	uint64_t path_time;
 	uint64_t samples;
 };
 
@@ -26,14 +28,14 @@ struct opd_streak {
 	struct opd_load load;
 };
 
-/** The owner sets the first two fields, zeroes the rest, and calls opd_governor_start(). */
+/** The owner sets the first three fields, zeroes the rest, and calls opd_governor_start(). */
 struct opd_governor {
 	/* A share of the machine. */
 	double limit;
 	uint32_t most_slowdown;
-
-	/* The periods are this many times those of the settings; a power of two. */
+	/* The periods are this many times those of the settings; a power of two, and 1 at first. */
 	uint32_t slowdown;
+
 	/* The load that led to it. */
 	double cause;
 	struct opd_effort short_start;

@@ -84,9 +84,15 @@ static uint32_t most_slowdown(const struct op_settings *settings)
 	return (uint32_t)most;
 }
 
-static struct opd_effort effort_so_far(uint64_t samples)
+static struct opd_effort effort_so_far(const struct opd_recording *recording)
 {
-	return (struct opd_effort){ op_now(), op_clock(CLOCK_PROCESS_CPUTIME_ID), samples };
+	return (struct opd_effort){
+		.time = op_now(),
+		.cpu_time = op_clock(CLOCK_PROCESS_CPUTIME_ID),
+		.path_time =
+			op_clock(CLOCK_THREAD_CPUTIME_ID) + opd_source_cpu_time(recording->source),
+		.samples = opd_recording_status(recording).stats.of[ODB_RECEIVED],
+	};
 }
 
 int opd_recording_check(const struct op_settings *settings, struct op_error *error)
@@ -122,9 +128,9 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 	recording->target = target;
 	recording->log = log;
 	recording->rate_changed_at = UINT64_MAX;
+	recording->governor.slowdown = 1;
 	recording->governor.limit = (double)settings->max_cpu / OP_MILLION;
 	recording->governor.most_slowdown = most_slowdown(settings);
-	opd_governor_start(&recording->governor, effort_so_far(0));
 	/* The copies that a task's children inherit keep their period. */
 	if (settings->max_cpu && target.per_task)
 		return op_fail(error, -EINVAL,
@@ -215,6 +221,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 
 	if (err)
 		return err;
+	opd_governor_start(&recording->governor, effort_so_far(recording));
 	recording->store = store;
 	recording->sink = opd_recorder_sink(recording->recorder);
 	opd_log_note(recording->log, "sampling %s on %u CPUs", op_buffer_text(&names),
@@ -273,10 +280,7 @@ static void govern(struct opd_recording *recording)
 	if (!recording->settings.max_cpu || recording->rate_changed_at != UINT64_MAX ||
 	    !opd_governor_is_due(governor, op_now()))
 		return;
-
-	uint64_t samples = opd_recording_status(recording).stats.of[ODB_RECEIVED];
-
-	if (!opd_governor_judge(governor, effort_so_far(samples),
+	if (!opd_governor_judge(governor, effort_so_far(recording),
 				opd_source_rings(recording->source)->cpu_count))
 		return;
 

@@ -202,6 +202,11 @@ void opd_source_adopt_rate(struct opd_source *source)
 	}
 }
 
+uint64_t opd_source_cpu_time(const struct opd_source *source)
+{
+	return opd_drain_cpu_time(source->drain);
+}
+
 int opd_source_fd(const struct opd_source *source)
 {
 	return opd_drain_fd(source->drain);

@@ -32,6 +32,9 @@ int opd_source_change_rate(struct opd_source *source, uint32_t slowdown, uint64_
 			   uint64_t *ret);
 void opd_source_adopt_rate(struct opd_source *source);
 
+/** What draining the rings has used. */
+uint64_t opd_source_cpu_time(const struct opd_source *source);
+
 /** Readable when there is something to collect. */
 int opd_source_fd(const struct opd_source *source);
 

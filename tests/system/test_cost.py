@@ -34,7 +34,7 @@ class Cost(Test):
         period = 100_000
         program = self.named("steady")
         self.start(f"--event=cpu-clock:{period}", "--slice=1d",
-                   f"--max-cpu={max(0.1 / os.cpu_count(), 0.0001):.4f}")
+                   f"--max-cpu={max(0.04 / os.cpu_count(), 0.0001):.4f}")
         runs = []
         self.wait_until(lambda: runs.append(self.execute(program, 500)) or
                         "now sampling" in self.log(), "the rate is lowered")

@@ -17,15 +17,17 @@ struct model {
 
 static struct model model_of(double limit, uint32_t frequency, uint64_t sample_cost)
 {
-	struct model model = { .governor = { .limit = limit, .most_slowdown = frequency },
-			       .frequency = frequency,
-			       .sample_cost = sample_cost };
+	struct model model = {
+		.governor = { .limit = limit, .most_slowdown = frequency, .slowdown = 1 },
+		.frequency = frequency,
+		.sample_cost = sample_cost
+	};
 
 	opd_governor_start(&model.governor, model.effort);
 	return model;
 }
 
-/* @other is the share of the machine that goes into work that the rate does not touch. Returns the
+/* @other is the share of the machine that goes into the workers' jobs. Returns the
  * whole share in the last second. */
 static double run(struct model *model, unsigned seconds, unsigned busy_cpus, double other)
 {
@@ -38,6 +40,7 @@ static double run(struct model *model, unsigned seconds, unsigned busy_cpus, dou
 		model->effort.time += OP_SECOND;
 		model->effort.samples += samples;
 		model->effort.cpu_time += cost;
+		model->effort.path_time += samples * model->sample_cost;
 		require(opd_governor_is_due(&model->governor, model->effort.time));
 		model->changes += opd_governor_judge(&model->governor, model->effort, CPUS);
 	}
@@ -76,8 +79,8 @@ START_TEST(bursts_of_other_work_cost_no_samples)
 	struct model model = model_of(0.01, 1000, 2000);
 
 	for (int i = 0; i < 100; i++) {
-		run(&model, 2, CPUS, 0.25);
-		run(&model, 37, CPUS, 0);
+		run(&model, 9, CPUS, 0.25);
+		run(&model, 28, CPUS, 0);
 	}
 	require(!model.changes);
 }

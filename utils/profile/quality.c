@@ -35,14 +35,14 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 		op_warn(&warner, "%s: " ODB_THROTTLE_ADVICE, event);
 	if (of[ODB_SLOWED_SAMPLES])
 		op_warn(&warner,
-			"%s: %.1f%% of the samples were taken at a lower rate, to stay within "
+			"%s: %" PRIu64 " samples were taken at a lower rate, to stay within "
 			"--max-cpu; percentages and cores allow for that, counts of samples do not",
-			event, percent(of[ODB_SLOWED_SAMPLES], of[ODB_STORED]));
+			event, of[ODB_SLOWED_SAMPLES]);
 	if (of[ODB_FOLDED_SAMPLES])
 		op_warn(&warner,
 			"%s: %" PRIu64 " samples (%.1f%%) have [folded] in place of their callers "
-				       "or function, to stay within --max-memory; totals are "
-				       "exact. Raise that limit or sample less often",
+			"or function, to stay within --max-memory; totals are "
+			"exact. Raise that limit or sample less often",
 			event, of[ODB_FOLDED_SAMPLES],
 			percent(of[ODB_FOLDED_SAMPLES], of[ODB_STORED]));
 	if (skipped > NOTABLE_SKIPS)

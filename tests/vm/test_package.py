@@ -19,6 +19,13 @@ FILES = {
     "etc/passwd": "root:x:0:0::/root:/bin/sh\nuser:x:1000:1000::/home/user:/bin/sh\n",
     "etc/group": "root:x:0:\nadm:x:4:\nuser:x:1000:\n",
     "etc/machine-id": "",
+    # Its cgroup is gone when systemctl start returns.
+    "etc/systemd/system/work@.service": """
+[Service]
+Type=oneshot
+CPUAffinity=1
+ExecStart=named 1000
+""",
     "etc/systemd/system/test.service": f"""
 [Unit]
 Wants=systemd-journald.service
@@ -62,24 +69,22 @@ opcontrol --dump
 opreport -l >report
 setpriv --reuid=1000 --regid=4 --clear-groups opreport -l >groups_report
 
-# Each of these units is gone by the time of the report.
-run_on_second_cpu() { systemd-run --wait --collect --unit="$1" -p CPUAffinity=1 named 1000; }
-run_on_second_cpu at-first
+systemctl start work@first
 echo 0 >/sys/devices/system/cpu/cpu1/online
 opcontrol --dump
 echo 1 >/sys/devices/system/cpu/cpu1/online
 opcontrol --dump
-run_on_second_cpu after-offline
+systemctl start work@online
 opcontrol --dump
 [ "$(pid)" = "$first" ]
 
 kill -9 "$first"
 until sleep 3 && systemctl -q is-active opsight; do :; done
 [ "$(pid)" != "$first" ]
-run_on_second_cpu after-kill
+systemctl start work@restarted
 opcontrol --dump
 opreport --by=unit,symbol --format=json image:/usr/local/bin/named >units
-opreport --by=cgroup unit:after-kill | grep ' /system.slice/after-kill.service$'
+opreport --by=cgroup unit:work@online | grep ' /system.slice/system-work.slice/work@online.service$'
 
 opcontrol --shutdown
 [ "$(systemctl show -P ActiveState opsight)" = inactive ]
@@ -177,6 +182,6 @@ class Package(unittest.TestCase):
         self.assertRegex((out / "report").read_text(), r"(?s)(?=.*private_work)(?=.*compiled_code)")
         rows = json.loads((out / "units").read_text())["rows"]
         units = {row["unit"]: row["samples"] for row in rows if row["symbol"] == "private_work"}
-        self.assertEqual(set(units), {"at-first.service", "after-offline.service",
-                                      "after-kill.service"})
+        self.assertEqual(set(units), {"work@first.service", "work@online.service",
+                                      "work@restarted.service"})
         self.assertGreater(min(units.values()), 15, units)

@@ -111,6 +111,7 @@ struct opd_image *opd_anon_image(struct opd_images *images, const struct opd_pro
 
 void opd_anon_separate(struct opd_images *images, struct opd_proc *child)
 {
+	opd_maps_unshare(&child->maps);
 	OP_FOR_EACH (mapping, &child->maps) {
 		struct opd_image *inherited = mapping->image;
 

@@ -6,8 +6,6 @@ enum {
 	/* Code, libraries, the threads' stacks and the keeper's buffers. */
 	FIXED_BYTES = 8 << 20,
 	SFILE_BYTES = 96,
-	/* With the slack of their arrays. */
-	MAPPING_BYTES = 40,
 	/* A table's index is a quarter of its size, and sealing the last one takes the rest. */
 	TABLE_FACTOR = 5,
 
@@ -25,7 +23,7 @@ struct opd_budget opd_budget_of(uint64_t max_memory, size_t counter_count)
 		.cgroups = MIN(share, 16 << 20),
 		.cmdlines = MIN(2 * share, 64 << 20),
 		.sfiles = MIN(share / SFILE_BYTES, 1 << 16),
-		.mappings = MIN(7 * share / MAPPING_BYTES, 1 << 19),
+		.mappings = MIN(7 * share, 64 << 20),
 	};
 
 	while (budget.table > SMALLEST_TABLE &&

@@ -10,9 +10,9 @@ struct opd_budget {
 	size_t queue;
 	size_t cgroups;
 	size_t cmdlines;
-	/* These are numbers. */
-	size_t sfiles;
 	size_t mappings;
+	/* A number. */
+	size_t sfiles;
 };
 
 /** A @max_memory of 0 is no limit; each part then has the most that it can use. */

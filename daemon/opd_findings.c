@@ -1,9 +1,22 @@
 #include "daemon/opd_findings.h"
 
 #include <errno.h>
+#include <string.h>
+#include <xxhash.h>
+
+/* While it waits, one MMAP2 record stands for all of a list, whose key is its id. */
+struct list {
+	size_t count;
+	struct op_mmap items[];
+};
 
 void opd_findings_free(struct opd_findings *findings)
 {
+	size_t position = 0;
+
+	for (struct list *list; (list = op_map_next(&findings->lists, &position));)
+		free(list);
+	op_map_free(&findings->lists);
 	op_array_free(&findings->records);
 	op_pool_free(&findings->strings);
 	findings->delivered = 0;
@@ -22,6 +35,40 @@ int opd_findings_add(struct opd_findings *findings, struct op_record record)
 	records[at] = record;
 	records[at].counter = OP_NO_COUNTER;
 	return 0;
+}
+
+int opd_findings_add_mappings(struct opd_findings *findings, struct op_record record,
+			      const struct op_mmap *mmaps, size_t count)
+{
+	size_t size = count * sizeof(*mmaps);
+	struct list *list;
+
+	if (!count)
+		return 0;
+	for (record.id = XXH3_64bits(mmaps, size); (list = op_map_get(&findings->lists, record.id));
+	     record.id++)
+		if (list->count == count && !memcmp(list->items, mmaps, size))
+			return opd_findings_add(findings, record);
+	list = malloc(sizeof(*list) + size);
+	if (!list || op_map_put(&findings->lists, record.id, list)) {
+		free(list);
+		return -ENOMEM;
+	}
+	list->count = count;
+	memcpy(list->items, mmaps, size);
+	return opd_findings_add(findings, record);
+}
+
+static void deliver_list(const struct opd_findings *findings, struct op_record record,
+			 const struct op_sink *sink)
+{
+	const struct list *list = op_map_get(&findings->lists, record.id);
+
+	record.id = 0;
+	for (size_t i = 0; i < list->count; i++) {
+		record.mmap = list->items[i];
+		sink->record(sink->context, &record);
+	}
 }
 
 uint64_t opd_findings_next_time(const struct opd_findings *findings)
@@ -52,7 +99,7 @@ static void preview_mappings(const struct opd_findings *findings, uint64_t time,
 			continue;
 		record.type = OP_RECORD_STILL_MAPPED;
 		record.time = time;
-		sink->record(sink->context, &record);
+		deliver_list(findings, record, sink);
 	}
 }
 
@@ -60,7 +107,10 @@ void opd_findings_deliver_next(struct opd_findings *findings, const struct op_si
 {
 	const struct op_record *next = &findings->records.items[findings->delivered++];
 
-	sink->record(sink->context, next);
+	if (next->type == PERF_RECORD_MMAP2)
+		deliver_list(findings, *next, sink);
+	else
+		sink->record(sink->context, next);
 	if (next->type == OP_RECORD_GAP && next->gap.has_scan)
 		preview_mappings(findings, next->time, sink);
 	if (findings->delivered == findings->records.count)

@@ -3,6 +3,7 @@
 
 #include "daemon/opd_locks.h"
 #include "libop/base/array.h"
+#include "libop/base/map.h"
 #include "libop/base/pool.h"
 #include "libop/perf/record.h"
 
@@ -11,6 +12,8 @@ struct opd_findings {
 	OP_ARRAY(struct op_record) records;
 	size_t delivered;
 	struct op_pool strings;
+	/* Processes' mappings, by their hash: a server's many children have one list. */
+	struct op_map lists;
 	/* The processes from before this have been previewed. */
 	uint64_t previewed_until;
 	/* A scan is to read each process's cgroups. */
@@ -21,8 +24,13 @@ struct opd_findings {
 
 void opd_findings_free(struct opd_findings *findings);
 
-/** Strings in @record must come from findings->strings. Returns 0 or -ENOMEM. */
+/** For any but an MMAP2. Strings in @record must come from findings->strings. Returns 0 or -ENOMEM.
+ */
 int opd_findings_add(struct opd_findings *findings, struct op_record record);
+
+/** Add an MMAP2 record like @record for each of the @count @mmaps. */
+int opd_findings_add_mappings(struct opd_findings *findings, struct op_record record,
+			      const struct op_mmap *mmaps, size_t count);
 
 /** The next record's time, or UINT64_MAX. */
 uint64_t opd_findings_next_time(const struct opd_findings *findings);

@@ -1,14 +1,36 @@
 #include "daemon/opd_maps.h"
 
 #include <string.h>
+#include <xxhash.h>
 
 #include "daemon/opd_image.h"
 
 void opd_maps_clear(opd_maps *maps)
 {
-	OP_FOR_EACH (mapping, maps)
-		opd_image_release(mapping->image);
-	op_array_free(maps);
+	if (!maps->sharers || !--*maps->sharers) {
+		OP_FOR_EACH (mapping, maps)
+			opd_image_release(mapping->image);
+		free(maps->items);
+		free(maps->sharers);
+	}
+	*maps = (opd_maps){ 0 };
+}
+
+void opd_maps_unshare(opd_maps *maps)
+{
+	opd_maps own = { 0 };
+
+	if (!maps->sharers || *maps->sharers == 1)
+		return;
+	/* With room for the change that is coming. */
+	if (op_array_reserve(&own, maps->count + 4)) {
+		OP_FOR_EACH (mapping, maps) {
+			own.items[own.count++] = *mapping;
+			opd_image_hold(mapping->image);
+		}
+	}
+	opd_maps_clear(maps);
+	*maps = own;
 }
 
 void opd_maps_shed(opd_maps *maps)
@@ -30,6 +52,7 @@ void opd_maps_insert(opd_maps *maps, struct opd_mapping mapping)
 		return;
 	if (maps->count >= OPD_MOST_MAPPINGS)
 		opd_maps_shed(maps);
+	opd_maps_unshare(maps);
 	if (!op_array_reserve(maps, 2)) {
 		opd_maps_clear(maps);
 		return;
@@ -65,12 +88,40 @@ void opd_maps_insert(opd_maps *maps, struct opd_mapping mapping)
 	maps->count += count - (last - first);
 }
 
-void opd_maps_inherit(opd_maps *maps, const opd_maps *parent)
+void opd_maps_inherit(opd_maps *maps, opd_maps *parent)
 {
-	if (!op_array_reserve(maps, parent->count))
+	if (!parent->sharers && (parent->sharers = malloc(sizeof(*parent->sharers))))
+		*parent->sharers = 1;
+	if (!parent->sharers)
 		return;
-	OP_FOR_EACH (mapping, parent) {
-		maps->items[maps->count++] = *mapping;
-		opd_image_hold(mapping->image);
+	++*parent->sharers;
+	*maps = *parent;
+}
+
+void opd_maps_merge(opd_maps *maps, struct op_map *seen)
+{
+	size_t size = maps->count * sizeof(*maps->items);
+
+	if (!size)
+		return;
+
+	uint64_t hash = XXH3_64bits(maps->items, size);
+	opd_maps *twin = op_map_get(seen, hash);
+
+	if (!twin) {
+		op_map_put(seen, hash, maps);
+	} else if (twin->items != maps->items && twin->count == maps->count &&
+		   !memcmp(twin->items, maps->items, size)) {
+		opd_maps_clear(maps);
+		opd_maps_inherit(maps, twin);
 	}
+}
+
+size_t opd_maps_bytes(const opd_maps *maps)
+{
+	size_t bytes = maps->capacity * sizeof(*maps->items);
+
+	OP_FOR_EACH (mapping, maps)
+		bytes += OPD_IMAGE_BYTES / mapping->image->users;
+	return maps->sharers ? bytes / *maps->sharers : bytes;
 }

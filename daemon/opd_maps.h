@@ -1,10 +1,11 @@
-/* An address space: mappings that do not overlap, in order. Each holds its image.
- * All zeros is an empty one. */
+/* An address space: mappings that do not overlap, in order. Each holds its image. Equal address
+ * spaces, as after a fork, can share one array until they change. All zeros is an empty one. */
 #pragma once
 
 #include <stdint.h>
 
 #include "libop/base/array.h"
+#include "libop/base/map.h"
 
 /** The kernel does not report unmapping, so at this many some are shed. */
 enum { OPD_MOST_MAPPINGS = 1 << 17 };
@@ -17,7 +18,13 @@ struct opd_mapping {
 	struct opd_image *image;
 };
 
-typedef OP_ARRAY(struct opd_mapping) opd_maps;
+typedef struct {
+	struct opd_mapping *items;
+	size_t count;
+	size_t capacity;
+	/* How many have this array; NULL if it was never shared. */
+	size_t *sharers;
+} opd_maps;
 
 void opd_maps_clear(opd_maps *maps);
 
@@ -29,7 +36,19 @@ void opd_maps_shed(opd_maps *maps);
 void opd_maps_insert(opd_maps *maps, struct opd_mapping mapping);
 
 /** Fill the empty @maps from @parent; they stay empty if memory is short. */
-void opd_maps_inherit(opd_maps *maps, const opd_maps *parent);
+void opd_maps_inherit(opd_maps *maps, opd_maps *parent);
+
+/** Call before changing the items in place. If memory is short, there are none afterwards. */
+void opd_maps_unshare(opd_maps *maps);
+
+/** Have @maps share the array of an equal one in @seen, or else enter it there. */
+void opd_maps_merge(opd_maps *maps, struct op_map *seen);
+
+/** Its share of the memory of its array and images. */
+size_t opd_maps_bytes(const opd_maps *maps);
+
+/** About what one mapping of an image of its own adds to that. */
+enum { OPD_IMAGE_BYTES = 384 };
 
 /** The position of the first mapping that ends after @address. */
 static inline size_t opd_maps_search(const opd_maps *maps, uint64_t address)

@@ -23,10 +23,10 @@ enum { MOST_ANCESTORS = 8 };
 #define START_TIME_SLACK (50 * OP_MILLISECOND)
 
 void opd_procs_init(struct opd_procs *procs, struct opd_image *kernel, uint32_t follow_pid,
-		    uint64_t now, size_t most_mappings)
+		    uint64_t now, size_t most_bytes)
 {
 	*procs = (struct opd_procs){
-		.most_mappings = most_mappings,
+		.most_bytes = most_bytes,
 		.kernel = kernel,
 		.is_following = follow_pid != 0,
 		.awaited_pid = follow_pid,
@@ -206,7 +206,9 @@ static void on_fork(struct opd_procs *procs, const struct op_record *record)
 		proc->parent = record->other.pid;
 	if (is_process && found) {
 		opd_maps_inherit(&proc->maps, &creator.proc->maps);
-		procs->mappings_added += proc->maps.count;
+		/* The child of a JIT gets regions of its own. */
+		if (creator.proc->jit)
+			procs->bytes_added += proc->maps.count * OPD_IMAGE_BYTES;
 		set_application(procs, proc, creator.proc->application);
 		set_cgroups(&proc->where, &creator.proc->where);
 		opd_procs_set_cmdline(procs, proc, creator.proc->cmdline);
@@ -356,6 +358,7 @@ static void on_still_mapped(struct opd_procs *procs, const struct op_record *rec
 							      old.offset + (start - old.start),
 							      old.image });
 	}
+	procs->bytes_added += 2 * sizeof(struct opd_mapping);
 	proc->is_confirmed = true;
 }
 
@@ -392,34 +395,71 @@ void opd_procs_update(struct opd_procs *procs, const struct op_record *record)
 
 void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping)
 {
+	size_t before = proc->maps.sharers && *proc->maps.sharers > 1 ? 0 : proc->maps.capacity;
+
 	opd_maps_insert(&proc->maps, mapping);
-	procs->mappings_added++;
+	procs->bytes_added += (MAX(proc->maps.capacity, before) - before) * sizeof(mapping);
+	if (mapping.image && mapping.image->users == 1)
+		procs->bytes_added += OPD_IMAGE_BYTES;
 	proc->is_confirmed = false;
 	if (proc->awaits_application && mapping.image &&
 	    mapping.image->stored.kind == ODB_IMAGE_FILE)
 		set_application(procs, proc, mapping.image);
 }
 
-bool opd_procs_trim(struct opd_procs *procs)
+static size_t bytes_of(const struct opd_proc *proc)
+{
+	return opd_maps_bytes(&proc->maps) + opd_maps_bytes(&proc->doubted);
+}
+
+/* Whether all mappings fit. *most is what the process with the most takes. */
+static bool mappings_fit(const struct opd_procs *procs, size_t *most)
 {
 	size_t position = 0;
 	size_t total = 0;
-	size_t most = 0;
 
-	if (procs->mappings_added < procs->most_mappings / 8)
-		return false;
-	procs->mappings_added = 0;
+	*most = 0;
 	for (const struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
-		total += proc->maps.count + proc->doubted.count;
-		most = MAX(most, proc->maps.count + proc->doubted.count);
+		size_t bytes = bytes_of(proc);
+
+		total += bytes;
+		*most = MAX(*most, bytes);
 	}
-	if (total <= procs->most_mappings)
+	return total <= procs->most_bytes;
+}
+
+bool opd_procs_trim(struct opd_procs *procs)
+{
+	if (procs->bytes_added < procs->most_bytes / 4)
 		return false;
-	position = 0;
+
+	OP_AUTO(op_map_free) struct op_map seen = { 0 };
+	size_t position = 0;
+	size_t most;
+
+	procs->bytes_added = 0;
+	if (mappings_fit(procs, &most))
+		return false;
+	/* A scan finds a server's children one by one. */
 	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
-		if (proc->maps.count + proc->doubted.count > most / 2) {
+		opd_maps_merge(&proc->maps, &seen);
+		opd_maps_merge(&proc->doubted, &seen);
+	}
+	if (mappings_fit(procs, &most))
+		return false;
+
+	/* Among equals, only as many lose theirs as it takes. */
+	size_t freed = 0;
+
+	position = 0;
+	for (struct opd_proc *proc;
+	     freed < procs->most_bytes / 2 && (proc = op_map_next(&procs->processes, &position));) {
+		size_t bytes = bytes_of(proc);
+
+		if (bytes > most / 2) {
 			opd_maps_clear(&proc->doubted);
 			opd_maps_shed(&proc->maps);
+			freed += bytes - MIN(bytes, bytes_of(proc));
 		}
 	}
 	return true;

@@ -71,10 +71,10 @@ struct opd_procs {
 	TAILQ_HEAD(, opd_thread) exited;
 	size_t exited_count;
 	uint64_t last_context;
-	/* Since all mappings were last counted. */
-	size_t mappings_added;
+	/* What mappings may have come to take since they were last counted. */
+	size_t bytes_added;
 	/* Unmapping is not reported and every fork copies, so one user could fill memory. */
-	size_t most_mappings;
+	size_t most_bytes;
 	/* The application of kernel threads. */
 	struct opd_image *kernel;
 	/* Only one process and its descendants are known. */
@@ -89,7 +89,7 @@ struct opd_procs {
 
 /** @follow_pid is 0 to know every process. */
 void opd_procs_init(struct opd_procs *procs, struct opd_image *kernel, uint32_t follow_pid,
-		    uint64_t now, size_t most_mappings);
+		    uint64_t now, size_t most_bytes);
 void opd_procs_free(struct opd_procs *procs);
 
 /** Apply a FORK, EXIT, COMM, PROCESS, GAP, STILL_MAPPED or SCAN_DONE record. */
@@ -103,7 +103,7 @@ void opd_procs_set_cmdline(struct opd_procs *procs, struct opd_proc *proc,
 void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping);
 
 /** Keep the mappings of all processes within a budget, at the cost of those that have the most.
- *  Returns whether any were dropped. */
+ *  Returns whether any were dropped. Equal address spaces count once. */
 bool opd_procs_trim(struct opd_procs *procs);
 
 /** Forget the threads that exited long enough before @now for their last samples to be through. */

@@ -118,13 +118,10 @@ static int scan_mappings(struct scan *scan, uint32_t tid)
 			break;
 		}
 	}
-	OP_FOR_EACH (mmap, &code) {
-		record.mmap = *mmap;
-		record.mmap.path = op_pool_intern(&scan->findings->strings, mmap->path);
-		if (!record.mmap.path || opd_findings_add(scan->findings, record))
+	OP_FOR_EACH (mmap, &code)
+		if (!(mmap->path = op_pool_intern(&scan->findings->strings, mmap->path)))
 			return -ENOMEM;
-	}
-	return 0;
+	return opd_findings_add_mappings(scan->findings, record, code.items, code.count);
 }
 
 static const char *read_cgroups(struct scan *scan, uint32_t tid)

@@ -84,6 +84,42 @@ START_TEST(more_processes_than_the_reserve_holds_end_the_slice)
 }
 END_TEST
 
+enum { PROCESSES = 3000, LIBRARIES = 100, PROBED = LIBRARY + (LIBRARIES - 1) * PAGE };
+
+/* Returns how many of the processes have lost their mappings. Together those are 12 MB. */
+static uint64_t crowd(struct rig *rig, uint64_t stride)
+{
+	for (uint32_t pid = 1; pid <= PROCESSES; pid++) {
+		rig_exec(rig, pid, "/a");
+		for (uint64_t i = 0; i < LIBRARIES; i++)
+			rig_mmap(rig, pid, LIBRARY + i * PAGE, PAGE, pid * stride, "/b");
+	}
+	for (uint32_t pid = 1; pid <= PROCESSES; pid++)
+		rig_sample(rig, pid, pid, PROBED);
+	return rig_status(rig).stats.of[ODB_UNMAPPED_SAMPLES];
+}
+
+START_TEST(equal_address_spaces_count_once)
+{
+	OP_AUTO(rig_destroyp) struct rig *rig = RIG(.max_memory = 16 << 20);
+
+	ck_assert_uint_eq(crowd(rig, 0), 0);
+}
+END_TEST
+
+START_TEST(different_ones_are_kept_within_the_limit)
+{
+	OP_AUTO(rig_destroyp) struct rig *rig = RIG(.max_memory = 16 << 20);
+
+	rig->log.terminal = NULL;
+
+	uint64_t kept = PROCESSES - crowd(rig, PAGE);
+	uint64_t room = opd_budget_of(16 << 20, 1).mappings / (LIBRARIES * sizeof(uint64_t[4]));
+
+	require(kept > room / 4 && kept < room * 5 / 4);
+}
+END_TEST
+
 START_TEST(counters_share_the_room_for_tables)
 {
 	for (uint64_t limit = 16 << 20; limit < 1 << 30; limit += limit / 3) {
@@ -102,5 +138,7 @@ void add_folding_tests(TCase *tests)
 	tcase_add_test(tests, rare_stacks_fold_and_totals_stay);
 	add_table_test(tests, nothing_folds_where_shorter_slices_will_do, roomy);
 	tcase_add_test(tests, more_processes_than_the_reserve_holds_end_the_slice);
+	tcase_add_test(tests, equal_address_spaces_count_once);
+	tcase_add_test(tests, different_ones_are_kept_within_the_limit);
 	tcase_add_test(tests, counters_share_the_room_for_tables);
 }

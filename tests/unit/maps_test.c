@@ -80,7 +80,12 @@ START_TEST(newest_mapping_wins_page_by_page)
 		compare_users(&maps, &set, 1);
 	}
 	opd_maps_inherit(&child, &maps);
+	compare_users(&maps, &set, 1);
+	opd_maps_unshare(&maps);
 	compare_users(&maps, &set, 2);
+	opd_maps_clear(&maps);
+	opd_maps_inherit(&maps, &child);
+	opd_maps_insert(&maps, (struct opd_mapping){ base, base + PAGES * PAGE, 0, set.of[0] });
 	opd_maps_clear(&maps);
 	compare_pages(&child, model, base);
 	opd_maps_clear(&child);

@@ -245,7 +245,7 @@ END_TEST
 
 START_TEST(forking_with_many_mappings_costs_only_those_processes_their_regions)
 {
-	enum { REGIONS = 50000, CHILDREN = 40, FIRST = 0x100000 };
+	enum { REGIONS = 50000, CHILDREN = 80, FIRST = 0x100000 };
 	OP_AUTO(rig_destroyp) struct rig *rig = with_shell(RIG());
 
 	rig->log.terminal = NULL;
@@ -253,13 +253,17 @@ START_TEST(forking_with_many_mappings_costs_only_those_processes_their_regions)
 	rig_exec(rig, 20, "/bin/hog");
 	for (uint64_t i = 0; i < REGIONS; i++)
 		rig_mmap(rig, 20, FIRST + i * PAGE, PAGE, 0, "//anon");
-	for (uint32_t child = 100; child < 100 + CHILDREN; child++)
+	for (uint32_t child = 100; child < 100 + CHILDREN; child++) {
 		rig_fork(rig, 20, 20, child, child);
+		rig_mmap(rig, child, LIBRARY, PAGE, child * PAGE, "/own");
+	}
 	rig_sample(rig, 10, 10, FIRST + 1);
-	rig_sample(rig, 100, 100, FIRST + 1);
-	rig_sample(rig, 100, 100, PROGRAM + 1);
-	rig_expect(rig, "10 sh /bin/sh anon+1", "100 hog /bin/hog [unknown]+100001",
-		   "100 hog /bin/hog /bin/hog+1");
+	for (uint32_t child = 100; child < 100 + CHILDREN; child++)
+		rig_sample(rig, child, child, PROGRAM + 1);
+	ck_assert_uint_eq(rig_status(rig).stats.of[ODB_UNMAPPED_SAMPLES], 0);
+	for (uint32_t child = 100; child < 100 + CHILDREN; child++)
+		rig_sample(rig, child, child, FIRST + 1);
+	ck_assert_uint_gt(rig_status(rig).stats.of[ODB_UNMAPPED_SAMPLES], CHILDREN / 4);
 }
 END_TEST
 

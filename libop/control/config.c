@@ -227,7 +227,8 @@ static int take_entry(struct reader *reader, struct op_error *error)
 		     "xenimage", "xen-range", "active-domains", "s390-hw-sampler",
 		     "s390-hw-sampler-bufsize"))
 		return 0;
-	if (IS_AMONG(name, "event", "events", "separate", "image", "image-filter", "verbose"))
+	if (IS_AMONG(name, "event", "events", "separate", "image", "image-filter", "verbose",
+		     "exclude-cgroup"))
 		close_up(value);
 	if (IS_AMONG(name, "event", "events"))
 		return take_events(reader, error);

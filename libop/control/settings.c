@@ -150,12 +150,34 @@ static int set_cgroup(struct op_settings *settings, char *path, struct op_error 
 	return 0;
 }
 
+static bool names_only_cgroups(char *list)
+{
+	for (const char *item; (item = op_next_item(&list));)
+		if (!item[strspn(item, " /.")])
+			return false;
+	return true;
+}
+
+/* Adds to the list, so that a second option or line does not let the first one's cgroups in. */
 static int set_excluded_cgroups(struct op_settings *settings, char *list, struct op_error *error)
 {
-	if (!*list || strlen(list) >= sizeof(settings->excluded_cgroups))
-		return op_fail(error, -EINVAL, "give the paths of cgroups, or 'none'");
-	op_text_fill(settings->excluded_cgroups, sizeof(settings->excluded_cgroups),
-		     strcasecmp(list, "none") ? list : "");
+	OP_AUTO(op_freep) char *copy = strdup(list);
+	char *all = settings->excluded_cgroups;
+	size_t used = strlen(all);
+
+	if (!strcasecmp(list, "none")) {
+		op_text_fill(all, sizeof(settings->excluded_cgroups), "");
+		return 0;
+	}
+	if (!copy)
+		return op_fail_memory(error);
+	if (!names_only_cgroups(copy))
+		return op_fail(error, -EINVAL,
+			       "'%s' is not 'none' or a list of cgroups below the root", list);
+	if (used + strlen(list) + 2 > sizeof(settings->excluded_cgroups))
+		return op_fail(error, -EINVAL, "the list is longer than %zu bytes",
+			       sizeof(settings->excluded_cgroups) - 2);
+	sprintf(all + used, "%s%s", used ? "," : "", list);
 	return 0;
 }
 
@@ -314,6 +336,7 @@ int op_settings_apply(struct op_settings *settings, struct op_cursor words, stru
 {
 	struct op_settings changed = *settings;
 	bool has_new_events = false;
+	bool has_new_exclusions = false;
 
 	while (words.left) {
 		const char *word = op_cursor_string(&words);
@@ -326,6 +349,10 @@ int op_settings_apply(struct op_settings *settings, struct op_cursor words, stru
 		if (setting->set == set_events && !has_new_events) {
 			has_new_events = true;
 			changed.event_count = 0;
+		}
+		if (setting->set == set_excluded_cgroups && !has_new_exclusions) {
+			has_new_exclusions = true;
+			changed.excluded_cgroups[0] = '\0';
 		}
 
 		OP_AUTO(op_freep) char *text = strdup(value_if_named(word, setting->name));

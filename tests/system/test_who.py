@@ -113,7 +113,7 @@ class Exclusion(Who):
         self.named("classified_work")
         self.build("jit.c", name="classified_jit")
         self.start("--frequency=2000", f"--cgroup={top}", "--record-cmdline", "--slice=1d",
-                   f"--exclude-cgroup=/no/such,{hidden}")
+                   f"--exclude-cgroup=/no/such,{hidden}", "--exclude-cgroup=/nor/this")
         make = f"mkdir -p {hidden}/below; {ENTER(hidden / 'below')}"
         remove = f"{ENTER(top)}; rmdir {hidden}/below {hidden}"
         (self.dir / "script").write_text(f"""{make}; ./classified_work 100 </dev/null; {remove}

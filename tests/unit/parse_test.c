@@ -175,6 +175,8 @@ START_TEST(bad_setting_is_explained_and_changes_nothing)
 		{ "slice=99ms", "--slice" },
 		{ "ring-size=48K", "power of two" },
 		{ "image=missing", "full path" },
+		{ "exclude-cgroup=/a,", "below the root" },
+		{ "exclude-cgroup=/", "below the root" },
 		{ "keep=30", "with its unit" },
 		{ "keep=3M", "with its unit" },
 		{ "max-disk=1000", "at least 4M" },

@@ -1,6 +1,10 @@
 noinst_LIBRARIES += libdb/libdb.a
 libdb_libdb_a_SOURCES = \
+	libdb/odb_ageing.c \
+	libdb/odb_ageing.h \
 	libdb/odb_audit.h \
+	libdb/odb_budget.c \
+	libdb/odb_budget.h \
 	libdb/odb_chain.c \
 	libdb/odb_chain.h \
 	libdb/odb_columns.c \
@@ -10,6 +14,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_fold.c \
 	libdb/odb_fold.h \
 	libdb/odb_fold_contexts.c \
+	libdb/odb_history.c \
+	libdb/odb_history.h \
 	libdb/odb_images.c \
 	libdb/odb_images.h \
 	libdb/odb_jit.c \
@@ -43,6 +49,10 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_table.c \
 	libdb/odb_table.h \
 	libdb/odb_table_read.c \
+	libdb/odb_upkeep.c \
+	libdb/odb_upkeep.h \
+	libdb/odb_uses.c \
+	libdb/odb_uses.h \
 	libdb/odb_verify.c \
 	libdb/odb_verify.h \
 	libdb/odb_verify_images.c \

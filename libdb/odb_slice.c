@@ -414,3 +414,12 @@ int odb_slice_peek_images(int dir_fd, const char *name, struct odb_samples *samp
 {
 	return odb_file_peek(dir_fd, name, MAGIC, SECTION_IMAGES, decode_section, samples, error);
 }
+
+bool odb_slice_is_too_new(int dir_fd, const char *name)
+{
+	OP_AUTO(odb_samples_free) struct odb_samples samples = { 0 };
+	struct op_error ignored;
+
+	return odb_file_peek(dir_fd, name, MAGIC, SECTION_INFO, decode_section, &samples,
+			     &ignored) == -ENOTSUP;
+}

@@ -24,3 +24,6 @@ int odb_slice_decode_part(struct op_cursor file, enum odb_extent extent,
 /** Read just the images of the slice @name, without checking the rest of the file. */
 int odb_slice_peek_images(int dir_fd, const char *name, struct odb_samples *samples,
 			  struct op_error *error);
+
+/** Whether the file @name is a slice of a newer format. */
+bool odb_slice_is_too_new(int dir_fd, const char *name);

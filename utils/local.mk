@@ -56,6 +56,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/spec.h \
 	utils/profile/steps.c \
 	utils/profile/steps.h \
+	utils/profile/taken.c \
+	utils/profile/taken.h \
 	utils/profile/timeline.c \
 	utils/profile/timeline.h \
 	utils/profile/vmlinux.c \

@@ -7,24 +7,18 @@
 #include "libdb/odb_session.h"
 #include "libdb/odb_store.h"
 #include "libop/base/cleanup.h"
-#include "libop/base/clock.h"
 #include "utils/profile/profile.h"
+#include "utils/profile/taken.h"
 
-/* A slice that was to end at the range's start may seem to reach into it. */
-#define CLOCK_JITTER OP_MILLISECOND
-
-struct slice_key {
-	struct op_id store;
-	uint64_t sequence;
-	uint64_t start;
-};
+/* Reading starts over when a roll-up replaces the very slices that are being read. */
+enum { MOST_ATTEMPTS = 5 };
 
 struct loader {
 	struct profile *profile;
 	const char *session_dir;
 	struct op_warner warner;
-	/* A session may be named twice, by another path or as a copy. */
-	OP_SET(struct slice_key) seen;
+	taken taken;
+	size_t slices;
 	struct op_buffer paths;
 	/* Nothing is added in the pass that plans the steps. */
 	bool is_planning;
@@ -36,7 +30,7 @@ struct loader {
 
 static void loader_free(struct loader *loader)
 {
-	op_set_free(&loader->seen);
+	op_array_free(&loader->taken);
 	op_buffer_free(&loader->paths);
 }
 
@@ -46,33 +40,52 @@ static void widen(struct when_range *range, const struct odb_info *info)
 	range->until = MAX(range->until, MAX(info->wall_start, info->wall_end));
 }
 
-static bool is_wanted(void *context, const struct odb_info *info, bool is_rollup)
+static void note_wanted(struct loader *loader, const struct odb_info *info)
 {
-	(void)is_rollup;
-	struct loader *loader = context;
-	struct when_range range = loader->profile->query.range;
-
-	widen(&loader->all, info);
-	if (range.until && (info->wall_start + CLOCK_JITTER >= range.until ||
-			    info->wall_end <= range.since + CLOCK_JITTER))
-		return false;
 	widen(&loader->wanted, info);
 	loader->longest_wanted =
 		MAX(loader->longest_wanted, MAX(info->end, info->start) - info->start);
+}
+
+static bool is_wanted(void *context, const struct odb_info *info, bool is_rollup)
+{
+	struct loader *loader = context;
+
+	widen(&loader->all, info);
+	if (!profile_wants_time(loader->profile, info))
+		return false;
+	if (is_rollup && profile_takes_totals(loader->profile))
+		return true;
+	note_wanted(loader, info);
 	return !loader->is_planning;
 }
 
 static int take_slice(void *context, const struct odb_samples *samples)
 {
 	struct loader *loader = context;
-	struct slice_key key = { samples->info.store, samples->info.first_sequence,
-				 samples->info.start };
-	size_t known = loader->seen.count;
-	uint32_t number;
 
-	if (op_set_intern(&loader->seen, &key, &number))
-		return -ENOMEM;
-	return number < known ? 0 : profile_add(loader->profile, samples);
+	for (size_t i = 0; profile_takes_totals(loader->profile) && i < samples->moments.count;
+	     i++) {
+		struct odb_info moment = odb_moment_info(samples, i);
+
+		if (profile_wants_time(loader->profile, &moment))
+			note_wanted(loader, &moment);
+	}
+	if (loader->is_planning)
+		return 0;
+
+	int verdict = taken_add(&loader->taken, &samples->info);
+
+	if (verdict == TAKEN_IN_PART)
+		op_warn(&loader->warner,
+			"skipping a roll-up from %s, of which another session has a part; choose "
+			"one "
+			"with session:",
+			when_for_people(samples->info.wall_start).text);
+	if (verdict != TAKEN_NOW)
+		return MIN(verdict, 0);
+	loader->slices++;
+	return profile_add(loader->profile, samples);
 }
 
 static int explain_missing(int code, const char *session_dir, const char *name, const char *path,
@@ -136,11 +149,13 @@ static int load_session(struct loader *loader, const char *name, struct op_error
 							   : loader->warner };
 	struct op_buffer *sources = &loader->profile->sources;
 	bool is_choosy = profile_is_timed(loader->profile) || loader->is_planning;
-	size_t known = loader->seen.count;
-	struct odb_reader reader = { is_choosy ? is_wanted : NULL, take_slice, loader, ODB_WHOLE };
+	size_t known = loader->slices;
+	struct odb_reader reader = { is_choosy ? is_wanted : NULL, take_slice, loader,
+				     profile_takes_totals(loader->profile) ? ODB_TOTALS_ONLY
+									   : ODB_WHOLE };
 	int err = odb_session_read_some(&session, &reader);
 
-	if (loader->seen.count > known)
+	if (loader->slices > known)
 		op_buffer_printf(sources, "%s%s", sources->size ? ", " : "", path);
 	return err ? op_fail_system(error, err, "cannot read %s", path) : 0;
 }
@@ -203,8 +218,8 @@ static int plan_steps(struct loader *loader, struct op_error *error)
 	return err;
 }
 
-int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,
-		 struct op_error *error)
+static int load_once(struct profile *profile, const char *session_dir, struct op_warner warner,
+		     struct op_error *error)
 {
 	OP_AUTO(loader_free)
 	struct loader loader = { .profile = profile, .session_dir = session_dir, .warner = warner };
@@ -225,8 +240,23 @@ int profile_load(struct profile *profile, const char *session_dir, struct op_war
 			       "no samples are from that time; those in %s are from %s to %s",
 			       session_dir, when_for_people(loader.all.since).text,
 			       when_for_people(loader.all.until).text);
-	if (!loader.seen.count)
+	if (!loader.slices)
 		return op_fail(error, -ENODATA, "there are no samples that can be read in %s",
 			       op_buffer_text(&loader.paths));
 	return profile_finish(profile, error);
+}
+
+int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,
+		 struct op_error *error)
+{
+	int err = load_once(profile, session_dir, warner, error);
+
+	for (int attempt = 1; err == -ESTALE && attempt < MOST_ATTEMPTS; attempt++) {
+		struct profile_query query = profile->query;
+
+		profile_free(profile);
+		*profile = (struct profile){ .query = query };
+		err = load_once(profile, session_dir, warner, error);
+	}
+	return err;
 }

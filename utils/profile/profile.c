@@ -10,6 +10,9 @@
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 
+/* A slice that was to end at the range's start may seem to reach into it. */
+#define CLOCK_JITTER OP_MILLISECOND
+
 void profile_free(struct profile *profile)
 {
 	odb_samples_free(&profile->sum);
@@ -21,6 +24,30 @@ void profile_free(struct profile *profile)
 	op_array_free(&profile->covered);
 	op_buffer_free(&profile->sources);
 	op_array_free(&profile->steps.recorded);
+}
+
+bool profile_wants_time(const struct profile *profile, const struct odb_info *info)
+{
+	struct when_range range = profile->query.range;
+
+	return !range.until || (info->wall_start + CLOCK_JITTER < range.until &&
+				info->wall_end > range.since + CLOCK_JITTER);
+}
+
+static bool has_image_patterns(const struct spec *spec)
+{
+	for (enum spec_tag tag = SPEC_IMAGE; tag <= SPEC_IMAGE_EXCLUDE; tag++)
+		if (spec_has(spec, tag))
+			return true;
+	return false;
+}
+
+bool profile_takes_totals(const struct profile *profile)
+{
+	const struct profile_query *query = &profile->query;
+
+	return (query->ignored & PROFILE_CODE) && !query->excludes_dependent &&
+	       !has_image_patterns(query->spec);
 }
 
 double profile_rate(const struct profile *profile, uint32_t counter, uint64_t weight,
@@ -56,7 +83,7 @@ void profile_image_name(const struct profile *profile, const struct odb_image *i
 {
 	if (profile_has_jit_names(profile, image))
 		op_buffer_printf(name, PROFILE_JIT_NAME " (tgid:%u)", image->tgid);
-	else if (image->kind == ODB_IMAGE_ANON)
+	else if (image->kind == ODB_IMAGE_ANON && image->size)
 		op_buffer_printf(name, "%s (tgid:%u range:0x%" PRIx64 "-0x%" PRIx64 ")",
 				 image->name, image->tgid, image->start,
 				 image->start + image->size - 1);
@@ -78,10 +105,8 @@ struct chooser {
 static int match_images(struct chooser *chooser)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
-	bool has_patterns = false;
+	bool has_patterns = has_image_patterns(chooser->profile->query.spec);
 
-	for (enum spec_tag tag = SPEC_IMAGE; tag <= SPEC_IMAGE_EXCLUDE; tag++)
-		has_patterns |= spec_has(chooser->profile->query.spec, tag);
 	for (size_t i = 0; has_patterns && i < chooser->samples->images.count; i++) {
 		name.size = 0;
 		profile_image_name(chooser->profile, &chooser->samples->images.items[i], &name);
@@ -162,7 +187,7 @@ static int note_seen(struct profile *profile, const struct odb_counter *counter)
 	const char *name = op_pool_intern(&profile->sum.names, text);
 
 	profile->filtered_seen += counter->stats.of[ODB_FILTERED];
-	profile->samples_seen += counter->counts[ODB_STACKS].count;
+	profile->samples_seen += counter->counts[ODB_STACKS].count + counter->totals.count;
 	OP_FOR_EACH (seen, &profile->events_seen)
 		if (*seen == name)
 			return 0;
@@ -194,8 +219,6 @@ static int choose_counters(struct profile *profile, const struct odb_samples *sa
 			   uint32_t *targets)
 {
 	const struct odb_counter *counters = samples->counters.items;
-	const struct odb_info *info = &samples->info;
-	uint64_t duration = MAX(info->end, info->start) - info->start;
 
 	for (size_t i = 0; i < samples->counters.count; i++) {
 		uint32_t ordinal = 0;
@@ -210,12 +233,75 @@ static int choose_counters(struct profile *profile, const struct odb_samples *sa
 				   is_same_event(&counters[earlier].event, &counters[i].event);
 		if (counter_for(profile, &counters[i].event, ordinal, &targets[i]))
 			return -ENOMEM;
-		profile->events.items[targets[i]].duration += duration;
-		if (!targets[i] && profile->steps.length)
-			profile->steps.recorded.items[steps_find(&profile->steps, info)] +=
-				duration;
 	}
 	return 0;
+}
+
+/* Note that a slice, or a moment of one, is part of the profile; and give it its stamp. */
+static int add_time(struct profile *profile, const struct odb_info *info, const uint32_t *targets,
+		    size_t counters, uint64_t *stamp)
+{
+	uint64_t duration = MAX(info->end, info->start) - info->start;
+
+	*stamp = profile->steps.length ? steps_find(&profile->steps, info) + 1 : 0;
+	for (size_t i = 0; i < counters; i++) {
+		if (targets[i] != ODB_NONE)
+			profile->events.items[targets[i]].duration += duration;
+		if (!targets[i] && *stamp)
+			profile->steps.recorded.items[*stamp - 1] += duration;
+	}
+	return coverage_add(
+		&profile->covered,
+		(struct when_range){ info->wall_start, MAX(info->wall_end, info->wall_start) });
+}
+
+static int add_moments(struct profile *profile, const struct odb_samples *samples,
+		       const uint32_t *targets, uint64_t *stamps)
+{
+	for (size_t i = 0; i < samples->moments.count; i++) {
+		struct odb_info moment = odb_moment_info(samples, i);
+
+		stamps[i] = ODB_SKIPPED;
+		if (profile_wants_time(profile, &moment) &&
+		    add_time(profile, &moment, targets, samples->counters.count, &stamps[i]))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* A month has millions of processes, and few reports tell them apart. */
+static void blur_context(void *context, struct odb_context *who, struct odb_labels *labels)
+{
+	unsigned ignored = ((const struct chooser *)context)->profile->query.ignored;
+
+	who->start_time = 0;
+	if ((ignored & PROFILE_PROCESSES) && !(who->separate & OP_SEPARATE_THREAD) &&
+	    who->tgid != ODB_NONE)
+		who->tgid = 0;
+	if (ignored & PROFILE_CGROUPS)
+		labels->cgroup = "";
+	if (ignored & PROFILE_CMDLINES)
+		labels->cmdline = "";
+}
+
+static bool is_folded_away(const struct spec *spec, const struct odb_context *who)
+{
+	return who->tgid == ODB_NONE &&
+	       (spec_has(spec, SPEC_TGID) || spec_has(spec, SPEC_TID) ||
+		(!who->comm[0] && (spec_has(spec, SPEC_COMM) || spec_has(spec, SPEC_CPU))));
+}
+
+static void note_folding(struct profile *profile, const struct odb_samples *samples,
+			 bool takes_totals)
+{
+	OP_FOR_EACH (counter, &samples->counters)
+		OP_FOR_EACH (count, takes_totals ? &counter->totals : &counter->counts[ODB_STACKS])
+			if (is_folded_away(profile->query.spec,
+					   &samples->contexts.items[count->context]))
+				profile->folded_away += count->samples;
+	if (!takes_totals)
+		profile->longest_rollup =
+			MAX(profile->longest_rollup, samples->info.end - samples->info.start);
 }
 
 int profile_add(struct profile *profile, const struct odb_samples *samples)
@@ -223,22 +309,26 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	OP_AUTO(op_freep) uint32_t *targets = calloc(samples->counters.count + 1, sizeof(*targets));
 	OP_AUTO(op_freep) unsigned *matches = calloc(samples->images.count + 1, sizeof(*matches));
 	OP_AUTO(op_freep) bool *allowed = calloc(samples->contexts.count + 1, sizeof(*allowed));
-	const struct odb_info *info = &samples->info;
+	OP_AUTO(op_freep) uint64_t *stamps = calloc(samples->moments.count + 1, sizeof(*stamps));
+	bool takes_totals = odb_is_rollup(samples) && profile_takes_totals(profile);
 	struct chooser chooser = { profile, samples, matches, allowed };
 	struct odb_selection selection = {
 		.counters = targets,
 		.wants = is_chosen,
+		.edit_context = profile->query.ignored ? blur_context : NULL,
 		.context = &chooser,
 		.without_callers = !profile->query.with_callers,
-		.stamp = profile->steps.length ? steps_find(&profile->steps, info) + 1 : 0,
+		.moment_stamps = takes_totals ? stamps : NULL,
 	};
 
-	if (!targets || !matches || !allowed || match_images(&chooser) ||
+	if (!targets || !matches || !allowed || !stamps || match_images(&chooser) ||
 	    choose_counters(profile, samples, targets) ||
-	    coverage_add(
-		    &profile->covered,
-		    (struct when_range){ info->wall_start, MAX(info->wall_end, info->wall_start) }))
+	    (takes_totals ? add_moments(profile, samples, targets, stamps)
+			  : add_time(profile, &samples->info, targets, samples->counters.count,
+				     &selection.stamp)))
 		return -ENOMEM;
+	if (odb_is_rollup(samples))
+		note_folding(profile, samples, takes_totals);
 	match_contexts(&chooser);
 	profile->sum.info = samples->info;
 	OP_FOR_EACH (context, &samples->contexts)

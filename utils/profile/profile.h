@@ -8,6 +8,17 @@
 #include "utils/profile/spec.h"
 #include "utils/profile/steps.h"
 
+/** What a report may have no use for. */
+enum profile_aspect {
+	/* Which process, unless threads were separated. */
+	PROFILE_PROCESSES = 1,
+	PROFILE_CGROUPS = 2,
+	PROFILE_CMDLINES = 4,
+	/* Where in its application a sample fell. */
+	PROFILE_CODE = 8,
+	PROFILE_ASPECTS = 15,
+};
+
 struct profile_query {
 	const struct spec *spec;
 	/* Otherwise stacks are cut down to their innermost frame. */
@@ -27,6 +38,9 @@ struct profile_query {
 	/* If not 0, keep about this many steps of time apart, in place of the processes' start
 	 * times. */
 	size_t most_steps;
+	/* enum profile_aspect. The sum is the smaller for it, and without code, roll-ups can give
+	 * their totals, which are finer in time. */
+	unsigned ignored;
 };
 
 enum profile_label { PROFILE_CGROUP = 1, PROFILE_CMDLINE = 2 };
@@ -68,12 +82,23 @@ struct profile {
 	unsigned separate_seen;
 	unsigned labels_seen;
 	OP_ARRAY(const char *) events_seen;
+
+	/* The longest roll-up that was added whole. */
+	uint64_t longest_rollup;
+	/* Samples that might have been chosen, had their processes not been folded. */
+	uint64_t folded_away;
 };
 
 static inline bool profile_is_timed(const struct profile *profile)
 {
 	return profile->query.range.until;
 }
+
+/** Whether a slice overlaps the query's range. */
+bool profile_wants_time(const struct profile *profile, const struct odb_info *info);
+
+/** Whether the totals of roll-ups answer the query. */
+bool profile_takes_totals(const struct profile *profile);
 
 /** What @weight over @duration comes to: cores for a clock, else occurrences per second. */
 double profile_rate(const struct profile *profile, uint32_t counter, uint64_t weight,

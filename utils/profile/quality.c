@@ -7,6 +7,7 @@
 #define NOTABLE_SKIPS 1.0
 #define NOTABLE_UNMAPPED 1.0
 #define NOTABLE_CUTS 5.0
+#define NOTABLE_FOLDING 5.0
 
 static double percent(uint64_t part, uint64_t whole)
 {
@@ -68,8 +69,53 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 			event, cut, counter->event.depth);
 }
 
+static bool was_shed(const struct odb_samples *sum, uint32_t node)
+{
+	uint32_t caller = sum->nodes.items[node].caller;
+	const struct odb_frame *frame = caller == ODB_NONE ? NULL : odb_samples_leaf(sum, caller);
+
+	return frame && sum->images.items[frame->image].kind == ODB_IMAGE_CUT &&
+	       frame->offset == ODB_CUT_FOR_ROOM;
+}
+
+static void warn_about_rollups(const struct profile *profile, struct op_warner warner)
+{
+	const struct odb_samples *sum = &profile->sum;
+	uint64_t all = 0;
+	uint64_t folded = 0;
+	uint64_t shed = 0;
+
+	OP_FOR_EACH (counter, &sum->counters) {
+		OP_FOR_EACH (count, &counter->counts[ODB_STACKS]) {
+			all += count->samples;
+			if (was_shed(sum, count->node))
+				shed += count->samples;
+			else if (odb_samples_leaf(sum, count->node)->span == ODB_ANYWHERE)
+				folded += count->samples;
+		}
+	}
+	if (percent(folded, all) > NOTABLE_FOLDING && !(profile->query.ignored & PROFILE_CODE))
+		op_warn(&warner,
+			"%.1f%% of the samples are [folded]: their %s were too rare to be kept in "
+			"roll-ups. A larger --max-disk, or a later --roll-up, keeps more from now "
+			"on",
+			percent(folded, all), profile->query.with_callers ? "stacks" : "functions");
+	if (shed)
+		op_warn(&warner,
+			"%.1f%% of the stacks are [truncated] to one frame, to stay within "
+			"--max-disk",
+			percent(shed, all));
+}
+
 void profile_warn_about_quality(const struct profile *profile, struct op_warner warner)
 {
 	OP_FOR_EACH (counter, &profile->sum.counters)
 		warn_about_counter(counter, profile->query.with_callers, warner);
+	if (profile->longest_rollup)
+		warn_about_rollups(profile, warner);
+	if (profile->folded_away)
+		op_warn(&warner,
+			"%" PRIu64 " samples in roll-ups are of minor processes and threads, which "
+			"tgid:, tid:, comm: and cpu: cannot find any more; app: and cgroup: can",
+			profile->folded_away);
 }

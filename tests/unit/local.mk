@@ -7,6 +7,8 @@ tests_unit_run_SOURCES = \
 	tests/unit/cgroup_names_test.c \
 	tests/unit/cgroup_test.c \
 	tests/unit/cmdline_test.c \
+	tests/unit/chronicle.c \
+	tests/unit/chronicle.h \
 	tests/unit/containers_test.c \
 	tests/unit/damage_test.c \
 	tests/unit/doctor_test.c \
@@ -27,6 +29,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/rig.c \
 	tests/unit/rig.h \
 	tests/unit/ring_test.c \
+	tests/unit/rollup_test.c \
 	tests/unit/sample_test.c \
 	tests/unit/scan_test.c \
 	tests/unit/scene.c \
@@ -44,6 +47,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/vault_test.c \
 	tests/unit/truncation_test.c \
 	tests/unit/verify_test.c \
+	tests/unit/upkeep_test.c \
 	tests/unit/when_test.c \
 	tests/unit/worker_test.c \
 	tests/unit/wrappers.c \
@@ -52,7 +56,8 @@ tests_unit_run_SOURCES = \
 tests_unit_run_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR) $(CHECK_CFLAGS)
 # These calls go to wrappers.c.
 tests_unit_run_LDFLAGS = $(AM_LDFLAGS) \
-	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup,--wrap=fsync
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup \
+	-Wl,--wrap=fsync,--wrap=write,--wrap=renameat,--wrap=unlinkat
 tests_unit_run_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(RECORDER_LIBS) $(STORE_LIBS) \
 	$(BASE_LIBS) $(JSON_LIBS) $(CHECK_LIBS)
 

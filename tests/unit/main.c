@@ -42,6 +42,7 @@ static const struct {
 	{ "record", add_record_tests },
 	{ "recorder", add_recorder_tests },
 	{ "ring", add_ring_tests },
+	{ "rollup", add_rollup_tests },
 	{ "sample", add_sample_tests },
 	{ "scan", add_scan_tests },
 	{ "session", add_session_tests },
@@ -52,6 +53,7 @@ static const struct {
 	{ "vault", add_vault_tests },
 	{ "truncation", add_truncation_tests },
 	{ "verify", add_verify_tests },
+	{ "upkeep", add_upkeep_tests },
 	{ "when", add_when_tests },
 	{ "worker", add_worker_tests },
 };

@@ -47,3 +47,6 @@ struct op_warner no_warnings(void);
 
 /** How often our code has asked for memory on this thread. */
 size_t allocation_count(void);
+
+/** Have this thread killed just before the @calls-th time that our code changes a file. */
+void die_within(size_t calls);

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include "libop/base/clock.h"
+
 static const char *const image_names[WRITER_IMAGES] = {
 	"/bin/program", "/a/name/that/takes/several/units/of/the/table.so", ""
 };
@@ -23,8 +25,13 @@ void session_close(struct odb_session *session)
 
 struct writer writer_open(int dir_fd, uint64_t sequence, uint32_t counter)
 {
-	struct writer writer = { .counter = counter, .rng = { sequence * 100 + counter } };
-	struct odb_info info = { .first_sequence = sequence, .last_sequence = sequence };
+	struct writer writer = { .counter = counter,
+				 .end = (sequence + 1) * OP_SECOND,
+				 .rng = { sequence * 100 + counter } };
+	struct odb_info info = { .first_sequence = sequence,
+				 .last_sequence = sequence,
+				 .start = sequence * OP_SECOND,
+				 .wall_start = sequence * OP_SECOND };
 	struct odb_event event = { .name = "event", .period = WRITER_PERIOD };
 	struct odb_table_spec spec = { &info, &event, ODB_SMALLEST_TABLE };
 
@@ -78,7 +85,7 @@ bool writer_add(struct writer *writer, struct tally *model)
 
 void writer_sync(struct writer *writer)
 {
-	odb_table_sync(writer->table, 0, &(struct odb_stats){ 0 });
+	odb_table_sync(writer->table, writer->end, &(struct odb_stats){ 0 });
 }
 
 void writer_close(struct writer *writer)

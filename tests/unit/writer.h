@@ -9,6 +9,7 @@ enum { WRITER_IMAGES = 3, WRITER_PERIOD = 1000 };
 struct writer {
 	struct odb_table *table;
 	uint32_t counter;
+	uint64_t end;
 	uint32_t images[WRITER_IMAGES];
 	struct rng rng;
 };
@@ -17,7 +18,8 @@ struct writer {
 struct odb_session session_open(const char *path, struct op_warner warner);
 void session_close(struct odb_session *session);
 
-/** Create a table of the smallest size. Its samples depend only on the two numbers. */
+/** Create a table of the smallest size. Its samples depend only on the two numbers, and are from
+ *  the second that @sequence counts. */
 struct writer writer_open(int dir_fd, uint64_t sequence, uint32_t counter);
 /** Add a sample, also to @model unless that is NULL. Returns false if the table is full. */
 bool writer_add(struct writer *writer, struct tally *model);

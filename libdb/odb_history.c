@@ -16,20 +16,14 @@ void odb_history_free(struct odb_history *history)
 	op_array_free(&history->pieces);
 }
 
-uint64_t odb_bytes_of(const struct stat *status)
-{
-	if (!S_ISREG(status->st_mode))
-		return 0;
-	/* Some file systems count a file's blocks only once it has been written out. */
-	return status->st_blocks ? (uint64_t)status->st_blocks * S_BLKSIZE
-				 : (uint64_t)status->st_size;
-}
-
 uint64_t odb_file_bytes(int dir_fd, const char *name)
 {
 	struct stat status;
 
-	return fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ? 0 : odb_bytes_of(&status);
+	if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode))
+		return 0;
+	/* Some file systems count a file's blocks only once it has been written out. */
+	return status.st_blocks ? (uint64_t)status.st_blocks * S_BLKSIZE : (uint64_t)status.st_size;
 }
 
 uint64_t odb_directory_bytes(int dir_fd, bool (*wanted)(const char *name))

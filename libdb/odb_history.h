@@ -1,8 +1,6 @@
 /* The current session as upkeep sees it: each sealed file with its size and age. */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "libdb/odb_session.h"
 
 struct odb_piece {
@@ -43,4 +41,3 @@ uint64_t odb_directory_bytes(int dir_fd, bool (*wanted)(const char *name));
 
 /** Of one file; 0 if there is none. */
 uint64_t odb_file_bytes(int dir_fd, const char *name);
-uint64_t odb_bytes_of(const struct stat *status);

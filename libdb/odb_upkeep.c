@@ -130,9 +130,8 @@ static void trace(struct job *job)
 	const struct odb_chores *chores = job->pass.chores;
 
 	if (!job->may_prune)
-		job->may_prune =
-			!odb_uses_trace(&job->pass.upkeep->uses, chores->images_fd,
-					chores->current.dir_fd, &job->pass.history, chores->in_use);
+		job->may_prune = !odb_uses_trace(&job->pass.upkeep->uses, chores->images_fd,
+						 chores->current.dir_fd, &job->pass.history);
 }
 
 static void prune(struct job *job)

@@ -15,7 +15,7 @@
 struct odb_curator {
 	/* Delete the copy of a file, once its symbols are safe. */
 	int (*shed)(void *context, struct op_id id);
-	/* Delete all the files of an id. */
+	/* Delete all the files of an id, unless the recorder may yet write it into a slice. */
 	int (*discard)(void *context, struct op_id id);
 	void *context;
 };
@@ -48,8 +48,6 @@ struct odb_chores {
 	uint64_t wall_time;
 	/* For how long that clock has been watched without a step. */
 	uint64_t steady_for;
-	/* What the recorder may yet write into slices. */
-	const odb_ids *in_use;
 	struct odb_outliner outliner;
 	struct odb_curator curator;
 	/* Ends the pass early, with -ECANCELED. May be NULL. */
@@ -67,7 +65,8 @@ struct odb_upkeep {
 
 void odb_upkeep_free(struct odb_upkeep *upkeep);
 
-/** Does what it can even if it fails, but then @outlook is not to be relied on. */
+/** Does what it can even if it fails, and leaves @outlook without a limit if that was too
+ *  little to tell. */
 int odb_upkeep_run(struct odb_upkeep *upkeep, const struct odb_chores *chores,
 		   struct odb_outlook *outlook);
 

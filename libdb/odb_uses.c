@@ -11,9 +11,6 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 
-/* A file may be there for so long before its id is in any table. */
-#define UNCLAIMED_TIME OP_MINUTE
-
 void odb_uses_free(struct odb_uses *uses)
 {
 	op_array_free(&uses->all);
@@ -37,27 +34,23 @@ static struct odb_use *find_use(const struct odb_uses *uses, struct op_id id)
 			       : NULL;
 }
 
-static int list_files(struct odb_uses *fresh, int images_fd, uint64_t newest)
+static int list_files(struct odb_uses *fresh, int images_fd)
 {
 	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(images_fd, ".");
-	uint64_t recently = op_clock(CLOCK_REALTIME) - UNCLAIMED_TIME;
 	size_t kept = 0;
 
 	if (!dir)
 		return op_errno();
 	for (const struct dirent *file; (errno = 0, file = readdir(dir));) {
+		uint64_t bytes = odb_file_bytes(images_fd, file->d_name);
 		struct odb_use use = { 0 };
 		enum odb_kept_kind kind;
-		struct stat status;
 
-		if (fstatat(images_fd, file->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-			continue;
 		if (!odb_kept_parse(file->d_name, &use.id, &kind)) {
-			fresh->scratch_bytes += odb_bytes_of(&status);
+			fresh->scratch_bytes += bytes;
 			continue;
 		}
-		use.bytes[kind] = odb_bytes_of(&status);
-		use.sequence = op_from_timespec(status.st_ctim) > recently ? newest : 0;
+		use.bytes[kind] = bytes;
 		if (!op_array_push(&fresh->all, use))
 			return -ENOMEM;
 	}
@@ -69,12 +62,8 @@ static int list_files(struct odb_uses *fresh, int images_fd, uint64_t newest)
 			fresh->all.items[kept++] = *use;
 			continue;
 		}
-
-		struct odb_use *same = &fresh->all.items[kept - 1];
-
-		same->sequence = MIN(same->sequence, use->sequence);
 		for (size_t kind = 0; kind < ODB_KEPT_KINDS; kind++)
-			same->bytes[kind] += use->bytes[kind];
+			fresh->all.items[kept - 1].bytes[kind] += use->bytes[kind];
 	}
 	fresh->all.count = kept;
 	return 0;
@@ -166,7 +155,7 @@ static void pass_to_parents(struct odb_uses *uses, int images_fd)
 int odb_uses_update(struct odb_uses *uses, int images_fd, int samples_fd, uint64_t newest)
 {
 	OP_AUTO(odb_uses_free) struct odb_uses fresh = { 0 };
-	int err = list_files(&fresh, images_fd, newest);
+	int err = list_files(&fresh, images_fd);
 
 	if (err)
 		return err;
@@ -174,7 +163,7 @@ int odb_uses_update(struct odb_uses *uses, int images_fd, int samples_fd, uint64
 		const struct odb_use *known = find_use(uses, use->id);
 
 		/* A file can come after the slices that need it, and those are not read again. */
-		use->sequence = known ? known->sequence : uses->is_traced ? newest : use->sequence;
+		use->sequence = known ? known->sequence : uses->is_traced ? newest : 0;
 		if (known) {
 			use->parent = known->parent;
 			use->has_parent = known->has_parent;
@@ -208,10 +197,9 @@ static void note_use(struct odb_uses *uses, struct op_id id, uint64_t sequence)
 }
 
 int odb_uses_trace(struct odb_uses *uses, int images_fd, int dir_fd,
-		   const struct odb_history *history, const odb_ids *in_use)
+		   const struct odb_history *history)
 {
 	uint64_t traced = uses->traced;
-	uint64_t newest = 0;
 	bool is_settled = true;
 
 	uses->is_traced = true;
@@ -219,7 +207,6 @@ int odb_uses_trace(struct odb_uses *uses, int images_fd, int dir_fd,
 		OP_AUTO(odb_samples_free) struct odb_samples samples = { 0 };
 		const struct odb_entry *entry = &piece->entry;
 
-		newest = MAX(newest, entry->last);
 		if (piece->is_gone || entry->kind == ODB_ENTRY_DAMAGED ||
 		    (entry->last <= uses->traced && entry->kind != ODB_ENTRY_LIVE))
 			continue;
@@ -236,8 +223,6 @@ int odb_uses_trace(struct odb_uses *uses, int images_fd, int dir_fd,
 			traced = MAX(traced, entry->last);
 	}
 	uses->traced = traced;
-	OP_FOR_EACH (id, in_use)
-		note_use(uses, *id, newest + 1);
 	pass_to_parents(uses, images_fd);
 	return uses->is_saved_in_doubt ? -EBADMSG : 0;
 }

@@ -47,7 +47,7 @@ void odb_uses_free(struct odb_uses *uses);
  *  that is new is @newest. */
 int odb_uses_update(struct odb_uses *uses, int images_fd, int samples_fd, uint64_t newest);
 
-/** Find out which slices of the current session need what; all of them need what is @in_use.
+/** Find out which slices of the current session need what.
  *  Unless this succeeds, nothing may be deleted for not being needed. */
 int odb_uses_trace(struct odb_uses *uses, int images_fd, int dir_fd,
-		   const struct odb_history *history, const odb_ids *in_use);
+		   const struct odb_history *history);

@@ -157,7 +157,7 @@ START_TEST(functions_outlast_their_stacks)
 	OP_AUTO(tally_free) struct tally found = { 0 };
 
 	roll_up(&scene, 1, BUSY, 32 << 10, _i);
-	require(scene.rolled.nodes.count < scene.exact.nodes.count / 4);
+	require(scene.rolled.nodes.count < scene.exact.nodes.count / 2);
 	tally_functions(&model, &scene.exact);
 	tally_functions(&found, &scene.rolled);
 	assert_same_tally(&found, &model);

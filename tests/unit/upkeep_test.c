@@ -18,15 +18,19 @@ struct scene {
 	struct odb_upkeep upkeep;
 	struct odb_chores chores;
 	struct odb_outlook outlook;
-	odb_ids in_use;
+	/* An id that the recorder is using. */
+	uint64_t in_use;
 	int dir_fd;
 };
 
 static int discard(void *context, struct op_id id)
 {
+	const struct scene *scene = context;
+
+	if (id.low == scene->in_use)
+		return -EBUSY;
 	for (enum odb_kept_kind kind = 0; kind < ODB_KEPT_KINDS; kind++)
-		unlinkat(((struct scene *)context)->store->images_fd, odb_kept_name(id, kind).text,
-			 0);
+		unlinkat(scene->store->images_fd, odb_kept_name(id, kind).text, 0);
 	return 0;
 }
 
@@ -72,7 +76,6 @@ static void scene_init(struct scene *scene)
 		.samples_fd = scene->store->samples_fd,
 		.images_fd = scene->store->images_fd,
 		.current = { scene->dir_fd, CURRENT, no_warnings() },
-		.in_use = &scene->in_use,
 		.outliner = chronicle_outliner,
 		.curator = { shed, discard, scene },
 	};
@@ -81,7 +84,6 @@ static void scene_init(struct scene *scene)
 static void scene_free(struct scene *scene)
 {
 	odb_upkeep_free(&scene->upkeep);
-	odb_ids_free(&scene->in_use);
 	close(scene->dir_fd);
 	odb_store_close(scene->store);
 }
@@ -196,13 +198,12 @@ END_TEST
 START_TEST(old_samples_go_with_the_files_that_only_they_need)
 {
 	OP_AUTO(scene_free) struct scene scene = { 0 };
-	uint32_t number;
 
 	scene_init(&scene);
 	scene.chores.retention.keep = 3 * OP_MINUTE;
 	for (uint64_t id = 1; id <= CHRONICLE_IMAGES + 2; id++)
 		keep_copy(id);
-	require_ok(op_set_intern(&scene.in_use, &(struct op_id){ CHRONICLE_IMAGES + 2 }, &number));
+	scene.in_use = CHRONICLE_IMAGES + 2;
 	for (uint64_t sequence = 1; sequence <= 30; sequence++) {
 		chronicle_write(scene.dir_fd, sequence, sequence, QUIET);
 		run_at(&scene, sequence);

@@ -97,6 +97,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_source.h \
 	daemon/opd_symbols.c \
 	daemon/opd_symbols.h \
+	daemon/opd_upkeep.c \
+	daemon/opd_upkeep.h \
 	daemon/opd_user.c \
 	daemon/opd_user.h \
 	daemon/opd_vault.c \

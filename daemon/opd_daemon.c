@@ -6,6 +6,8 @@
 #include "daemon/opd_source.h"
 #include "libop/base/cleanup.h"
 
+#define STATUS_PATIENCE (400 * OP_MILLISECOND)
+
 static const struct opd_target whole_system = { 0 };
 
 OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
@@ -32,7 +34,8 @@ static int start_sampling(struct opd_daemon *daemon, struct op_error *error)
 				      error);
 
 	if (!err)
-		err = opd_recording_attach(recording, daemon->store, NULL, error);
+		err = opd_recording_attach(recording, daemon->store,
+					   opd_upkeep_vault(daemon->upkeep), error);
 	if (!err)
 		daemon->recording = OP_TAKE(recording);
 	return err;
@@ -47,9 +50,10 @@ static int stop_sampling(struct opd_daemon *daemon, struct op_error *error)
 		return 0;
 
 	int err = opd_recording_finish(recording, error);
-	struct odb_stats stats = opd_recording_status(recording).stats;
+	struct opd_recorder_status status = opd_recording_status(recording);
 
-	odb_stats_add(&daemon->earlier_stats, &stats);
+	odb_stats_add(&daemon->earlier_stats, &status.stats);
+	daemon->earlier_bytes += status.bytes;
 	opd_log_note(&daemon->log, "sampling stopped");
 	return err;
 }
@@ -84,6 +88,10 @@ int opd_daemon_open(struct opd_daemon *daemon, const char *session_dir, bool pau
 	opd_log_note(&daemon->log, "oprofiled " PACKAGE_VERSION " started, pid %d", getpid());
 	for (struct op_cursor words = op_words_of(&messages); words.left;)
 		opd_log_warn(&daemon->log, "%s", op_cursor_string(&words));
+	err = opd_upkeep_create(daemon->store, &daemon->settings.retention, &daemon->log,
+				&daemon->upkeep);
+	if (err)
+		return op_fail_system(error, err, "cannot set up the store's upkeep");
 	return paused ? 0 : start_sampling(daemon, error);
 }
 
@@ -93,9 +101,21 @@ void opd_daemon_close(struct opd_daemon *daemon)
 
 	if (stop_sampling(daemon, &error))
 		opd_log_warn(&daemon->log, "%s", error.message);
+	opd_upkeep_destroy(OP_TAKE(daemon->upkeep));
 	opd_log_note(&daemon->log, "oprofiled stopped");
 	opd_log_close(&daemon->log);
 	odb_store_close(OP_TAKE(daemon->store));
+}
+
+void opd_daemon_tend(struct opd_daemon *daemon)
+{
+	uint64_t recent = daemon->recording ? opd_recording_status(daemon->recording).bytes : 0;
+
+	/* With no live table, the slices that show which numbers are taken may all expire. */
+	if (!daemon->recording)
+		odb_store_note_sequence(daemon->store);
+	opd_upkeep_work(daemon->upkeep, daemon->earlier_bytes + recent);
+	opd_cost_tend(&daemon->cost);
 }
 
 static int seal(struct opd_daemon *daemon, struct op_error *error)
@@ -142,6 +162,7 @@ static int change_settings(struct opd_daemon *daemon, const struct op_settings *
 	if (!err) {
 		daemon->settings = *settings;
 		daemon->log.verbose = settings->verbose;
+		opd_upkeep_change(daemon->upkeep, &settings->retention);
 	}
 
 	struct op_error later;
@@ -202,11 +223,18 @@ static int do_dump(struct request *request)
 	return recording ? opd_recording_dump(recording, &request->error) : 0;
 }
 
+static int free_session(struct opd_daemon *daemon, struct op_error *error)
+{
+	int err = opd_upkeep_interrupt(daemon->upkeep, error);
+
+	return err ? err : seal(daemon, error);
+}
+
 static int do_save(struct request *request)
 {
 	struct opd_daemon *daemon = request->daemon;
 	const char *name = op_word_value(request->words, "name");
-	int result = seal(daemon, &request->error);
+	int result = free_session(daemon, &request->error);
 
 	if (!result)
 		result = odb_store_save(daemon->store, name ? name : "", &request->error);
@@ -219,7 +247,7 @@ static int do_save(struct request *request)
 static int do_reset(struct request *request)
 {
 	struct opd_daemon *daemon = request->daemon;
-	int err = seal(daemon, &request->error);
+	int err = free_session(daemon, &request->error);
 
 	if (!err)
 		err = odb_store_reset(daemon->store, &request->error);
@@ -229,6 +257,7 @@ static int do_reset(struct request *request)
 		opd_recording_prune(daemon->recording);
 	else
 		odb_store_prune(daemon->store);
+	opd_vault_recount(opd_upkeep_vault(daemon->upkeep));
 	resume(daemon);
 	return err;
 }
@@ -263,6 +292,7 @@ static int do_status(struct request *request)
 	if (daemon->recording)
 		op_word_add(request->details, "slowdown", "%u",
 			    opd_recording_slowdown(daemon->recording));
+	opd_upkeep_write(daemon->upkeep, request->details);
 	opd_cost_write(&daemon->cost, request->details);
 	return daemon->recording != NULL;
 }
@@ -277,6 +307,12 @@ static const struct action {
 	{ "action=shutdown", do_shutdown }, { "action=settings", do_settings },
 	{ "action=status", do_status },	    { "action=reload", do_reload },
 };
+
+void opd_daemon_prepare(struct opd_daemon *daemon, struct op_cursor words)
+{
+	if (!strcmp(op_cursor_string(&words), "action=status"))
+		opd_upkeep_catch_up(daemon->upkeep, STATUS_PATIENCE);
+}
 
 void opd_daemon_answer(struct opd_daemon *daemon, struct op_cursor words, struct op_buffer *reply)
 {

@@ -3,6 +3,7 @@
 
 #include "daemon/opd_cost.h"
 #include "daemon/opd_recording.h"
+#include "daemon/opd_upkeep.h"
 #include "daemon/service/opd_config.h"
 
 /** The caller sets the configuration, the settings and the log's first fields, and zeroes the rest.
@@ -12,10 +13,12 @@ struct opd_daemon {
 	struct op_settings settings;
 	struct opd_log log;
 	struct odb_store *store;
+	struct opd_upkeep *upkeep;
 	/* NULL while sampling is off. */
 	struct opd_recording *recording;
 	/* Of the recordings that have ended. */
 	struct odb_stats earlier_stats;
+	uint64_t earlier_bytes;
 	struct opd_cost cost;
 	bool is_leaving;
 };
@@ -33,6 +36,12 @@ void opd_daemon_reopen(struct opd_daemon *daemon);
 
 /** Go over to what the configuration says now. If that cannot work, warn and go on as before. */
 int opd_daemon_reload(struct opd_daemon *daemon, struct op_error *error);
+
+/** Do what is due beside the recording. Call it at least every few seconds. */
+void opd_daemon_tend(struct opd_daemon *daemon);
+
+/** A client is waiting for the answer to @words: bring up to date what that needs. */
+void opd_daemon_prepare(struct opd_daemon *daemon, struct op_cursor words);
 
 /** Carry out the control request in @words, and fill the empty @reply. */
 void opd_daemon_answer(struct opd_daemon *daemon, struct op_cursor words, struct op_buffer *reply);

@@ -115,6 +115,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 	slices->keeper = &recorder->code.keeper;
 	slices->machine = options->machine;
 	slices->fixed_table_size = options->table_size;
+	slices->max_disk = options->max_disk;
 	slices->largest_table = options->table_size ? options->table_size : budget.table;
 	slices->counter_count = options->event_count;
 	for (size_t i = 0; i < options->event_count; i++)
@@ -453,6 +454,7 @@ struct opd_recorder_status opd_recorder_status(const struct opd_recorder *record
 {
 	return (struct opd_recorder_status){
 		.stats = opd_slices_stats(&recorder->slices),
+		.bytes = recorder->slices.closed_bytes,
 		.forks = recorder->procs.forks,
 		.processes = recorder->procs.processes.count,
 		.images = recorder->images.count,

@@ -34,6 +34,7 @@ struct opd_recorder_options {
 	bool records_cmdline;
 	/* 0 for no limit. */
 	uint64_t max_memory;
+	uint64_t max_disk;
 	/* The kernel's file, or NULL. */
 	const char *vmlinux;
 	/* How finely samples in a JIT's code are timed. Not 0, except in a replay. */
@@ -98,6 +99,8 @@ int opd_recorder_prune(struct opd_recorder *recorder);
 struct opd_recorder_status {
 	/* Of all counters, since the start. */
 	struct odb_stats stats;
+	/* What the closed slices took as tables, which is more than they take sealed. */
+	uint64_t bytes;
 	/* Tasks started by the known ones. */
 	uint64_t forks;
 	size_t processes;

@@ -206,6 +206,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.hierarchy = &rings->hierarchy,
 		.records_cmdline = settings->records_cmdline,
 		.max_memory = settings->max_memory,
+		.max_disk = settings->retention.max_disk,
 		.vmlinux = settings->vmlinux[0] ? settings->vmlinux : NULL,
 		.jit_tick = MIN(
 			MAX(SAMPLES_PER_JIT_TICK * shortest_interval(settings), SHORTEST_JIT_TICK),

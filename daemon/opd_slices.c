@@ -15,6 +15,9 @@
 
 enum {
 	SMALLEST_TABLE = 1 << 20,
+	/* Tables count against --max-disk, and are smaller under a small one. */
+	DISK_PER_TABLE = 32,
+	SMALLEST_ON_DISK = 128 << 10,
 	/* At each stage. More makes the recorder wait, and the queue fill. */
 	MOST_SLICES_WAITING = 8,
 };
@@ -125,6 +128,16 @@ static void finish_seal(struct op_job *job)
 		destroy_slice(slice);
 }
 
+static size_t largest_table(const struct opd_slices *slices)
+{
+	size_t size = slices->largest_table;
+
+	while (slices->max_disk && size > SMALLEST_ON_DISK &&
+	       size * slices->counter_count > slices->max_disk / DISK_PER_TABLE)
+		size /= 2;
+	return size;
+}
+
 static int create_tables(struct opd_slices *slices, struct opd_slice *slice)
 {
 	struct odb_info info = slices->machine;
@@ -139,7 +152,7 @@ static int create_tables(struct opd_slices *slices, struct opd_slice *slice)
 
 		if (!spec.size)
 			spec.size = MIN(MAX(counter->table_size, SMALLEST_TABLE),
-					slices->largest_table);
+					largest_table(slices));
 		counter->table_size = spec.size;
 
 		int err = odb_table_create(slice->dir_fd, odb_live_name(slice->sequence, i).text,
@@ -356,6 +369,7 @@ void opd_slices_close(struct opd_slices *slices, uint64_t time)
 		struct opd_counter *counter = &slices->counters[i];
 
 		counter->table_size = next_table_size(slices, odb_table_bytes_used(counter->table));
+		slices->closed_bytes += odb_table_bytes_used(counter->table);
 		odb_table_retire(OP_TAKE(counter->table));
 		settle_stats(slices, i);
 	}

@@ -25,6 +25,7 @@ struct opd_slices {
 	bool is_slowed;
 	/* Of all counters, over the closed slices. */
 	struct odb_stats closed_stats;
+	uint64_t closed_bytes;
 	/* Put into the open slice since the last poll, and not yet kept. */
 	SLIST_HEAD(, opd_image) unsettled;
 
@@ -36,6 +37,8 @@ struct opd_slices {
 	size_t fixed_table_size;
 	/* What memory allows. */
 	size_t largest_table;
+	/* 0 for no limit. */
+	uint64_t max_disk;
 	struct opd_slice *open;
 	/* Of the open slice. */
 	uint64_t start;

@@ -103,6 +103,7 @@ static void serve_client(struct opd_daemon *daemon, struct opd_deputy *deputy, i
 
 	if (fd < 0 || op_control_receive(fd, CLIENT_PATIENCE, &request))
 		return;
+	opd_daemon_prepare(daemon, op_words_of(&request));
 	opd_daemon_answer(daemon, op_words_of(&request), &reply);
 	opd_deputy_learn(deputy, &request, &reply);
 	op_control_send(fd, &reply);
@@ -154,7 +155,7 @@ static int serve(struct opd_daemon *daemon, int listen_fd, int signal_fd, struct
 		int timeout = opd_repair_work(&repair);
 		int feeding = opd_watchdog_note_turn(watchdog);
 
-		opd_cost_tend(&daemon->cost);
+		opd_daemon_tend(daemon);
 		opd_deputy_note_rest(deputy);
 		poll(fds, OP_COUNT_OF(fds), MIN(feeding, timeout));
 		opd_deputy_note_work(deputy);

@@ -435,6 +435,15 @@ uint64_t odb_store_take_sequence(struct odb_store *store)
 	return store->next_sequence++;
 }
 
+void odb_store_note_sequence(struct odb_store *store)
+{
+	struct op_error error;
+
+	if (store->noted_sequence != store->next_sequence && save_identity(store, &error))
+		op_warn(&store->warner, "%s", error.message);
+	store->noted_sequence = store->next_sequence;
+}
+
 static int has_samples(struct odb_store *store, struct op_error *error)
 {
 	OP_AUTO(op_closep) int fd = odb_store_open_current(store, error);

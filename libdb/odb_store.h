@@ -39,6 +39,8 @@ struct odb_store {
 	/* Secret to those who cannot read the store, so they cannot craft files of equal hash. */
 	uint64_t hash_seed;
 	uint64_t next_sequence;
+	/* What odb_store_note_sequence() has seen to. */
+	uint64_t noted_sequence;
 	/* Who may read it beside its owner, or ODB_NO_GROUP. */
 	uint32_t group;
 	struct op_warner warner;
@@ -89,6 +91,9 @@ int odb_store_open_current(struct odb_store *store, struct op_error *error);
 
 /** A number that no slice of this store has had. */
 uint64_t odb_store_take_sequence(struct odb_store *store);
+
+/** Remember which numbers are taken, even if the current session loses all its slices. */
+void odb_store_note_sequence(struct odb_store *store);
 
 /* The current session must have no live tables in use during these. */
 

@@ -149,6 +149,18 @@ static int check_arguments(const struct arguments *arguments, struct op_error *e
 	return 0;
 }
 
+static unsigned ignored_aspects(const struct request *request)
+{
+	const struct group_keys *keys = &request->report.keys;
+	unsigned ignored = PROFILE_ASPECTS;
+
+	if (!keys->count || symbol_filter_is_set(&request->symbols))
+		ignored &= ~(unsigned)PROFILE_CODE;
+	for (size_t i = 0; i < keys->count; i++)
+		ignored &= ~keys->items[i]->aspect;
+	return ignored;
+}
+
 static void settle_arguments(struct arguments *arguments)
 {
 	struct request *request = &arguments->request;
@@ -164,6 +176,7 @@ static void settle_arguments(struct arguments *arguments)
 		request->report.has_lines ||
 		group_keys_without_source(&request->report.keys).count < request->report.keys.count;
 	request->profile.query.with_callers = arguments->format->needs_callers;
+	request->profile.query.ignored = ignored_aspects(request);
 	arguments->options.report = request->report;
 }
 

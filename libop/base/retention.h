@@ -1,6 +1,7 @@
 /* How much history a store keeps, and how finely. A limit of 0 is none. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -20,3 +21,9 @@ struct op_retention {
 	struct op_tier tiers[OP_MAX_TIERS];
 	size_t tier_count;
 };
+
+static inline bool op_retention_is_set(const struct op_retention *retention)
+{
+	return retention->keep || retention->max_disk || retention->min_free ||
+	       retention->tier_count;
+}

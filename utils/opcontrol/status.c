@@ -1,12 +1,15 @@
 #include "utils/opcontrol/status.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
+#include "libdb/odb_upkeep.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
 #include "utils/format/json_writer.h"
+#include "utils/profile/when.h"
 
 struct status {
 	const struct client *client;
@@ -73,6 +76,10 @@ static void print_settings(const struct status *status)
 	print_line("Ring size", op_word_value(status->words, "ring-size"));
 	print_line("Group", op_word_value(status->words, "group"));
 	print_line("Memory limit", op_word_value(status->words, "max-memory"));
+	print_line("Keep", op_word_value(status->words, "keep"));
+	print_line("Roll-up", op_word_value(status->words, "roll-up"));
+	print_line("Disk limit", op_word_value(status->words, "max-disk"));
+	print_line("Free-space floor", op_word_value(status->words, "min-free"));
 	print_line("CPU limit", op_word_value(status->words, "max-cpu"));
 }
 
@@ -109,6 +116,58 @@ static void print_cost(const struct status *status)
 	       op_rough_size(number_of(status, "ring_memory")).text);
 }
 
+static const char *shed_name(const struct status *status)
+{
+	static const char *const names[] = {
+		[ODB_SHED_NOTHING] = "nothing",
+		[ODB_SHED_STACKS] = "stacks",
+		[ODB_SHED_BINARIES] = "binaries",
+		[ODB_SHED_TIME] = "time",
+	};
+
+	return names[MIN(number_of(status, "shed"), (uint64_t)ODB_SHED_TIME)];
+}
+
+/* The setting that ends the history; NULL if there is none, or no telling yet. */
+static const char *retention_bound(const struct status *status)
+{
+	uint64_t projected = number_of(status, "projected");
+
+	if (!projected || projected == UINT64_MAX)
+		return NULL;
+	return projected == status->client->settings.retention.keep ? "keep"
+	       : number_of(status, "short_of_disk")		    ? "min-free"
+								    : "max-disk";
+}
+
+static void print_history(const struct status *status)
+{
+	uint64_t limit = number_of(status, "disk_limit");
+	uint64_t samples = number_of(status, "samples_bytes");
+	uint64_t images = number_of(status, "images_bytes");
+	uint64_t saved = number_of(status, "saved_bytes");
+	uint64_t projected = number_of(status, "projected");
+
+	if (!limit)
+		return;
+	printf("Disk use: %s", op_rough_size(samples + images).text);
+	if (limit != UINT64_MAX)
+		printf(" of %s", op_rough_size(limit).text);
+	printf(" (samples %s, images %s)", op_rough_size(samples).text, op_rough_size(images).text);
+	if (saved)
+		printf(", and %s for saved sessions", op_rough_size(saved).text);
+	putchar('\n');
+	if (number_of(status, "oldest"))
+		printf("History since: %s\n", when_for_people(number_of(status, "oldest")).text);
+	if (retention_bound(status))
+		printf("Projected retention: %s, limited by --%s\n", when_length(projected).text,
+		       retention_bound(status));
+	else
+		printf("Projected retention: %s\n", projected ? "no end" : "not known yet");
+	if (number_of(status, "shed"))
+		printf("Shed for room: up to %s\n", shed_name(status));
+}
+
 static void print_text(const struct status *status)
 {
 	const struct client *client = status->client;
@@ -129,6 +188,7 @@ static void print_text(const struct status *status)
 	if (client->daemon)
 		print_line("Samples", op_buffer_text(&samples));
 	print_rate(status);
+	print_history(status);
 	print_cost(status);
 }
 
@@ -158,6 +218,10 @@ static void put_settings(struct json_writer *writer, json_object *object,
 	json_put_text(writer, object, "group", op_word_value(status->words, "group"));
 	json_put_text(writer, object, "vmlinux", op_word_value(status->words, "vmlinux"));
 	json_put_text(writer, object, "max_memory", op_word_value(status->words, "max-memory"));
+	json_put_text(writer, object, "keep", op_word_value(status->words, "keep"));
+	json_put_text(writer, object, "roll_up", op_word_value(status->words, "roll-up"));
+	json_put_text(writer, object, "max_disk", op_word_value(status->words, "max-disk"));
+	json_put_text(writer, object, "min_free", op_word_value(status->words, "min-free"));
 	json_put_text(writer, object, "max_cpu", op_word_value(status->words, "max-cpu"));
 }
 
@@ -207,6 +271,31 @@ static void put_cost(struct json_writer *writer, json_object *root, const struct
 	json_put_count(writer, cost, "ring_bytes", number_of(status, "ring_memory"));
 }
 
+static void put_history(struct json_writer *writer, json_object *root, const struct status *status)
+{
+	static const char *const sizes[] = { "samples_bytes", "images_bytes", "saved_bytes" };
+	uint64_t limit = number_of(status, "disk_limit");
+
+	if (!limit)
+		return;
+
+	json_object *history = json_put(writer, root, "history", json_object_new_object());
+
+	for (size_t i = 0; i < OP_COUNT_OF(sizes); i++)
+		json_put_count(writer, history, sizes[i], number_of(status, sizes[i]));
+	if (limit != UINT64_MAX)
+		json_put_count(writer, history, "limit_bytes", limit);
+	if (number_of(status, "oldest"))
+		json_put_text(writer, history, "since",
+			      when_for_programs(number_of(status, "oldest")).text);
+	if (retention_bound(status)) {
+		json_put_count(writer, history, "projected_retention_ns",
+			       number_of(status, "projected"));
+		json_put_text(writer, history, "limited_by", retention_bound(status));
+	}
+	json_put_text(writer, history, "shed", shed_name(status));
+}
+
 static int print_json(const struct status *status)
 {
 	const struct client *client = status->client;
@@ -227,6 +316,7 @@ static int print_json(const struct status *status)
 		     status);
 	json_put_stats(&writer, root, &status->stats);
 	put_rate(&writer, root, status);
+	put_history(&writer, root, status);
 	put_cost(&writer, root, status);
 	return json_print(&writer, root, stdout);
 }

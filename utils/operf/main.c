@@ -3,6 +3,7 @@
 
 #include "daemon/opd_parser.h"
 #include "daemon/opd_recording.h"
+#include "daemon/opd_upkeep.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
@@ -11,6 +12,7 @@
 #include "utils/operf/workload.h"
 
 #define PROGRAM "operf"
+#define UPKEEP_PATIENCE OP_MINUTE
 
 enum {
 	DEFAULT_FREQUENCY = 4000,
@@ -134,6 +136,20 @@ static void print_summary(const struct opd_recording *recording, struct opd_targ
 
 OP_DEFINE_CLEANUP(struct odb_store, odb_store_close)
 OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
+OP_DEFINE_CLEANUP(struct opd_upkeep, opd_upkeep_destroy)
+
+static int attach(struct opd_recording *recording, struct odb_store *store,
+		  const struct op_retention *retention, struct opd_log *log,
+		  struct opd_upkeep **upkeep, struct op_error *error)
+{
+	int err = op_retention_is_set(retention) ? opd_upkeep_create(store, retention, log, upkeep)
+						 : 0;
+
+	if (err)
+		return op_fail_system(error, err, "cannot set up the store's upkeep");
+	return opd_recording_attach(recording, store, *upkeep ? opd_upkeep_vault(*upkeep) : NULL,
+				    error);
+}
 
 /* Returns the command's status, or -errno. */
 static int record(struct arguments *arguments, struct op_error *error)
@@ -144,6 +160,7 @@ static int record(struct arguments *arguments, struct op_error *error)
 			       .verbose = settings->verbose };
 	OP_AUTO(workload_free) struct workload workload = WORKLOAD_INIT;
 	OP_AUTO(odb_store_closep) struct odb_store *store = NULL;
+	OP_AUTO(opd_upkeep_destroyp) struct opd_upkeep *upkeep = NULL;
 	OP_AUTO(opd_recording_destroyp) struct opd_recording *recording = NULL;
 	int err = workload_prepare(&workload, arguments->command, (pid_t)arguments->pid, error);
 
@@ -167,7 +184,8 @@ static int record(struct arguments *arguments, struct op_error *error)
 	/* Only a run that has really started pushes the one before it aside. */
 	int dropped = arguments->appends ? 0 : odb_store_retire(store, error);
 
-	err = dropped < 0 ? dropped : opd_recording_attach(recording, store, NULL, error);
+	err = dropped < 0 ? dropped
+			  : attach(recording, store, &settings->retention, &log, &upkeep, error);
 	if (err)
 		return err;
 	if (lacks_kernel)
@@ -177,11 +195,17 @@ static int record(struct arguments *arguments, struct op_error *error)
 	if (!workload.child)
 		op_text_say(stderr, PROGRAM,
 			    "Profiler started; stop it with Ctrl-C or kill -INT %d", getpid());
-	while (workload_wait(&workload, opd_recording_fd(recording)))
+	while (workload_wait(&workload, opd_recording_fd(recording))) {
 		opd_recording_work(recording);
+		if (upkeep)
+			opd_upkeep_work(upkeep, opd_recording_status(recording).bytes);
+	}
 	err = opd_recording_finish(recording, error);
 	if (err)
 		return err;
+	if (upkeep)
+		opd_upkeep_catch_up(upkeep, UPKEEP_PATIENCE);
+	opd_upkeep_destroy(OP_TAKE(upkeep));
 	/* Only now, so that the files that this run has needed too are not copied again. */
 	if (dropped)
 		odb_store_prune(store);

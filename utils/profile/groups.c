@@ -174,18 +174,18 @@ static int get_file(const struct group_sample *sample, struct group_value *value
 static const struct group_key known_keys[] = {
 	{ "app", "application", get_application, .kind = GROUP_IMAGE },
 	{ "comm", "comm", get_comm, .kind = GROUP_NAME },
-	{ "unit", "unit", get_unit, GROUP_NAME, .label = PROFILE_CGROUP },
-	{ "container", "container", get_container, GROUP_ID, .label = PROFILE_CGROUP },
-	{ "pod", "pod", get_pod, GROUP_NAME, .label = PROFILE_CGROUP },
-	{ "cgroup", "cgroup", get_cgroup, GROUP_NAME, .label = PROFILE_CGROUP },
-	{ "cmdline", "cmdline", get_cmdline, GROUP_NAME, .label = PROFILE_CMDLINE },
-	{ "pid", "tgid", get_pid, .kind = GROUP_NUMBER },
+	{ "unit", "unit", get_unit, GROUP_NAME, .aspect = PROFILE_CGROUP },
+	{ "container", "container", get_container, GROUP_ID, .aspect = PROFILE_CGROUP },
+	{ "pod", "pod", get_pod, GROUP_NAME, .aspect = PROFILE_CGROUP },
+	{ "cgroup", "cgroup", get_cgroup, GROUP_NAME, .aspect = PROFILE_CGROUP },
+	{ "cmdline", "cmdline", get_cmdline, GROUP_NAME, .aspect = PROFILE_CMDLINE },
+	{ "pid", "tgid", get_pid, GROUP_NUMBER, .aspect = PROFILE_PROCESS },
 	{ "tid", "tid", get_tid, GROUP_NUMBER, OP_SEPARATE_THREAD, .separate_name = "thread" },
 	{ "cpu", "cpu", get_cpu, GROUP_NUMBER, OP_SEPARATE_CPU, .separate_name = "cpu" },
-	{ "image", "image", get_image, .kind = GROUP_IMAGE },
-	{ "symbol", "symbol", get_symbol, .kind = GROUP_IMAGE },
-	{ "file", "file", get_file, .kind = GROUP_SOURCE },
-	{ "line", "file", get_line, .kind = GROUP_SOURCE },
+	{ "image", "image", get_image, GROUP_IMAGE, .aspect = PROFILE_CODE },
+	{ "symbol", "symbol", get_symbol, GROUP_IMAGE, .aspect = PROFILE_CODE },
+	{ "file", "file", get_file, GROUP_SOURCE, .aspect = PROFILE_CODE },
+	{ "line", "file", get_line, GROUP_SOURCE, .aspect = PROFILE_CODE },
 };
 
 _Static_assert(OP_COUNT_OF(known_keys) <= GROUP_MAX_KEYS, "each key may be given once");
@@ -228,9 +228,9 @@ int group_keys_check(const struct group_keys *keys, const struct profile *profil
 			return op_fail(error, -ENODATA,
 				       "--by=%s needs a recording with --separate=%s", key->name,
 				       key->separate_name);
-		if (key->label & ~profile->labels_seen)
+		if (key->aspect & (PROFILE_CGROUP | PROFILE_CMDLINE) & ~profile->labels_seen)
 			return op_fail(error, -ENODATA, "--by=%s needs %s", key->name,
-				       key->label == PROFILE_CGROUP
+				       key->aspect == PROFILE_CGROUP
 					       ? PROFILE_CGROUP_NEEDS
 					       : "a recording with --record-cmdline");
 	}

@@ -40,8 +40,8 @@ struct group_key {
 	/* The enum op_separate flag that it takes, and that flag's name. */
 	unsigned separate;
 	const char *separate_name;
-	/* The enum profile_label flag that it takes. */
-	unsigned label;
+	/* The enum profile_aspect that it takes, if any. */
+	unsigned aspect;
 };
 
 struct group_keys {

@@ -275,12 +275,12 @@ static void blur_context(void *context, struct odb_context *who, struct odb_labe
 	unsigned ignored = ((const struct chooser *)context)->profile->query.ignored;
 
 	who->start_time = 0;
-	if ((ignored & PROFILE_PROCESSES) && !(who->separate & OP_SEPARATE_THREAD) &&
+	if ((ignored & PROFILE_PROCESS) && !(who->separate & OP_SEPARATE_THREAD) &&
 	    who->tgid != ODB_NONE)
 		who->tgid = 0;
-	if (ignored & PROFILE_CGROUPS)
+	if (ignored & PROFILE_CGROUP)
 		labels->cgroup = "";
-	if (ignored & PROFILE_CMDLINES)
+	if (ignored & PROFILE_CMDLINE)
 		labels->cmdline = "";
 }
 

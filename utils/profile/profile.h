@@ -8,12 +8,12 @@
 #include "utils/profile/spec.h"
 #include "utils/profile/steps.h"
 
-/** What a report may have no use for. */
+/** What is known of a sample, and a report may have no use for. */
 enum profile_aspect {
 	/* Which process, unless threads were separated. */
-	PROFILE_PROCESSES = 1,
-	PROFILE_CGROUPS = 2,
-	PROFILE_CMDLINES = 4,
+	PROFILE_PROCESS = 1,
+	PROFILE_CGROUP = 2,
+	PROFILE_CMDLINE = 4,
 	/* Where in its application a sample fell. */
 	PROFILE_CODE = 8,
 	PROFILE_ASPECTS = 15,
@@ -42,8 +42,6 @@ struct profile_query {
 	 * their totals, which are finer in time. */
 	unsigned ignored;
 };
-
-enum profile_label { PROFILE_CGROUP = 1, PROFILE_CMDLINE = 2 };
 
 #define PROFILE_CGROUP_NEEDS                                                                       \
 	"a recording with cgroups; this one is from an older Opsight, or from a machine where "    \
@@ -80,6 +78,7 @@ struct profile {
 	uint64_t samples_seen;
 	uint64_t filtered_seen;
 	unsigned separate_seen;
+	/* PROFILE_CGROUP, PROFILE_CMDLINE */
 	unsigned labels_seen;
 	OP_ARRAY(const char *) events_seen;
 

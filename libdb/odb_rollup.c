@@ -140,15 +140,17 @@ static int mark_as_cut(struct odb_samples *sum, struct odb_counter *counter)
 static int encode(struct odb_rollup *rollup, struct op_buffer *file)
 {
 	OP_AUTO(odb_samples_free) struct odb_samples marked = { 0 };
-	struct odb_samples *samples = rollup->is_flat ? &marked : &rollup->sum;
+	OP_AUTO(odb_samples_free) struct odb_samples tidy = { 0 };
 
-	if (rollup->is_flat && odb_samples_copy(&marked, &rollup->sum))
+	file->size = 0;
+	if (!rollup->is_flat)
+		return odb_slice_encode(&rollup->sum, file);
+	if (odb_samples_copy(&marked, &rollup->sum))
 		return -ENOMEM;
 	OP_FOR_EACH (counter, &marked.counters)
 		if (counter->event.depth && mark_as_cut(&marked, counter))
 			return -ENOMEM;
-	file->size = 0;
-	return odb_slice_encode(samples, file);
+	return odb_samples_copy(&tidy, &marked) ? -ENOMEM : odb_slice_encode(&tidy, file);
 }
 
 int odb_rollup_finish(struct odb_rollup *rollup, struct op_buffer *file, struct odb_entry *entry)

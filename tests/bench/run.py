@@ -18,6 +18,7 @@ import tempfile
 import time
 
 import daemon
+import history
 from common import HERE, WORKLOAD, has_tools, medians, show, size_of
 
 ROUNDS = 3
@@ -222,6 +223,7 @@ SECTIONS = {
     "build": daemon.measure_build,
     "processes": daemon.measure_processes,
     "interrupts": daemon.measure_interrupts,
+    "month": history.measure_month,
 }
 
 

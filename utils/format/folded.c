@@ -182,6 +182,16 @@ static int by_text(const void *a, const void *b)
 	return strcmp(((const struct line *)a)->text, ((const struct line *)b)->text);
 }
 
+/* A roll-up may have folded a thread into its application. */
+static const char *thread_name(const struct odb_samples *sum, uint32_t context)
+{
+	const struct odb_context *who = &sum->contexts.items[context];
+
+	return who->tgid == ODB_NONE && !who->comm[0]
+		       ? op_base_name(sum->images.items[who->application].name)
+		       : who->comm;
+}
+
 int format_folded(FILE *out, const struct profile *profile, struct namer *namer,
 		  const struct format_options *options)
 {
@@ -203,7 +213,7 @@ int format_folded(FILE *out, const struct profile *profile, struct namer *namer,
 		return -ENOMEM;
 	OP_FOR_EACH (count, counts) {
 		if (count == counts->items || count->context != count[-1].context)
-			thread = piece(&folder, sum->contexts.items[count->context].comm, "");
+			thread = piece(&folder, thread_name(sum, count->context), "");
 		if (add_count(&folder, thread, count))
 			return -ENOMEM;
 	}

@@ -1,13 +1,17 @@
 #include "utils/profile/quality.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
+
+#include "libop/base/clock.h"
 
 /* Below these percentages of an event's samples, a fault does not change a report. */
 #define NOTABLE_LOSS 0.01
 #define NOTABLE_SKIPS 1.0
 #define NOTABLE_UNMAPPED 1.0
 #define NOTABLE_CUTS 5.0
-#define NOTABLE_FOLDING 5.0
+
+#define NOTABLE_OVERSHOOT (10 * OP_SECOND)
 
 static double percent(uint64_t part, uint64_t whole)
 {
@@ -78,11 +82,10 @@ static bool was_shed(const struct odb_samples *sum, uint32_t node)
 	       frame->offset == ODB_CUT_FOR_ROOM;
 }
 
-static void warn_about_rollups(const struct profile *profile, struct op_warner warner)
+static void warn_about_shedding(const struct profile *profile, struct op_warner warner)
 {
 	const struct odb_samples *sum = &profile->sum;
 	uint64_t all = 0;
-	uint64_t folded = 0;
 	uint64_t shed = 0;
 
 	OP_FOR_EACH (counter, &sum->counters) {
@@ -90,16 +93,8 @@ static void warn_about_rollups(const struct profile *profile, struct op_warner w
 			all += count->samples;
 			if (was_shed(sum, count->node))
 				shed += count->samples;
-			else if (odb_samples_leaf(sum, count->node)->span == ODB_ANYWHERE)
-				folded += count->samples;
 		}
 	}
-	if (percent(folded, all) > NOTABLE_FOLDING && !(profile->query.ignored & PROFILE_CODE))
-		op_warn(&warner,
-			"%.1f%% of the samples are [folded]: their %s were too rare to be kept in "
-			"roll-ups. A larger --max-disk, or a later --roll-up, keeps more from now "
-			"on",
-			percent(folded, all), profile->query.with_callers ? "stacks" : "functions");
 	if (shed)
 		op_warn(&warner,
 			"%.1f%% of the stacks are [truncated] to one frame, to stay within "
@@ -107,12 +102,28 @@ static void warn_about_rollups(const struct profile *profile, struct op_warner w
 			percent(shed, all));
 }
 
+static void warn_about_overshoot(const struct profile *profile, struct op_warner warner)
+{
+	struct when_range asked = profile->query.range;
+	struct when_range covered = coverage_extent(&profile->covered);
+
+	if (covered.since + NOTABLE_OVERSHOOT < asked.since ||
+	    covered.until - MIN(covered.until, NOTABLE_OVERSHOOT) > asked.until)
+		op_warn(&warner,
+			"the report covers more than was asked for, since functions and stacks of "
+			"that age are kept in steps of %s; --by=app, unit, pid and the like are "
+			"kept in steps of ten seconds",
+			when_length(profile->longest_rollup + OP_SECOND / 2).text);
+}
+
 void profile_warn_about_quality(const struct profile *profile, struct op_warner warner)
 {
 	OP_FOR_EACH (counter, &profile->sum.counters)
 		warn_about_counter(counter, profile->query.with_callers, warner);
-	if (profile->longest_rollup)
-		warn_about_rollups(profile, warner);
+	if (profile->query.with_callers)
+		warn_about_shedding(profile, warner);
+	if (profile->longest_rollup && profile_is_timed(profile))
+		warn_about_overshoot(profile, warner);
 	if (profile->folded_away)
 		op_warn(&warner,
 			"%" PRIu64 " samples in roll-ups are of minor processes and threads, which "

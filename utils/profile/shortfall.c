@@ -81,16 +81,16 @@ static void explain_shed(const struct tally *tally)
 			percent_of(tally, rest), next > tally->shed ? "further " : "");
 }
 
-static void explain_precision(const struct tally *tally, bool shows_places)
+static void explain_precision(const struct tally *tally, bool shows_places, bool shows_stacks)
 {
 	double folded = percent_of(tally, tally->of_precision[CODE_FOLDED]);
 	double widened = percent_of(tally, tally->of_precision[CODE_FUNCTION]);
 
 	if (folded >= LEAST_PERCENT)
 		op_warn(&tally->warner,
-			"%.1f%% of the samples are " NAMES_FOLDED ", without function or line: to "
-			"save space, only their image was kept",
-			folded);
+			"%.1f%% of the samples are " NAMES_FOLDED ": their %s were too rare to keep. A "
+			"higher --max-disk, or a later --roll-up, keeps more from now on",
+			folded, shows_stacks ? "stacks" : "functions");
 	if (shows_places && widened >= LEAST_PERCENT)
 		op_warn(&tally->warner,
 			"%.1f%% of the samples have no address, source line or inlined call: a "
@@ -117,5 +117,5 @@ void shortfall_explain(const struct profile *profile, const struct namer *namer,
 	qsort(shed, sum->images.count, sizeof(*shed), by_samples);
 	explain_unnamed(&tally);
 	explain_shed(&tally);
-	explain_precision(&tally, shows_places);
+	explain_precision(&tally, shows_places, profile->query.with_callers);
 }

@@ -89,9 +89,13 @@ static void store_at(const struct month *month, struct odb_samples *samples, uin
 	info->wall_end = month->wall_start + info->end;
 	info->cpu_count = 2 * LANES;
 
-	struct odb_entry entry = { first + 1, first + slices,
-				   slices > 1 ? ODB_ENTRY_ROLLUP : ODB_ENTRY_SLICE, 0,
-				   info->wall_start, info->wall_end, slices * SLICE };
+	struct odb_entry entry = { first + 1,
+				   first + slices,
+				   slices > 1 ? ODB_ENTRY_ROLLUP : ODB_ENTRY_SLICE,
+				   0,
+				   info->wall_start,
+				   info->wall_end,
+				   slices * SLICE };
 
 	check(odb_slice_encode(samples, &file), "encode");
 	check(op_publish(month->chores.current.dir_fd, odb_entry_name(&entry).text, file.data,
@@ -109,7 +113,8 @@ static void renew_process(struct odb_context *who, uint64_t slice, uint32_t lane
 {
 	if (who->tgid == ODB_NONE)
 		return;
-	who->tgid = FIRST_PID + (uint32_t)((slice * LANES + lane) * 64 + who->tgid % 64) % (4 << 20);
+	who->tgid =
+		FIRST_PID + (uint32_t)((slice * LANES + lane) * 64 + who->tgid % 64) % (4 << 20);
 	who->start_time = slice * SLICE + lane;
 }
 
@@ -118,7 +123,8 @@ static void move_to_lane(void *context, struct odb_context *who, struct odb_labe
 	struct lane *lane = context;
 
 	renew_process(who, lane->slice, lane->number);
-	snprintf(lane->cgroup, sizeof(lane->cgroup), "/system.slice/worker@%u.service", lane->number);
+	snprintf(lane->cgroup, sizeof(lane->cgroup), "/system.slice/worker@%u.service",
+		 lane->number);
 	labels->cgroup = lane->cgroup;
 }
 
@@ -131,7 +137,8 @@ static void write_slice(struct month *month, uint64_t slice)
 		OP_AUTO(odb_samples_free) struct odb_samples part = { 0 };
 		struct lane lane = { number, .slice = slice };
 
-		decode(&recorded->items[(slice + number * recorded->count / LANES) % recorded->count],
+		decode(&recorded->items[(slice + number * recorded->count / LANES) %
+					recorded->count],
 		       &part);
 
 		struct odb_counter *counter = part.counters.items;
@@ -141,7 +148,8 @@ static void write_slice(struct month *month, uint64_t slice)
 		OP_FOR_EACH (count, &counter->counts[ODB_STACKS])
 			count->weight = count->samples * counter->event.period;
 		sum.info = part.info;
-		if (!number && !op_array_push(&sum.counters, (struct odb_counter){ counter->event }))
+		if (!number &&
+		    !op_array_push(&sum.counters, (struct odb_counter){ counter->event }))
 			check(-ENOMEM, "add a counter");
 		check(odb_samples_merge(&sum, &part,
 					&(struct odb_selection){ .edit_context = move_to_lane,
@@ -238,7 +246,8 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	op_settings_init(&settings);
-	check(odb_store_open(argv[1], (struct op_warner){ 0 }, &month.store, &error), "open the store");
+	check(odb_store_open(argv[1], (struct op_warner){ 0 }, &month.store, &error),
+	      "open the store");
 	month.wall_start = now - now % OP_HOUR - SLICES_PER_MONTH * SLICE;
 	month.chores = (struct odb_chores){
 		.retention = settings.retention,

@@ -6,7 +6,8 @@
 
 enum { SLICES = 6, BUSY = 3000, SERVER_SAMPLES = SLICES * BUSY / 3 };
 
-#define SERVER_STACK "1 thread /bin/server /bin/server+100;/bin/server+200;/bin/server+300"
+#define SERVER "1 thread /bin/server {/web|run 1} "
+#define SERVER_STACK SERVER "/bin/server+100;/bin/server+200;/bin/server+300"
 
 struct scene {
 	/* The slices added up without any folding, and the roll-up as it is read back. */
@@ -190,8 +191,7 @@ START_TEST(shed_stacks_say_that_they_are_cut)
 
 	roll_up(&scene, 1, BUSY, 8192, true);
 	tally_samples(&found, &scene.rolled);
-	ck_assert_uint_eq(tally_of(&found, "1 thread /bin/server [truncated]+2;/bin/server+300"),
-			  SERVER_SAMPLES);
+	ck_assert_uint_eq(tally_of(&found, SERVER "[truncated]+2;/bin/server+300"), SERVER_SAMPLES);
 	OP_FOR_EACH (line, &found.lines)
 		assert_contains(line->key, " [truncated]+2;");
 }

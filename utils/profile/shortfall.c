@@ -88,7 +88,8 @@ static void explain_precision(const struct tally *tally, bool shows_places, bool
 
 	if (folded >= LEAST_PERCENT)
 		op_warn(&tally->warner,
-			"%.1f%% of the samples are " NAMES_FOLDED ": their %s were too rare to keep. A "
+			"%.1f%% of the samples are " NAMES_FOLDED
+			": their %s were too rare to keep. A "
 			"higher --max-disk, or a later --roll-up, keeps more from now on",
 			folded, shows_stacks ? "stacks" : "functions");
 	if (shows_places && widened >= LEAST_PERCENT)

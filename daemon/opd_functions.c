@@ -18,6 +18,8 @@ enum {
 	MOST_JIT_ENTRIES = 1 << 16,
 	/* Frames in an order that defeats the cache are left alone in the end. */
 	MOST_LOADS = 64,
+	/* HotSpot, which names its code only when asked, starts functions at multiples of this. */
+	JIT_ALIGNMENT = 32,
 };
 
 /* What is known of the code of one id. */
@@ -235,14 +237,25 @@ static void widen_to(struct odb_frame *frame, uint64_t offset, uint64_t size)
 	}
 }
 
+static bool may_name_it_later(const struct odb_image *image)
+{
+	return op_id_is_set(image->id) && (pid_t)image->tgid > 0 &&
+	       (!kill((pid_t)image->tgid, 0) || errno == EPERM);
+}
+
 static void widen_generated(struct opd_functions *functions, const struct odb_image *image,
 			    struct odb_frame *frame)
 {
 	struct odb_jit_function function;
 	struct generated code;
+	int err = look_at_generated(functions, image, frame, &code);
 
-	if (look_at_generated(functions, image, frame, &code) ||
-	    odb_jit_names_find(code.known->jit, code.range.first, code.span, &function))
+	if (!err)
+		err = odb_jit_names_find(code.known->jit, code.range.first, code.span, &function);
+	/* Addresses that are too rare to be kept one by one may be worth keeping together. */
+	if (err == -ENOENT && may_name_it_later(image))
+		widen_to(frame, frame->offset - frame->offset % JIT_ALIGNMENT, JIT_ALIGNMENT);
+	if (err)
 		return;
 
 	/* A function may reach into the next region, which is another image. */
@@ -292,21 +305,4 @@ void opd_functions_settle(struct opd_functions *functions, const struct odb_imag
 
 		frame->offset = generation << ODB_GENERATION_SHIFT | (uint32_t)frame->offset;
 	}
-}
-
-bool opd_functions_awaits_name(struct opd_functions *functions, const struct odb_image *image,
-			       const struct odb_frame *frame)
-{
-	struct odb_jit_function function;
-	struct generated code;
-
-	if (image->kind != ODB_IMAGE_ANON || !op_id_is_set(image->id) || frame->span ||
-	    (pid_t)image->tgid <= 0)
-		return false;
-
-	int err = look_at_generated(functions, image, frame, &code);
-
-	if (!err)
-		err = odb_jit_names_find(code.known->jit, code.range.first, code.span, &function);
-	return err == -ENOENT && (!kill((pid_t)image->tgid, 0) || errno == EPERM);
 }

@@ -19,7 +19,8 @@ void opd_functions_destroy(struct opd_functions *functions);
 int opd_functions_save(struct opd_functions *functions, struct op_id id);
 
 /** Turn @frame into its whole function; or that part of it, where another is nested in it. It stays
- *  as it is if no function is known. This saves the symbols of a copy that has none yet. */
+ *  as it is if no function is known, unless a living JIT may yet name it: then it becomes a block
+ *  that will most likely lie in one. This saves the symbols of a copy that has none yet. */
 void opd_functions_widen(struct opd_functions *functions, const struct odb_image *image,
 			 struct odb_frame *frame);
 
@@ -27,8 +28,3 @@ void opd_functions_widen(struct opd_functions *functions, const struct odb_image
  *  after whatever its process has yet to write. Other frames stay as they are. */
 void opd_functions_settle(struct opd_functions *functions, const struct odb_image *image,
 			  struct odb_frame *frame);
-
-/** Whether @frame is in generated code that has no name yet, of a process that lives and may still
- *  give it one, as a JVM does at its exit. It needs its exact address for that. */
-bool opd_functions_awaits_name(struct opd_functions *functions, const struct odb_image *image,
-			       const struct odb_frame *frame);

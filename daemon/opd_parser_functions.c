@@ -75,8 +75,10 @@ int opd_parse_functions(struct opd_parsed_file *file, int fd, uint64_t *position
 		return err;
 	if (*position >= file->bytes.left)
 		*position = UINT64_MAX;
-	if (*position / LONGEST_STRIDE != start / LONGEST_STRIDE)
+	if (*position / LONGEST_STRIDE != start / LONGEST_STRIDE) {
+		op_binary_scan(file->binary, *position);
 		madvise((void *)file->bytes.next, file->bytes.left, MADV_DONTNEED);
+	}
 	return 0;
 }
 

@@ -161,12 +161,17 @@ static bool has_symbols(const struct op_object *object)
 	return op_symbol_table(object, SHT_SYMTAB).count;
 }
 
+void op_binary_scan(struct op_binary *binary, uint64_t offset)
+{
+	while (!scan(binary, offset))
+		continue;
+}
+
 void op_binary_outline(struct op_binary *binary, size_t limit, struct op_buffer *out)
 {
 	size_t start = out->size;
 
-	while (!scan(binary, UINT64_MAX))
-		continue;
+	op_binary_scan(binary, UINT64_MAX);
 	OP_FOR_EACH (part, &binary->parts) {
 		const struct op_object *object = &(*part)->object;
 		size_t before = out->size;

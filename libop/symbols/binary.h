@@ -25,6 +25,10 @@ int op_binary_open(int fd, const struct op_binary_origin *origin, struct op_bina
 /** The same on @bytes, which it borrows, and without looking for any other file. */
 int op_binary_open_alone(struct op_cursor bytes, bool is_vdso, struct op_binary **ret);
 
+/** Look for the ELF files that start up to @offset now. Otherwise the first search outside known
+ * code does, and touches all pages before it at once. */
+void op_binary_scan(struct op_binary *binary, uint64_t offset);
+
 /** Append what op_binary_open_outline() needs: for as many of its ELF files as fit in @limit. */
 void op_binary_outline(struct op_binary *binary, size_t limit, struct op_buffer *out);
 

@@ -296,7 +296,8 @@ START_TEST(kernel_frames_are_widened_by_its_symbols)
 		struct odb_frame frame = cases[i].before;
 
 		opd_functions_widen(shelf.functions, cases[i].image, &frame);
-		ck_assert_mem_eq(&frame, &cases[i].after, sizeof(frame));
+		ck_assert_uint_eq(frame.offset, cases[i].after.offset);
+		ck_assert_uint_eq(frame.span, cases[i].after.span);
 	}
 }
 END_TEST

@@ -323,19 +323,26 @@ START_TEST(ticks_stay_apart_while_the_log_is_behind)
 }
 END_TEST
 
-START_TEST(frames_await_names_only_while_their_process_lives)
+START_TEST(names_that_come_at_the_exit_reach_frames_that_were_widened_before)
 {
 	OP_AUTO(opd_functions_destroyp) struct opd_functions *functions = NULL;
+	OP_AUTO(odb_jit_free) struct odb_jit_log log = { { .tick = TICK, .timed_from = 1000 } };
+	struct odb_frame frames[] = { { 70 }, { 90 }, { 100 }, { 70 } };
 	struct odb_image image = region;
-	struct odb_frame frame = { 20 };
 
 	require_ok(opd_functions_create(AT_FDCWD, &functions));
-	opd_functions_widen(functions, &image, &frame);
-	ck_assert(frame.offset == 20 && !frame.span);
-	image.tgid = getpid();
-	ck_assert(opd_functions_awaits_name(functions, &image, &frame));
-	image.tgid = INT32_MAX;
-	ck_assert(!opd_functions_awaits_name(functions, &image, &frame));
+	for (size_t i = 0; i < OP_COUNT_OF(frames); i++) {
+		/* The last is of a process that is gone. */
+		image.tgid = i + 1 < OP_COUNT_OF(frames) ? getpid() : INT32_MAX;
+		opd_functions_widen(functions, &image, &frames[i]);
+		opd_functions_settle(functions, &image, &frames[i]);
+	}
+	ck_assert_mem_eq(&frames[0], &frames[1], sizeof(*frames));
+	ck_assert(frames[3].offset == 70 && !frames[3].span);
+	add_entry(&log, (struct odb_jit_entry){ 64, 40, 0, 990 }, "late");
+	add_entry(&log, (struct odb_jit_entry){ 104, 40, 0, 990 }, "next");
+	assert_name(frames[0], "late");
+	assert_name(frames[2], "");
 }
 END_TEST
 
@@ -400,7 +407,7 @@ void add_jit_tests(TCase *tests)
 	add_seeded_test(tests, widening_and_settling_change_no_name, 8);
 	tcase_add_test(tests, map_that_is_written_anew_after_a_roll_up_has_its_say);
 	add_table_test(tests, ticks_stay_apart_while_the_log_is_behind, lags);
-	tcase_add_test(tests, frames_await_names_only_while_their_process_lives);
+	tcase_add_test(tests, names_that_come_at_the_exit_reach_frames_that_were_widened_before);
 	tcase_add_test(tests, log_of_many_large_maps_is_read_a_part_at_a_time);
 	tcase_add_test(tests, nothing_is_named_once_the_recorder_has_given_up);
 }

@@ -42,8 +42,8 @@ static int load_shed(struct code *code, uint32_t number, const struct op_binary_
 		return op_fail(error, err, "its symbols are private to the user who recorded it");
 	if (err)
 		return op_fail(error, err, "%s", problem.message);
-	op_error_prefix(error, "only its symbols are kept, and source lines and instructions need "
-			       "the binary");
+	op_error_prefix(error,
+			"only its symbols are kept, so lines and instructions need the binary");
 	code->why_shed = strdup(error->message);
 	err = op_binary_open_outline(op_cursor_over(outline->data, outline->size), origin,
 				     &code->binary);

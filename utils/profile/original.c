@@ -80,7 +80,7 @@ int original_open(const struct profile *profile, const struct odb_image *image,
 	if (fd >= 0)
 		return fd;
 	return op_fail(error, fd, "%s, and the original %s%s",
-		       kept == -ENOENT	 ? "no copy of it was kept"
+		       kept == -ENOENT	 ? "there is no copy of it"
 		       : kept == -EACCES ? "its copy is private to the user who recorded it"
 					 : "its copy in images/ is damaged",
 		       fd == -ESTALE ? "has changed" : "cannot be read: ",

@@ -50,6 +50,7 @@ include daemon/service/local.mk
 include utils/local.mk
 include tests/unit/local.mk
 include tests/system/local.mk
+include tests/fuzz/local.mk
 include tests/vm/local.mk
 include tests/bench/local.mk
 

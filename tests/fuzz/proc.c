@@ -1,0 +1,84 @@
+/* The kernel's text files, in a /proc that is made up. Users choose the names in them. */
+#include "daemon/opd_scan.h"
+#include "libop/symbols/kallsyms.h"
+#include "tests/fuzz/fuzz.h"
+
+static int check_batch(void *context, const struct op_symtab *batch)
+{
+	(void)context;
+	OP_FOR_EACH (symbol, &batch->symbols) {
+		fuzz_touch_text(op_symtab_name(batch, symbol));
+		expect(symbol == batch->symbols.items || symbol[-1].offset < symbol->offset);
+		op_symtab_find(batch, symbol->offset + 1);
+	}
+	return 0;
+}
+
+static void run_kallsyms(struct op_cursor input)
+{
+	OP_AUTO(op_fclosep) FILE *file = fmemopen((void *)input.next, input.left, "r");
+
+	if (!file)
+		return;
+
+	struct op_kallsyms_request requests[] = {
+		{ NULL, op_kallsyms_text_start(file), 0, check_batch },
+		{ "loop", 0xffffffffc0000000, 0x1000, check_batch },
+	};
+
+	rewind(file);
+	op_kallsyms_read(file, requests, OP_COUNT_OF(requests));
+}
+
+static void touch_record(void *context, const struct op_record *record)
+{
+	(void)context;
+	if (record->type == PERF_RECORD_MMAP2)
+		fuzz_touch_text(record->mmap.path);
+	if (record->type == PERF_RECORD_COMM)
+		fuzz_touch_text(record->comm);
+	if (record->type == OP_RECORD_MODULE)
+		fuzz_touch_text(record->ksymbol.name);
+}
+
+static void deliver(struct opd_findings *findings)
+{
+	while (opd_findings_next_time(findings) != UINT64_MAX)
+		opd_findings_deliver_next(findings, &(struct op_sink){ .record = touch_record });
+}
+
+static void run_processes(struct op_cursor input)
+{
+	static const char *const paths[] = { "proc/7/task/7/stat", "proc/7/task/7/maps",
+					     "proc/7/task/8/stat" };
+	OP_AUTO(opd_findings_free) struct opd_findings findings = { 0 };
+	OP_AUTO(op_closep) int fd = fuzz_open_directory("proc");
+
+	for (size_t i = 0; i < OP_COUNT_OF(paths); i++)
+		fuzz_write(paths[i], fuzz_part(&input));
+	opd_scan_processes(&findings, fd, 0);
+	deliver(&findings);
+}
+
+/* Each part is the list at one time. */
+static void run_modules(struct op_cursor input)
+{
+	OP_AUTO(opd_findings_free) struct opd_findings findings = { 0 };
+	OP_AUTO(op_closep) int fd = fuzz_open_directory("proc");
+	struct opd_modules modules = { 0 };
+
+	for (int scans = 0; scans < 3; scans++) {
+		fuzz_write("proc/modules", fuzz_part(&input));
+		opd_scan_modules(&findings, fd, &modules);
+		opd_scan_modules_stamp(fd);
+		deliver(&findings);
+	}
+	op_array_free(&modules.loaded);
+}
+
+const struct fuzz_target proc_targets[] = {
+	{ "kallsyms", run_kallsyms },
+	{ "proc-tasks", run_processes },
+	{ "proc-modules", run_modules },
+	{ 0 },
+};

@@ -1,0 +1,128 @@
+/* What consumes samples: a profile, its names, and every format. */
+#include <sys/param.h>
+
+#include "libop/base/clock.h"
+#include "libop/base/text.h"
+#include "tests/fuzz/fuzz.h"
+#include "utils/format/format.h"
+#include "utils/profile/quality.h"
+
+OP_DEFINE_CLEANUP(struct namer, namer_destroy)
+
+static void print_diff(FILE *out, const struct diff_input *input,
+		       const struct format_options *options)
+{
+	OP_AUTO(diff_free) struct diff diff = { 0 };
+	struct op_error error;
+
+	if (diff_build(&diff, (struct diff_input[]){ *input, *input }, &options->report, false,
+		       &error))
+		return;
+	format_text_diff(out, &diff, options);
+	format_json_diff(out, &diff, options);
+}
+
+static void print_views(FILE *out, const struct profile *profile, struct namer *namer,
+			struct format_options options)
+{
+	struct group_keys keys = options.report.keys;
+
+	for (enum report_view view = REPORT_SUMMARY; view <= REPORT_GROUPS; view++) {
+		options.report.view = view;
+		options.report.keys = view == REPORT_GROUPS ? keys : (struct group_keys){ 0 };
+		format_text(out, profile, namer, &options);
+		format_json(out, profile, namer, &options);
+		if (view == REPORT_SYMBOLS || view == REPORT_GROUPS)
+			print_diff(out, &(struct diff_input){ profile, namer }, &options);
+	}
+	if (profile->events.items[0].samples)
+		format_folded(out, profile, namer, &options);
+}
+
+static void report(const struct odb_samples *samples, struct profile_query query)
+{
+	OP_AUTO(op_fclosep) FILE *out = fopen("/dev/null", "we");
+	OP_AUTO(profile_free) struct profile profile = { .query = query };
+	OP_AUTO(namer_destroyp) struct namer *namer = NULL;
+	const struct odb_info *info = &samples->info;
+	struct when_range range = { info->wall_start, MAX(info->wall_start, info->wall_end) };
+	struct format_options options = { .report.view = REPORT_GROUPS };
+	struct op_error error;
+
+	expect(out &&
+	       !group_keys_parse(&options.report.keys, "app,comm,pid,image,symbol,line", &error));
+	if (query.most_steps)
+		expect(!steps_plan(&profile.steps, range, MAX(info->end, info->start) - info->start,
+				   query.most_steps));
+	expect(!profile_add(&profile, samples));
+	if (profile_finish(&profile, &error))
+		return;
+	expect(!namer_create(&profile, NAMES_SHORT, (struct op_warner){ 0 }, &namer));
+	if (!query.most_steps) {
+		print_views(out, &profile, namer, options);
+	} else if (profile.events.items[0].samples) {
+		format_chart(out, &profile, namer, &options);
+		format_json_timeline(out, &profile, namer, &options);
+	}
+	namer_explain(namer);
+	profile_warn_about_quality(&profile, (struct op_warner){ 0 });
+}
+
+void fuzz_report(const struct odb_samples *samples, const char *const *words)
+{
+	OP_AUTO(spec_free) struct spec spec = { 0 };
+	struct op_error error;
+
+	if (spec_parse(words ? words : (const char *[]){ NULL }, &spec, &error))
+		return;
+	report(samples, (struct profile_query){ &spec, .with_callers = true });
+	report(samples, (struct profile_query){ &spec, .most_steps = 8 });
+}
+
+static void add_count(struct odb_samples *samples, uint32_t image, uint32_t *caller)
+{
+	static const char *const cgroups[] = { "/system.slice/a.service", "/docker/0123456789ab" };
+	struct odb_context context = { .tgid = 7 + image % 2, .tid = ODB_NONE, .cpu = ODB_NONE };
+	struct odb_count count = { .samples = image + 1, .weight = 1000 * (image + 1) };
+
+	op_text_fill(context.comm, sizeof(context.comm), "worker");
+	expect(!odb_samples_labels(samples, (struct odb_labels){ cgroups[image % 2], "cc -c a.c" },
+				   &context.labels));
+	expect(!odb_samples_context(samples, &context, &count.context));
+	expect(!odb_samples_node(samples, *caller, (struct odb_frame){ 0x40, image }, caller));
+	count.node = *caller;
+	OP_FOR_EACH (counter, &samples->counters) {
+		expect(op_array_push(&counter->counts[ODB_STACKS], count));
+		counter->stats.of[ODB_RECEIVED] += count.samples;
+		counter->stats.of[ODB_STORED] += count.samples;
+	}
+}
+
+void fuzz_example(struct odb_samples *samples)
+{
+	static const struct odb_image images[] = {
+		{ "/no/such/program", { 1, 2 }, .kind = ODB_IMAGE_FILE },
+		{ "anon", { 3, 4 }, 0, 0x1000, 0x1000, ODB_IMAGE_ANON, 7 },
+		{ ODB_KERNEL_NAME, { 5, 6 }, 0, 0xffff0000, 0, ODB_IMAGE_KERNEL },
+		{ "bpf_prog_1", .size = 0x80, .kind = ODB_IMAGE_KERNEL_FUNCTION },
+	};
+	static const struct odb_event events[] = {
+		{ "cpu-clock", 1000, .flags = ODB_EVENT_IS_TIME | ODB_EVENT_IN_USER, .depth = 8 },
+		{ "page-faults", .frequency = 97 },
+	};
+	uint32_t caller = ODB_NONE;
+	uint32_t number;
+
+	samples->info = (struct odb_info){ .first_sequence = 1,
+					   .last_sequence = 1,
+					   .end = 10 * OP_SECOND,
+					   .wall_start = 1700000000 * OP_SECOND,
+					   .wall_end = 1700000010 * OP_SECOND,
+					   .cpu_count = 2 };
+	for (size_t i = 0; i < OP_COUNT_OF(events); i++)
+		expect(op_array_push(&samples->counters, (struct odb_counter){ events[i] }));
+	for (size_t i = 0; i < OP_COUNT_OF(images); i++) {
+		expect(!odb_samples_image(samples, images[i], &number));
+		add_count(samples, number, &caller);
+	}
+}

@@ -1,0 +1,87 @@
+"""The seeds that the program cannot make itself: texts, and builds of the test programs."""
+
+import lzma
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+STAT = "{} (a (b) c) S 1 7 7 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 2 0 1234 0 0\n"
+MODULE = "loop 4096 0 - Live 0xffffffffc0000000\n"
+
+TEXTS = {
+    "demangle": [
+        "_ZNSt6vectorINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESaIS5_EE9push_backERKS5_",
+        "_ZNKSt3mapIiiSt4lessIiESaISt4pairIKiiEEE4findERS3_.cold", "_ZZ4mainENKUliE_clEi@plt",
+        "_ZN5words5count17h0123456789abcdefE", "_RNvCs1234_5words5count", "_ZltIiEbRK1AIT_ES4_"],
+    "kallsyms": [
+        "ffffffff81000000 T _stext\nffffffff81000000 T start\nffffffff81000040 t inner\n"
+        "ffffffff81000080 W weak\nffffffff81001000 T _etext\nffffffff82000000 D data\n"
+        "ffffffffc0000000 t lo_open\t[loop]\nffffffffc0000100 T lo_close\t[loop]\n"],
+    "proc-tasks": [
+        STAT.format(7) + "\f1000-2000 r-xp 00001000 08:01 12    /bin/a\\012b (deleted)\n"
+        "3000-4000 rwxp 00000000 00:00 0 \n5000-6000 r-xp 00000000 00:00 0   [vdso]\n\f"
+        + STAT.format(8),
+        "7 (kworker/0:1-events) I 2 0 0 0 -1 69238880 0 0 0 0 0 0 0 0 20 0 1 0 5 0 0\n"],
+    "proc-modules": [MODULE + "\f" + MODULE + "fuse 8192 1 a,b, Loading 0xffffffffc0002000 (E)\n"],
+    "perf-map": ["1000 40 JS:*hot /a.js:1\n0x1040 0x10 two words\r\n\nnonsense\n2000 8 cut"],
+    "file-names": [
+        "0000000001-0000000004.10-50.60000.rollup\n0000000001-0000000004.10-50.60000.flat\n"
+        "0000000002-0000000002.slice\n0000000005-0000000005.slice\n0000000005.0.live\n"
+        "0000000006.1.live.damaged\n0123456789abcdef0123456789abcdef.symbols"],
+    "daemonrc": [
+        (ROOT / "daemon/service/daemonrc").read_text().replace("\n#", "\n"),
+        "\ufeffFrequency = '49' # c\r\nSEPARATE_LIB=1\nCHOSEN_EVENTS_0=cpu-clock:100000\n"
+        "NR_CHOSEN=1\nCALLGRAPH=\"8\"\nSESSION_DIR=/a\nIMAGE_FILTER=\nVMLINUX=none"],
+    "settings": ["event=cpu-clock,page-faults:1\nimage=/a\\,b,/c\nseparate=lib,cpu\nverbose=all\n",
+                 "roll-up=1m:10s,1h:1m\nkeep=2h\nmax-cpu=0.5%\nexclude-cgroup=/a,/b\n"],
+    "request": [f"action={action}\n" for action in (
+        "start", "stop", "dump", "reset", "shutdown", "settings", "status", "reload",
+        "save\nname=before", "setup\nfrequency=49\nslice=1s")],
+    "event": ["cpu-clock:250000:0:0:1", "cycles", "default"],
+    "numbers": ["0x10", "1500ms", "30d", "512K", "0,2-5", "a\\,b,c"],
+    "text": ["/a/../b/./c//d", "caf\u00e9;\033[0m\u0085\u202e"],
+    "times": ["10m\n\n", "02:30\n03:12:05\n", "yesterday\ntoday\n", "1h30m\nnow\n",
+              "2023-10-29T02:30:00+01:00\n2023-10-29 04:00\n", "yesterday 03:12\n\n"],
+    "specification": ["event:cpu-clock\ncount:1000\ntgid:7,8\n*program\nimage-exclude:/a*\n",
+                      "comm:w*\napp:program\n{\nsince:2h\nuntil:1h\n}\n{\nsession:a\n}\n",
+                      "unit:a.service\ncontainer:0123\ncgroup:/a\n"],
+    "lists": ["app,comm,pid,tid,cpu,image,symbol,file,line", "f(int\\, int),g"],
+}
+
+# Without padding and start-up code, most mutations fall into the tables.
+SMALL = ("-O1", "-D_GNU_SOURCE", "-shared", "-fPIC", "-nostdlib", "-Wl,--build-id",
+         "-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16")
+BUILDS = {
+    "elf-identity": [("named.c", "-s")],
+    "elf-symbols": [("stubs.c",), ("stubs.c", "-s"), ("named.c", "-fno-plt")],
+    "elf-lines": [("lines.c", "-gdwarf-5"), ("lines.c", "-gdwarf-4"),
+                  ("lines.c", "-g", "-gsplit-dwarf")],
+    "elf-packed": [("lines.c", "-g", "-gz")],
+    "eh-frame": [("stacks.c", "-s", "-fvisibility=hidden"),
+                 ("stacks.c", "-s", "-fvisibility=hidden", "-Wl,--no-eh-frame-hdr")],
+    "go-functions": [("../fuzz/go_table.s", "-s")],
+}
+
+
+def build(directory, source, *flags):
+    subprocess.run(["cc", *SMALL, *flags, ROOT / "tests/programs" / source, "-o", "built"],
+                   cwd=directory, check=True)
+    return (directory / "built").read_bytes()
+
+
+def with_section(directory, name, content):
+    """A stripped program with one more section."""
+    build(directory, "stacks.c", "-s", "-fvisibility=hidden")
+    (directory / "section").write_bytes(content)
+    subprocess.run(["objcopy", f"--add-section={name}=section", "built"], cwd=directory, check=True)
+    return (directory / "built").read_bytes()
+
+
+def seeds_for(target, directory):
+    yield from (text.encode() for text in TEXTS.get(target, []))
+    yield from (build(directory, *arguments) for arguments in BUILDS.get(target, []))
+    if target == "elf-packed":
+        symbols = lzma.compress(build(directory, "stacks.c", "-fvisibility=hidden"),
+                                check=lzma.CHECK_NONE)
+        yield with_section(directory, ".gnu_debugdata", symbols)
+        yield with_section(directory, ".gnu_debuglink", b"built.debug\0\1\2\3\4")

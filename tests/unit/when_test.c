@@ -46,6 +46,7 @@ static const struct {
 	{ JUNE, "1.2.3h", NULL, "is not a time" },
 	{ JUNE, "99999999999d", NULL, "is not a time" },
 	{ JUNE, "1h", "2h", "the range is empty" },
+	{ JUNE, "4046-05-02", "02:30", "the range is empty" },
 };
 
 START_TEST(range_is_read_as_it_is_meant)

@@ -173,7 +173,7 @@ static int parse_end(const char *text, bool is_until, uint64_t now, uint64_t aft
 		parse_moment(text, local_time(after ? after : now), &moment);
 		step_days(&moment.fields, after ? -1 : 1);
 		while (!resolve(&moment, &first, &last) ||
-		       (after ? in_nanoseconds(last, moment.fraction) <= after
+		       (after ? last < LAST_SECOND && in_nanoseconds(last, moment.fraction) <= after
 			      : in_nanoseconds(first, moment.fraction) > now))
 			step_days(&moment.fields, after ? 1 : -1);
 	} else if (!resolve(&moment, &first, &last)) {

@@ -223,10 +223,12 @@ static int grow_branches(struct folder *folder)
 			return -ENOMEM;
 		folder->branches.items[tip].worth += odb_worth(count);
 	}
-	for (struct branch *branch = folder->branches.items + folder->branches.count;
-	     folder->branches.count && branch-- > folder->branches.items;)
+	for (size_t i = folder->branches.count; i--;) {
+		const struct branch *branch = &folder->branches.items[i];
+
 		if (branch->parent != ODB_NONE)
 			folder->branches.items[branch->parent].worth += branch->worth;
+	}
 	return 0;
 }
 

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "daemon/opd_procfs.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
@@ -120,7 +119,7 @@ void opd_hierarchy_probe(const char *root, struct opd_hierarchy *hierarchy)
 
 	if (is_root)
 		hierarchy->top[0] = '\0';
-	hierarchy->records_tell = is_root || opd_procfs_is_in_first_namespace("cgroup");
+	hierarchy->records_tell = is_root || op_is_in_first_namespace("cgroup");
 
 	/* New cgroups get no perf_event state until the root's controllers have changed once, and
 	 * until then every sample claims to be from the root. */

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "daemon/opd_procfs.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 
@@ -51,7 +50,7 @@ bool opd_moves_probe(struct opd_move_format *format)
 	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
 
 	/* A tracepoint's ids and paths take no notice of namespaces. */
-	if (!opd_procfs_is_in_first_namespace("pid") || !opd_procfs_is_in_first_namespace("cgroup"))
+	if (!op_is_in_first_namespace("pid") || !op_is_in_first_namespace("cgroup"))
 		return false;
 	if (op_read_file(AT_FDCWD, "/sys/kernel/tracing/" FORMAT_FILE, LARGEST_FORMAT, &text)) {
 		OP_AUTO(op_closep) int fd = mount_tracefs();

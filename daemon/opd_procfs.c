@@ -76,17 +76,6 @@ bool opd_procfs_task(char *text, struct opd_task *task)
 	return true;
 }
 
-bool opd_procfs_is_in_first_namespace(const char *kind)
-{
-	/* The kernel's constants. */
-	uint64_t first = strcmp(kind, "pid") ? 0xeffffffbU : 0xeffffffcU;
-	struct stat status;
-	char path[32];
-
-	snprintf(path, sizeof(path), "/proc/self/ns/%s", kind);
-	return stat(path, &status) < 0 || status.st_ino == first;
-}
-
 /* The only escape in a maps file is that of the newline. */
 static void unescape(char *path)
 {

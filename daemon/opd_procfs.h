@@ -32,9 +32,6 @@ struct opd_task {
 /** Parse a stat file, which then holds the name. Accepts NULL. */
 bool opd_procfs_task(char *text, struct opd_task *task);
 
-/** Whether this process is in the machine's own namespace of the @kind "pid" or "cgroup". */
-bool opd_procfs_is_in_first_namespace(const char *kind);
-
 /** Parse a line of a maps file, which then holds the path. */
 bool opd_procfs_mapping(char *line, struct op_mmap *mmap);
 

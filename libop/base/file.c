@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -93,6 +94,19 @@ long op_read_sysctl(const char *path, long fallback)
 	if (op_read_file(AT_FDCWD, path, 64, &text))
 		return fallback;
 	return strtol(op_buffer_text(&text), NULL, 10);
+}
+
+bool op_is_in_first_namespace(const char *kind)
+{
+	/* The kernel's constants. */
+	uint64_t first = !strcmp(kind, "user")	? 0xeffffffdU
+			 : !strcmp(kind, "pid") ? 0xeffffffcU
+						: 0xeffffffbU;
+	struct stat status;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/ns/%s", kind);
+	return stat(path, &status) < 0 || status.st_ino == first;
 }
 
 int op_publish(int dir_fd, const char *name, const void *data, size_t size)

@@ -26,6 +26,10 @@ int op_read_file(int dir_fd, const char *name, size_t limit, struct op_buffer *c
 /** The number in a /proc/sys file, or @fallback. */
 long op_read_sysctl(const char *path, long fallback);
 
+/** Whether this process is in the machine's own namespace of the @kind "pid", "user" or "cgroup".
+ */
+bool op_is_in_first_namespace(const char *kind);
+
 /** Create or replace @name. Readers, and a machine that lost power, see all of it or none.
  *  One writer at a time may publish a given name. */
 int op_publish(int dir_fd, const char *name, const void *data, size_t size);

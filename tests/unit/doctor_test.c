@@ -126,10 +126,18 @@ START_TEST(containers_and_cgroup_layouts_are_told)
 	finds(facts.rights.has_user_namespace = true, "warning namespaces", "--userns=host");
 	finds(facts.rights.has_cgroup_namespace = true, "note namespaces", "--cgroupns=host");
 	finds(facts.rights.has_shifted_clock = true, "problem namespaces", "time namespace");
-	accepts(facts.kernel.has_legacy_cgroups = true);
+	accepts(facts.kernel.has_systemd_cgroups = true);
+	accepts((facts.kernel.has_systemd_cgroups = true,
+		 facts.kernel.has_unified_cgroups = false));
 	finds(facts.kernel.has_unified_cgroups = false, "warning cgroups", "mount -t cgroup2");
-	finds((facts.kernel.has_unified_cgroups = false, facts.kernel.has_legacy_cgroups = true),
-	      "warning cgroups", "unified_cgroup_hierarchy");
+
+	struct doctor_facts contained = healthy();
+
+	contained.kernel.has_systemd_cgroups = contained.rights.has_pid_namespace = true;
+
+	OP_AUTO(op_buffer_free) struct op_buffer lines = complaints(&contained);
+
+	assert_contains(op_buffer_text(&lines), "unified_cgroup_hierarchy");
 }
 
 START_TEST(settings_are_held_against_the_kernels_limits)
@@ -192,6 +200,8 @@ START_TEST(losses_are_weighed)
 	finds(facts.recent.stats.of[ODB_UNMAPPED_SAMPLES] = 5000, "warning samples", "5.0%");
 	finds(facts.recent.stats.of[ODB_SIDE_RECORDS_LOST] = 1, "warning samples", "--ring-size");
 	finds(facts.recent.stats.of[ODB_SKIPPED_BY_KERNEL] = 25000, "warning samples", "20.0%");
+	finds(facts.recent.stats.of[ODB_SLOWED_SAMPLES] = 9000, "warning samples", "--max-cpu");
+	finds(facts.recent.stats.of[ODB_FOLDED_SAMPLES] = 9000, "warning samples", "--max-memory");
 	finds(facts.recent = (struct doctor_recent){ -EACCES }, "note samples", "--group");
 	finds(facts.recent = (struct doctor_recent){ -ENODATA }, "note samples", "ask again");
 }

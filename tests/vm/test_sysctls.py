@@ -40,8 +40,8 @@ class Doctor(harness.Test):
         out = guest.run(SCRIPT)
 
         def finding(name, check):
-            (found,) = (found for found in json.loads((out / f"{name}.json").read_text())["findings"]
-                        if found["check"] == check)
+            report = json.loads((out / f"{name}.json").read_text())
+            (found,) = (found for found in report["findings"] if found["check"] == check)
             return f"{found['level']}: {found['finding']} -> {found.get('fix')}"
 
         for check, level in (("kernel-symbols", "warning"), ("stack-depth", "warning"),

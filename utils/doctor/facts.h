@@ -23,7 +23,8 @@ struct doctor_kernel {
 	long kptr_restrict;
 	uint32_t online_cpus;
 	bool has_unified_cgroups;
-	bool has_legacy_cgroups;
+	/* The old-style hierarchy of the hybrid and legacy layouts. */
+	bool has_systemd_cgroups;
 };
 
 /** What this process may do. An int is 0, or the -errno of an attempt. */

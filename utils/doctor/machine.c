@@ -2,11 +2,9 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <linux/capability.h>
-#include <mntent.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
@@ -18,25 +16,19 @@
 #include "libop/symbols/kallsyms.h"
 #include "utils/doctor/facts.h"
 
-/* The kernel gives the first namespace of each kind a fixed inode. */
-#define FIRST_CGROUP_NAMESPACE 0xeffffffbU
-#define FIRST_PID_NAMESPACE 0xeffffffcU
-#define FIRST_USER_NAMESPACE 0xeffffffdU
-
 #define SYSCTL(name, fallback) .name = op_read_sysctl("/proc/sys/kernel/" #name, fallback)
 
 static void find_cgroups(struct doctor_kernel *kernel)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
-	char line[2 * PATH_MAX];
-	struct mntent mount;
+	OP_AUTO(op_buffer_free) struct op_buffer lines = { 0 };
 
-	while (mounts && getmntent_r(mounts, &mount, line, sizeof(line))) {
-		kernel->has_unified_cgroups |= !strcmp(mount.mnt_type, "cgroup2");
-		kernel->has_legacy_cgroups |= !strcmp(mount.mnt_type, "cgroup");
-	}
-	if (mounts)
-		endmntent(mounts);
+	if (op_read_file(AT_FDCWD, "/proc/self/cgroup", 1 << 20, &lines))
+		return;
+
+	const char *text = op_buffer_text(&lines);
+
+	kernel->has_unified_cgroups = !strncmp(text, "0::", 3) || strstr(text, "\n0::");
+	kernel->has_systemd_cgroups = strstr(text, ":name=systemd:");
 }
 
 static void examine_kernel(struct doctor_kernel *kernel)
@@ -96,13 +88,6 @@ static uint64_t capabilities_of(int pid)
 	return (uint64_t)sets[1].effective << 32 | sets[0].effective;
 }
 
-static bool is_nested(const char *namespace, ino_t first)
-{
-	struct stat status;
-
-	return !stat(namespace, &status) && status.st_ino != first;
-}
-
 static void examine_rights(struct doctor_rights *rights, const struct op_settings *settings)
 {
 	OP_AUTO(op_fclosep) FILE *kallsyms = fopen("/proc/kallsyms", "re");
@@ -113,9 +98,9 @@ static void examine_rights(struct doctor_rights *rights, const struct op_setting
 	rights->is_root = !geteuid();
 	rights->capabilities = capabilities_of(0);
 	rights->has_seccomp_filter = prctl(PR_GET_SECCOMP) > 0;
-	rights->has_pid_namespace = is_nested("/proc/self/ns/pid", FIRST_PID_NAMESPACE);
-	rights->has_user_namespace = is_nested("/proc/self/ns/user", FIRST_USER_NAMESPACE);
-	rights->has_cgroup_namespace = is_nested("/proc/self/ns/cgroup", FIRST_CGROUP_NAMESPACE);
+	rights->has_pid_namespace = !op_is_in_first_namespace("pid");
+	rights->has_user_namespace = !op_is_in_first_namespace("user");
+	rights->has_cgroup_namespace = !op_is_in_first_namespace("cgroup");
 	rights->has_shifted_clock = op_event_check_clock(&ignored);
 	try_events(rights, settings);
 }

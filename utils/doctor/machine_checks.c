@@ -191,16 +191,24 @@ void doctor_check_cgroups(const struct doctor_facts *facts, struct doctor_report
 {
 	const struct doctor_kernel *kernel = &facts->kernel;
 
-	if (kernel->has_unified_cgroups) {
-		doctor_find(report, DOCTOR_OK, "%s",
-			    kernel->has_legacy_cgroups ? "the hybrid layout" : "cgroup v2");
-		return;
+	if (!kernel->has_systemd_cgroups && !kernel->has_unified_cgroups) {
+		doctor_find(report, DOCTOR_WARNING,
+			    "there is neither cgroup v2 nor systemd's hierarchy, so samples have "
+			    "no unit or container");
+		doctor_fix(report, "mount -t cgroup2 none /sys/fs/cgroup");
+	} else if (kernel->has_systemd_cgroups &&
+		   (facts->rights.has_pid_namespace || facts->rights.has_cgroup_namespace)) {
+		doctor_find(report, DOCTOR_NOTE,
+			    "with old-style cgroups, a recorder in a container has to ask /proc "
+			    "for each process's, and misses some short-lived ones");
+		doctor_fix(report,
+			   "run on the host, or boot with systemd.unified_cgroup_hierarchy=1");
+	} else {
+		doctor_find(report, DOCTOR_OK, "the %s layout tells units and containers",
+			    !kernel->has_systemd_cgroups  ? "unified"
+			    : kernel->has_unified_cgroups ? "hybrid"
+							  : "legacy");
 	}
-	doctor_find(report, DOCTOR_WARNING,
-		    "cgroup v2 is not mounted, so samples may lack their unit and container");
-	doctor_fix(report, "%s",
-		   kernel->has_legacy_cgroups ? "boot with systemd.unified_cgroup_hierarchy=1"
-					      : "mount -t cgroup2 none /sys/fs/cgroup");
 }
 
 void doctor_check_events(const struct doctor_facts *facts, struct doctor_report *report)

@@ -76,6 +76,24 @@ static void check_notes(const uint64_t *of, struct doctor_report *report)
 	}
 }
 
+static void check_budgets(const uint64_t *of, struct doctor_report *report)
+{
+	double slowed = percent(of[ODB_SLOWED_SAMPLES], of[ODB_STORED]);
+	double folded = percent(of[ODB_FOLDED_SAMPLES], of[ODB_STORED]);
+
+	if (slowed > NOTABLE_SHARE) {
+		doctor_find(report, DOCTOR_WARNING,
+			    "%.1f%% of the samples were taken at a lowered rate", slowed);
+		doctor_fix(report, "raise --max-cpu");
+	}
+	if (folded > NOTABLE_SHARE) {
+		doctor_find(report, DOCTOR_WARNING,
+			    "%.1f%% of the samples had their stacks folded for want of memory",
+			    folded);
+		doctor_fix(report, "raise --max-memory");
+	}
+}
+
 void doctor_check_samples(const struct doctor_facts *facts, struct doctor_report *report)
 {
 	const struct doctor_recent *recent = &facts->recent;
@@ -95,6 +113,7 @@ void doctor_check_samples(const struct doctor_facts *facts, struct doctor_report
 		    when_for_people(recent->wall_end).text);
 	check_losses(recent->stats.of, report);
 	check_notes(recent->stats.of, report);
+	check_budgets(recent->stats.of, report);
 }
 
 /* What to tell the runtimes that we know, by the start of their program's name. */

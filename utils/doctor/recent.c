@@ -119,7 +119,7 @@ static int examine_stack(struct inquiry *inquiry, const struct odb_count *count)
 	if (cut && cut->offset == ODB_CUT_AT_DEPTH_LIMIT)
 		return blame(inquiry, count, sum->contexts.items[count->context].application,
 			     DOCTOR_DEEP_STACKS, NULL);
-	return user_frames == 1 || (cut && user_frames)
+	return (cut ? cut->offset == ODB_CUT_AT_UNMAPPED_CALLER && user_frames : user_frames == 1)
 		       ? blame(inquiry, count, outermost, DOCTOR_BROKEN_STACKS, NULL)
 		       : 0;
 }
@@ -217,9 +217,11 @@ static int find_culprits(struct inquiry *inquiry, struct doctor_recent *recent)
 	}
 	if (!inquiry->samples)
 		return 0;
+	/* What was folded says nothing of its program. */
 	OP_FOR_EACH (count, counts)
-		if ((recent->depth && examine_stack(inquiry, count)) ||
-		    examine_name(inquiry, count))
+		if (odb_samples_leaf(sum, count->node)->span != ODB_ANYWHERE &&
+		    ((recent->depth && examine_stack(inquiry, count)) ||
+		     examine_name(inquiry, count)))
 			return -ENOMEM;
 	return name_culprits(inquiry, recent);
 }

@@ -25,6 +25,32 @@ quietly() {
 	}
 }
 
+ASIDE=()
+
+# aside COMMAND...: start it on whatever CPU time the rest of the script leaves. rejoin waits for
+# all of them, and fails if one has; so does the script's end.
+aside() {
+	(
+		renice -n 19 -p "$BASHPID" >/dev/null
+		output=$(mktemp)
+		exec 3>&2
+		trap 'cat "$output" >&3; rm -f "$output"' EXIT
+		"$@" >"$output" 2>&1
+	) &
+	ASIDE+=($!)
+	trap rejoin EXIT
+}
+
+rejoin() {
+	local job status=0
+
+	for job in "${ASIDE[@]}"; do
+		wait "$job" || status=1
+	done
+	ASIDE=()
+	[ $status = 0 ] || exit 1
+}
+
 # install_packages GROUP...: install what is missing from these groups of packages.txt.
 install_packages() {
 	local package missing=()

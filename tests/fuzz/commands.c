@@ -59,6 +59,27 @@ static void run_settings(struct op_cursor input)
 	op_settings_resolve(&words, &error);
 }
 
+/* A roll-up divides by these, and its name has to parse. */
+static void run_tiers(struct op_cursor input)
+{
+	OP_AUTO(op_freep) char *text = fuzz_text(input);
+	struct op_settings settings;
+	struct op_error error;
+	struct op_tier before = { 0, OP_MILLISECOND };
+
+	op_settings_init(&settings);
+	if (op_settings_set(&settings, "roll-up", text, &error))
+		return;
+	for (size_t i = 0; i < settings.retention.tier_count; i++) {
+		struct op_tier tier = settings.retention.tiers[i];
+
+		expect(tier.age >= before.age && tier.length && tier.length <= OP_DAY);
+		expect(tier.length % before.length == 0);
+		before = tier;
+	}
+	check_round_trip(&settings);
+}
+
 static void seed_settings(void)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer words = { 0 };
@@ -211,9 +232,15 @@ static void run_lists(struct op_cursor input)
 }
 
 const struct fuzz_target command_targets[] = {
-	{ "daemonrc", run_daemonrc }, { "settings", run_settings, seed_settings },
-	{ "request", run_request },   { "event", run_event },
-	{ "numbers", run_numbers },   { "text", run_text },
-	{ "times", run_times },	      { "specification", run_specification },
-	{ "lists", run_lists },	      { 0 },
+	{ "daemonrc", run_daemonrc },
+	{ "settings", run_settings, seed_settings },
+	{ "tiers", run_tiers },
+	{ "request", run_request },
+	{ "event", run_event },
+	{ "numbers", run_numbers },
+	{ "text", run_text },
+	{ "times", run_times },
+	{ "specification", run_specification },
+	{ "lists", run_lists },
+	{ 0 },
 };

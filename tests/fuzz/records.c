@@ -58,6 +58,8 @@ static void touch_record(const struct op_record *record)
 				  record->namespaces.count * sizeof(*record->namespaces.links));
 	case PERF_RECORD_KSYMBOL:
 		return fuzz_touch_text(record->ksymbol.name);
+	case OP_RECORD_TRACEPOINT:
+		return fuzz_touch(record->raw.data, record->raw.size);
 	case PERF_RECORD_CGROUP:
 		return fuzz_touch_text(record->cgroup.path);
 	case PERF_RECORD_TEXT_POKE:
@@ -110,8 +112,10 @@ static void describe_streams(struct op_stream streams[STREAMS])
 
 	streams[SIDE_STREAM] = (struct op_stream){ op_layout_of(&attr), OP_NO_COUNTER };
 	expect(!op_event_sampling_attr(&event, 1, DEPTH, &attr, &error));
-	for (uint32_t cpu = 0; cpu < STREAMS - 1; cpu++)
-		streams[1 + cpu] = (struct op_stream){ op_layout_of(&attr), 0, cpu, event.period };
+	streams[1] = (struct op_stream){ op_layout_of(&attr), 0, 0, event.period };
+	streams[2] = (struct op_stream){ op_layout_of(&attr), 0, 1, event.period };
+	streams[2].layout.sample_type |= PERF_SAMPLE_CGROUP;
+	streams[SIDE_STREAM].layout.sample_type |= PERF_SAMPLE_RAW;
 }
 
 static void replay(struct op_cursor input, const struct op_sink *sink,

@@ -6,6 +6,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "utils/format/format.h"
 #include "utils/profile/quality.h"
+#include "utils/profile/shortfall.h"
 
 OP_DEFINE_CLEANUP(struct namer, namer_destroy)
 
@@ -50,7 +51,9 @@ static void report(const struct odb_samples *samples, struct profile_query query
 	struct op_error error;
 
 	expect(out &&
-	       !group_keys_parse(&options.report.keys, "app,comm,pid,image,symbol,line", &error));
+	       !group_keys_parse(&options.report.keys,
+				 "app,comm,pid,unit,container,pod,cgroup,cmdline,image,symbol,line",
+				 &error));
 	if (query.most_steps)
 		expect(!steps_plan(&profile.steps, range, MAX(info->end, info->start) - info->start,
 				   query.most_steps));
@@ -64,7 +67,7 @@ static void report(const struct odb_samples *samples, struct profile_query query
 		format_chart(out, &profile, namer, &options);
 		format_json_timeline(out, &profile, namer, &options);
 	}
-	namer_explain(namer);
+	shortfall_explain(&profile, namer, true, (struct op_warner){ 0 });
 	profile_warn_about_quality(&profile, (struct op_warner){ 0 });
 }
 

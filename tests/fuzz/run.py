@@ -12,9 +12,14 @@ import tempfile
 import time
 from pathlib import Path
 
-# Inputs per target, so that a run is the same on any machine. Each takes a second or two.
-RUNS = 3000
-SLOW = {}
+# Inputs per target, so that a slow machine tries as much as a fast one. Each takes about a second.
+USUAL_RUNS = 3000
+RUNS = {
+    **dict.fromkeys(("recorder", "slice", "roll-up", "live-table", "file-names", "request",
+                     "parser-replies"), 1000),
+    **dict.fromkeys(("record", "order", "elf-notes", "demangle", "kallsyms", "cgroup-moves",
+                     "perf-map", "jitdump", "event", "numbers", "tiers", "times", "lists"), 20000),
+}
 # Seconds for one input, after which we call it a hang.
 PATIENCE = 60
 # Most targets write a file for each input, which is several times faster in memory.
@@ -49,7 +54,7 @@ def fuzz(program, target, options):
         for finding in findings.glob(f"{target}.*"):
             shutil.copy(finding, scratch / "seeds")
         length = ([f"-max_total_time={options.seconds}"] if options.seconds
-                  else ["-seed=1", f"-runs={SLOW.get(target, RUNS)}"])
+                  else ["-seed=1", f"-runs={RUNS.get(target, USUAL_RUNS)}"])
         done = run(*length, f"-timeout={PATIENCE}", "-malloc_limit_mb=4096", "-rss_limit_mb=4096",
                    "-reload=0", f"-artifact_prefix={findings}/{target}.", scratch / "seeds",
                    cwd=scratch / "work")
@@ -57,7 +62,8 @@ def fuzz(program, target, options):
     if done.returncode or not totals:
         lines = [line for line in done.stdout.splitlines() if not re.match(r"#\d|\tNEW_F", line)]
         return False, "\n".join([target, *lines])
-    return True, f"{target} ({totals[1]} inputs, {totals[2]} edges, {time.monotonic() - start:.1f} s)"
+    seconds = time.monotonic() - start
+    return True, f"{target} ({totals[1]} inputs, {totals[2]} edges, {seconds:.1f} s)"
 
 
 def main():

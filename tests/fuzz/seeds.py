@@ -6,6 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 STAT = "{} (a (b) c) S 1 7 7 0 -1 4194304 0 0 0 0 0 0 0 0 20 0 2 0 1234 0 0\n"
+CGROUPS = "2:cpu,perf_event:/\n1:name=systemd:/a.service\n0::/a.service\n"
+POD = "0123abcd_0123_4567_89ab_0123456789ab"
 MODULE = "loop 4096 0 - Live 0xffffffffc0000000\n"
 
 TEXTS = {
@@ -20,9 +22,18 @@ TEXTS = {
     "proc-tasks": [
         STAT.format(7) + "\f1000-2000 r-xp 00001000 08:01 12    /bin/a\\012b (deleted)\n"
         "3000-4000 rwxp 00000000 00:00 0 \n5000-6000 r-xp 00000000 00:00 0   [vdso]\n\f"
-        + STAT.format(8),
+        + STAT.format(8) + "\f" + CGROUPS,
         "7 (kworker/0:1-events) I 2 0 0 0 -1 69238880 0 0 0 0 0 0 0 0 20 0 1 0 5 0 0\n"],
     "proc-modules": [MODULE + "\f" + MODULE + "fuse 8192 1 a,b, Loading 0xffffffffc0002000 (E)\n"],
+    "proc-cmdline": ["cc\0-c\0\0" + "long" * 20 + ".c\0\0\0"],
+    "cgroup-layout": [CGROUPS + "\f30 20 0:26 /a\\040b /cg rw - cgroup2 none rw\n\f"
+                      "#name\nperf_event\t0\t1\t1\n\fcpu\n"],
+    "cgroup-moves": ["\nID: 7\nfield:int dst_root;\toffset:1;\nfield:int pid;\toffset:5;\nfield:"
+                     "__data_loc char[] dst_path;\toffset:9;\f-\0\0\0\0\7\0\0\0\15\0\3\0/a\0"],
+    "cgroup-path": [
+        "/user.slice/user-1.slice/user@1.service/app.slice/a\\x2db@c.service\fa-b",
+        f"/kubepods.slice/kubepods-pod{POD}.slice/cri-containerd-{'0f' * 32}.scope\f0f0f",
+        f"/kubepods/burstable/pod{POD.replace('_', '-')}/{'0f' * 32}\f/sys/fs/cgroup/a/.."],
     "perf-map": ["1000 40 JS:*hot /a.js:1\n0x1040 0x10 two words\r\n\nnonsense\n2000 8 cut"],
     "file-names": [
         "0000000001-0000000004.10-50.60000.rollup\n0000000001-0000000004.10-50.60000.flat\n"
@@ -34,6 +45,7 @@ TEXTS = {
         "NR_CHOSEN=1\nCALLGRAPH=\"8\"\nSESSION_DIR=/a\nIMAGE_FILTER=\nVMLINUX=none"],
     "settings": ["event=cpu-clock,page-faults:1\nimage=/a\\,b,/c\nseparate=lib,cpu\nverbose=all\n",
                  "roll-up=1m:10s,1h:1m\nkeep=2h\nmax-cpu=0.5%\nexclude-cgroup=/a,/b\n"],
+    "tiers": ["1h:1m,2d:10m", "500ms:1s,2s:4s,1m:8s,1h:16s", "none"],
     "request": [f"action={action}\n" for action in (
         "start", "stop", "dump", "reset", "shutdown", "settings", "status", "reload",
         "save\nname=before", "setup\nfrequency=49\nslice=1s")],
@@ -41,11 +53,12 @@ TEXTS = {
     "numbers": ["0x10", "1500ms", "30d", "512K", "0,2-5", "a\\,b,c"],
     "text": ["/a/../b/./c//d", "caf\u00e9;\033[0m\u0085\u202e"],
     "times": ["10m\n\n", "02:30\n03:12:05\n", "yesterday\ntoday\n", "1h30m\nnow\n",
-              "2023-10-29T02:30:00+01:00\n2023-10-29 04:00\n", "yesterday 03:12\n\n"],
+              "2023-10-29T02:30:00+01:00\n2023-10-29 04:00\n", "yesterday 03:12\n\n",
+              "4046-05-02\n02:30\n"],
     "specification": ["event:cpu-clock\ncount:1000\ntgid:7,8\n*program\nimage-exclude:/a*\n",
                       "comm:w*\napp:program\n{\nsince:2h\nuntil:1h\n}\n{\nsession:a\n}\n",
                       "unit:a.service\ncontainer:0123\ncgroup:/a\n"],
-    "lists": ["app,comm,pid,tid,cpu,image,symbol,file,line", "f(int\\, int),g"],
+    "lists": ["app,unit,container,cgroup,comm,pid,tid,image,symbol,line", "f(int\\, int),g"],
 }
 
 # Without padding and start-up code, most mutations fall into the tables.

@@ -128,6 +128,9 @@ static void seed_rollup(void)
 		OP_AUTO(op_buffer_free) struct op_buffer file = { 0 };
 
 		fuzz_example(&samples);
+		/* An event need not occur. */
+		expect(op_array_push(&samples.counters,
+				     (struct odb_counter){ { "major-faults" } }));
 		fold(&samples, is_flat, &file);
 		fuzz_seed_sealed(&file, SLICE_MAGIC);
 	}
@@ -200,6 +203,7 @@ static void seed_table(void)
 	struct odb_context context = example.contexts.items[0];
 
 	expect(!odb_table_create(fd, "table", &spec, &table));
+	context.labels = odb_table_add_labels(table, odb_labels_of(&example, &context));
 	OP_FOR_EACH (image, &example.images) {
 		uint32_t handle = odb_table_add_image(table, image);
 

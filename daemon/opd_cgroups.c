@@ -307,11 +307,13 @@ struct opd_membership opd_cgroups_of(struct opd_cgroups *cgroups, struct opd_pro
 	/* The root of one says nothing about the other. */
 	if (!unified && hierarchy->has[OPD_UNIFIED] && rank_of(named) == 1)
 		best = NULL;
+
+	bool is_in_doubt = !best || (!named && hierarchy->has[OPD_SYSTEMD] && hierarchy->moves.id);
+
 	return (struct opd_membership){
 		.cgroup = best,
-		.is_excluded =
-			best ? (unified && unified->is_excluded) || (named && named->is_excluded)
-			     : cgroups->excluded.count > 0,
+		.is_excluded = (unified && unified->is_excluded) || (named && named->is_excluded) ||
+			       (is_in_doubt && cgroups->excluded.count),
 		.is_passing = is_passing,
 	};
 }
@@ -371,7 +373,9 @@ static int exclude(struct opd_cgroups *cgroups, const char *text, struct opd_log
 
 	for (const char *item; (item = op_next_item(&list));) {
 		if (!opd_hierarchy_path(item + strspn(item, " "), path) && cgroups->worker)
-			opd_log_warn(log, "there is no cgroup %s yet; it is excluded once there is",
+			opd_log_warn(log,
+				     "there is no cgroup %s in the unified or systemd's hierarchy; "
+				     "it is excluded once there is",
 				     path);
 		if (!op_pool_intern(&cgroups->excluded, path))
 			return -ENOMEM;

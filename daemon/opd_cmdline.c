@@ -220,7 +220,7 @@ static void drop(struct opd_cmdlines *cmdlines, struct opd_reading *reading)
 	struct opd_reading *first = op_map_get(&cmdlines->by_pid, reading->pid);
 	struct opd_reading **link = &first;
 
-	while (*link != reading)
+	while (*link && *link != reading)
 		link = &(*link)->next_of_pid;
 	*link = reading->next_of_pid;
 	if (first)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <mntent.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "libop/base/cleanup.h"
@@ -159,34 +160,38 @@ static void normalise(const char *name, char path[PATH_MAX])
 	}
 }
 
+static size_t length_if_above(const char *directory, const char *path)
+{
+	size_t length = strlen(directory);
+
+	return !strncmp(path, directory, length) && strchr("/", path[length]) ? length : 0;
+}
+
 bool opd_hierarchy_path(const char *name, char path[PATH_MAX])
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	OP_AUTO(op_fclosep) FILE *mounts = fopen("/proc/self/mounts", "re");
 	char line[2 * PATH_MAX];
 	char directory[2 * PATH_MAX];
 	struct mntent mount;
-	size_t skipped = 0;
-	bool exists = false;
 
 	normalise(name, path);
-	while (mounts && getmntent_r(mounts, &mount, line, sizeof(line))) {
-		size_t length = strlen(mount.mnt_dir);
 
-		if (strcmp(mount.mnt_type, "cgroup") != 0 && strcmp(mount.mnt_type, "cgroup2") != 0)
-			continue;
-		if (!strncmp(path, mount.mnt_dir, length) && strchr("/", path[length]))
-			skipped = length;
-		snprintf(directory, sizeof(directory), "%s%s", mount.mnt_dir, path);
-		exists |= !access(directory, F_OK);
-	}
-	if (mounts)
-		endmntent(mounts);
-	/* On the hybrid layout, this is where people would look for them. */
-	if (!skipped && !strncmp(path, "/sys/fs/cgroup/", strlen("/sys/fs/cgroup/")))
-		skipped = strlen("/sys/fs/cgroup");
-	exists |= skipped && !access(path, F_OK);
+	/* On the hybrid layout too, this is where people would look. */
+	size_t skipped = length_if_above("/sys/fs/cgroup", path);
+
+	while (mounts && getmntent_r(mounts, &mount, line, sizeof(line)))
+		if (!strcmp(mount.mnt_type, "cgroup") || !strcmp(mount.mnt_type, "cgroup2"))
+			skipped = MAX(skipped, length_if_above(mount.mnt_dir, path));
 	memmove(path, path + skipped, strlen(path + skipped) + 1);
-	return exists;
+	if (!mounts || fseek(mounts, 0, SEEK_SET) < 0)
+		return false;
+	while (getmntent_r(mounts, &mount, line, sizeof(line))) {
+		snprintf(directory, sizeof(directory), "%s%s", mount.mnt_dir, path);
+		if ((!strcmp(mount.mnt_type, "cgroup2") || hasmntopt(&mount, "name=systemd")) &&
+		    !access(directory, F_OK))
+			return true;
+	}
+	return false;
 }
 
 struct walk {

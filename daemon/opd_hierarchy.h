@@ -54,7 +54,7 @@ int opd_hierarchy_check(const struct opd_hierarchy *hierarchy, struct op_error *
 void opd_hierarchy_parse(char *text, const char *paths[OPD_TREES]);
 
 /** A cgroup as a user names it, by its directory or its path, as "/a/b"; the root is "". Returns
- *  whether it exists in any hierarchy. */
+ *  whether it exists in one of the two hierarchies. */
 bool opd_hierarchy_path(const char *name, char path[PATH_MAX]);
 
 /** Takes a cgroup of the unified hierarchy. Returns whether to go on. */

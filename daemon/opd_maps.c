@@ -23,7 +23,7 @@ void opd_maps_unshare(opd_maps *maps)
 	if (!maps->sharers || *maps->sharers == 1)
 		return;
 	/* With room for the change that is coming. */
-	if (op_array_reserve(&own, maps->count + 4)) {
+	if (op_array_grow(&own.items, &own.capacity, maps->count + 4, sizeof(*own.items))) {
 		OP_FOR_EACH (mapping, maps) {
 			own.items[own.count++] = *mapping;
 			opd_image_hold(mapping->image);

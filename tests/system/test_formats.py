@@ -37,6 +37,8 @@ class Formats(Test):
 
     def test_version_1_is_read(self):
         self.assert_whole()
+        for word in ("--by=unit", "container:0123"):
+            self.assertIn("a recording with cgroups", self.opreport(word, status=1).err)
 
     def test_version_1_is_recovered_and_keeps_its_settings(self):
         done = self.opcontrol("--save=old")

@@ -113,7 +113,8 @@ class Exclusion(Who):
         self.named("classified_work")
         self.build("jit.c", name="classified_jit")
         self.start("--frequency=2000", f"--cgroup={top}", "--record-cmdline", "--slice=1d",
-                   f"--exclude-cgroup=/no/such,{hidden}", "--exclude-cgroup=/nor/this")
+                   f"--exclude-cgroup=/no/such,{hidden}",
+                   f"--exclude-cgroup=/nor/this,{top}/below")
         make = f"mkdir -p {hidden}/below; {ENTER(hidden / 'below')}"
         remove = f"{ENTER(top)}; rmdir {hidden}/below {hidden}"
         (self.dir / "script").write_text(f"""{make}; ./classified_work 100 </dev/null; {remove}
@@ -127,12 +128,28 @@ class Exclusion(Who):
         status = self.status()
         self.assert_accounted(status)
         self.assert_rate(status["filtered"], 200, 2000)
+        self.assertEqual(re.findall(r"there is no cgroup (\S+)", self.log()),
+                         ["/no/such", f"/{top.name}/hidden", "/nor/this"])
         self.assertIn("./faults 20000", self.opreport("--by=cmdline").out)
         self.assertEqual(list(self.session.glob("images/*.jit")), [])
         # A live table, unlike a slice, is not compressed.
         for path in (*self.files("*.live"), *self.session.glob("images/*")):
             self.assertNotIn(b"classified", path.read_bytes(), path)
         self.assertEqual(self.files("*.slice"), [])
+
+    def test_jit_that_moves_in_gives_no_more_names(self):
+        top = self.new_cgroup()
+        self.build("jit.c")
+        self.named("marker")
+        report = " ".join(map(str, self.command_line("opreport", "comm:marker")))
+        move = (f"sh:./marker 20 </dev/null; until {report} && grep -q public session/images/*.jit;"
+                f" do sleep 0.05; done >/dev/null 2>&1; echo $PPID >{top}/cgroup.procs")
+        done = self.operf(f"--exclude-cgroup={top}", "./jit", "anon", "map:@0 10 public\n",
+                          "run:0:100", move, "run:1:50", "map:@1 10 classified\n", "run:1:50")
+        for path in re.findall(r"(?m)^/tmp/perf-\d+\.map$", done.err):
+            Path(path).unlink(missing_ok=True)
+        (log,) = self.session.glob("images/*.jit")
+        self.assertEqual(re.findall(rb"public|classified", log.read_bytes()), [b"public"])
 
 
 class CommandLines(Who):

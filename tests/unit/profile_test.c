@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "libdb/odb_symbols.h"
+#include "libop/base/text.h"
 #include "tests/unit/subjects.h"
 #include "tests/unit/support.h"
 #include "utils/format/format.h"
@@ -113,6 +114,35 @@ START_TEST(arcs_add_up_from_stacks_and_from_calls_without_stacks)
 	}
 	ck_assert_mem_eq(model, (uint64_t[16]){ 0 }, sizeof(model));
 	op_array_free(&arcs);
+}
+END_TEST
+
+static const struct {
+	const char *key;
+	const char *comm;
+	const char *text;
+} minor_processes[] = {
+	{ "pid", "cc", "[folded]" },	 { "tid", "cc", "[folded]" },
+	{ "cmdline", "cc", "[folded]" }, { "comm", "cc", "cc" },
+	{ "comm", "", "[folded]" },	 { "pid", "[unknown]", "[unknown]" },
+};
+
+START_TEST(process_without_an_id_says_why)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	OP_AUTO(groups_free) struct groups groups = { .profile = &scene.profile };
+	struct op_error error;
+	uint32_t number;
+
+	scene_init(&scene);
+	add(&scene, ODB_STACKS, 0, 0, "a", 1);
+	scene.samples.contexts.items[0].tgid = ODB_NONE;
+	op_text_fill(scene.samples.contexts.items[0].comm, ODB_COMM_SIZE, minor_processes[_i].comm);
+	require_ok(make_profile(&scene, NULL, false, &error));
+	require_ok(group_keys_parse(&groups.keys, minor_processes[_i].key, &error));
+	require_ok(groups_find(
+		&groups, scene.profile.sum.counters.items[0].counts[ODB_STACKS].items, &number));
+	ck_assert_str_eq(groups.all.items[number].values[0].text, minor_processes[_i].text);
 }
 END_TEST
 
@@ -327,6 +357,7 @@ END_TEST
 
 void add_profile_tests(TCase *tests)
 {
+	add_table_test(tests, process_without_an_id_says_why, minor_processes);
 	add_seeded_test(tests, arcs_add_up_from_stacks_and_from_calls_without_stacks, 6);
 	add_table_test(tests, text_has_oprofiles_layout, reports);
 	tcase_add_test(tests, groups_have_shares_of_the_event_and_cores);

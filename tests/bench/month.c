@@ -3,9 +3,10 @@
  * Usage: month SESSION_DIR
  *
  * The current session has slices of 2 CPUs for 100 ms at 10 kHz, each about what 2 CPUs give in ten
- * seconds at 97 Hz. Eight at a time make a slice of the large machine, with new processes. Real
- * upkeep rolls up a little over an hour of those, and its roll-ups are repeated, with new times and
- * processes, through the rest of the month. Prints figures as JSON. */
+ * seconds at 97 Hz. Eight lanes go through them, each from a place of its own, and make the slices
+ * of the large machine, with new processes each time. Real upkeep rolls up a little over an hour of
+ * those, and its roll-ups are repeated, with new times and processes, through the rest of the
+ * month. Prints figures as JSON. */
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -37,7 +38,10 @@ struct month {
 	/* The recording's slices, and the roll-ups of each tier. */
 	file_list recorded;
 	file_list rollups[2];
+	/* Of the recording's slices, by each lane. */
+	size_t taken[LANES];
 	uint64_t samples;
+	uint64_t due;
 	uint64_t upkeep_time;
 };
 
@@ -56,7 +60,6 @@ static void decode(const struct op_buffer *file, struct odb_samples *samples)
 	check(odb_slice_decode(op_cursor_over(file->data, file->size), samples, &error), "decode");
 }
 
-/* Empty the session into @files. */
 static void take_files(const struct month *month, file_list *files, bool clears)
 {
 	OP_AUTO(odb_entries_free) odb_entries entries = { 0 };
@@ -128,35 +131,43 @@ static void move_to_lane(void *context, struct odb_context *who, struct odb_labe
 	labels->cgroup = lane->cgroup;
 }
 
+/* Returns how many samples it has added. */
+static uint64_t add_recorded(struct month *month, struct lane *lane, struct odb_samples *sum)
+{
+	OP_AUTO(odb_samples_free) struct odb_samples part = { 0 };
+	const file_list *recorded = &month->recorded;
+	size_t number = month->taken[lane->number]++ + lane->number * recorded->count / LANES;
+
+	decode(&recorded->items[number % recorded->count], &part);
+
+	struct odb_counter *counter = part.counters.items;
+
+	counter->event.frequency = RATE;
+	counter->event.period = OP_SECOND / RATE;
+	OP_FOR_EACH (count, &counter->counts[ODB_STACKS])
+		count->weight = count->samples * counter->event.period;
+	sum->info = part.info;
+	if (!sum->counters.count &&
+	    !op_array_push(&sum->counters, (struct odb_counter){ counter->event }))
+		check(-ENOMEM, "add a counter");
+	check(odb_samples_merge(
+		      sum, &part,
+		      &(struct odb_selection){ .edit_context = move_to_lane, .context = lane }),
+	      "merge");
+	return counter->stats.of[ODB_STORED];
+}
+
 static void write_slice(struct month *month, uint64_t slice)
 {
 	OP_AUTO(odb_samples_free) struct odb_samples sum = { 0 };
-	const file_list *recorded = &month->recorded;
 
 	for (uint32_t number = 0; number < LANES; number++) {
-		OP_AUTO(odb_samples_free) struct odb_samples part = { 0 };
 		struct lane lane = { number, .slice = slice };
 
-		decode(&recorded->items[(slice + number * recorded->count / LANES) %
-					recorded->count],
-		       &part);
-
-		struct odb_counter *counter = part.counters.items;
-
-		counter->event.frequency = RATE;
-		counter->event.period = OP_SECOND / RATE;
-		OP_FOR_EACH (count, &counter->counts[ODB_STACKS])
-			count->weight = count->samples * counter->event.period;
-		sum.info = part.info;
-		if (!number &&
-		    !op_array_push(&sum.counters, (struct odb_counter){ counter->event }))
-			check(-ENOMEM, "add a counter");
-		check(odb_samples_merge(&sum, &part,
-					&(struct odb_selection){ .edit_context = move_to_lane,
-								 .context = &lane }),
-		      "merge");
+		month->due += 2 * RATE * SLICE / OP_SECOND;
+		while (month->samples < month->due)
+			month->samples += add_recorded(month, &lane, &sum);
 	}
-	month->samples += sum.counters.items[0].stats.of[ODB_STORED];
 	store_at(month, &sum, slice, 1);
 }
 

@@ -179,6 +179,20 @@ class Disks(Faults):
         self.assert_resumes_and_adds_up()
         self.assert_worked(early, "early")
 
+    def test_store_stops_growing_at_the_floor_and_keeps_its_history(self):
+        disk = self.mount("ext4", 256)
+        self.begin("--slice=200ms", "--keep=forever", "--min-free=100M")
+        early = self.work("early")
+        self.wait_until(lambda: "history" in self.status(), "upkeep has run")
+        self.assertAlmostEqual(self.status()["history"]["limit_bytes"],
+                               shutil.disk_usage(disk).free - (100 << 20), delta=20 << 20)
+        self.execute("fallocate", "--length=200M", disk / "filler")
+        self.wait_until(lambda: self.status()["history"]["limit_bytes"] == 32 << 20,
+                        "the limit is the least that there is")
+        history = self.status()["history"]
+        self.assertEqual((history["limited_by"], history["shed"]), ("min-free", "nothing"))
+        self.assert_worked(early, "early")
+
     def test_jit_names_resume_when_there_is_room(self):
         disk = self.mount("ext4", 64)
         self.begin("--separate=lib")

@@ -4,6 +4,7 @@ import re
 import shutil
 
 from harness import EVERY_FAULT, PROGRAMS, Run, matching
+from test_guards import GROUP
 from test_lines import COUNT, HEADER, THRICE, Lines
 from test_opannotate import annotated, marked
 
@@ -64,6 +65,23 @@ class Shed(Aging):
         self.age("widen")
         self.assert_counts(self.by_symbol("-l", self.own), {"directly": 5, "through_header": 1})
 
+    def test_group_reads_only_the_symbols_of_copies_that_it_could_read(self):
+        self.need_root()
+        self.drop_privileges()
+        member, self.user = {**self.user, "extra_groups": [GROUP]}, {}
+        programs = [self.named("public"), self.named("secret")]
+        programs[1].chmod(0o700)
+        self.operf(f"--group={GROUP}", "sh", "-ec", "./public 50; ./secret 50")
+        self.shed(*programs)
+        self.operf("--append", "true")
+        self.operf("--append", f"--group={GROUP}", "true")
+        self.assertGreater(matching(self.folded(), ";secret$"), 0)
+        self.user = member
+        stacks = self.folded()
+        self.assertGreater(matching(stacks, ";public$"), 0)
+        self.assertEqual(matching(stacks, ";secret$"), 0)
+        self.assertIn("its symbols are private", self.opreport("-l").err)
+
     def test_vdso(self):
         self.operf(self.build("clock.c"), 100)
         before = self.symbols("lib-image:[[]vdso]")
@@ -100,7 +118,7 @@ class Spans(Aging):
         for view in ("-l", "--by=symbol"):
             self.assert_counts(self.by_symbol(view, self.own), {"directly": 5, "[folded]": 1})
         self.assertEqual(matching(self.folded(self.own), r";\[folded\]$") // 10 * 10, COUNT)
-        self.assertNotIn("roll-up", self.opreport("-l").err)
+        self.assertNotIn("have no address", self.opreport("-l").err)
         done = self.opreport("--by=line", self.own)
         for times, text in ((3, f"lines.c:{THRICE}"), (2, "directly (no lines)"),
                             (1, "[folded] (no lines)")):

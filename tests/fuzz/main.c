@@ -28,8 +28,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	const char *name = flag_value(*argv, "--target=");
 	bool lists_them = flag_value(*argv, "--list");
 
-	(void)argc;
-	if (!strcmp(**argv, OPD_PARSER_NAME))
+	if (*argc == 1 && **argv && !strcmp(**argv, OPD_PARSER_NAME))
 		fuzz_echo_parser();
 	/* A made-up build id is nothing to ask a server about. */
 	unsetenv("DEBUGINFOD_URLS");

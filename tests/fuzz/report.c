@@ -51,9 +51,12 @@ static void report(const struct odb_samples *samples, struct profile_query query
 	struct op_error error;
 
 	expect(out &&
-	       !group_keys_parse(&options.report.keys,
-				 "app,comm,pid,unit,container,pod,cgroup,cmdline,image,symbol,line",
-				 &error));
+	       !group_keys_parse(
+		       &options.report.keys,
+		       query.ignored
+			       ? "app"
+			       : "app,comm,pid,unit,container,pod,cgroup,cmdline,image,symbol,line",
+		       &error));
 	if (query.most_steps)
 		expect(!steps_plan(&profile.steps, range, MAX(info->end, info->start) - info->start,
 				   query.most_steps));
@@ -80,6 +83,8 @@ void fuzz_report(const struct odb_samples *samples, const char *const *words)
 		return;
 	report(samples, (struct profile_query){ &spec, .with_callers = true });
 	report(samples, (struct profile_query){ &spec, .most_steps = 8 });
+	report(samples,
+	       (struct profile_query){ &spec, .most_steps = 8, .ignored = PROFILE_ASPECTS });
 }
 
 static void add_count(struct odb_samples *samples, uint32_t image, uint32_t *caller)

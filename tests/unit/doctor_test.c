@@ -19,7 +19,9 @@ static struct doctor_facts healthy(void)
 			    .capabilities = UINT64_MAX,
 			    .sees_kernel_addresses = true },
 		.limits = { 524288, 8 << 20, true },
-		.disk = { .type = EXT4_SUPER_MAGIC, .free_bytes = UINT64_C(50) << 30 },
+		.disk = { .type = EXT4_SUPER_MAGIC,
+			  .bytes = UINT64_C(99) << 30,
+			  .free_bytes = UINT64_C(50) << 30 },
 		.recent = { .stats.of = { 100000, 100000 }, .depth = 127 },
 	};
 
@@ -177,6 +179,7 @@ START_TEST(disk_and_daemon_are_judged)
 {
 	finds(facts.disk.free_bytes = 5 << 20, "problem disk", "5 MiB are free for /store");
 	accepts((facts.disk.free_bytes = 5 << 20, facts.settings.retention.min_free = 1 << 20));
+	accepts((facts.disk.free_bytes = 5 << 20, facts.disk.bytes = 8 << 20));
 	finds(facts.disk.is_read_only = true, "problem disk", "Read-only");
 	finds(facts.disk.examining = -ENOTDIR, "problem disk", "Not a directory");
 	finds(facts.disk.type = TMPFS_MAGIC, "warning disk", "reboot");
@@ -249,7 +252,7 @@ START_TEST(culprits_beyond_the_first_few_are_summed)
 
 	OP_AUTO(op_buffer_free) struct op_buffer lines = complaints(&facts);
 
-	assert_contains(op_buffer_text(&lines), "3 more files have another 6.0%");
+	assert_contains(op_buffer_text(&lines), "another 6.0% are in 3 more files");
 	doctor_recent_free(&facts.recent);
 }
 

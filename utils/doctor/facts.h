@@ -69,6 +69,8 @@ struct doctor_disk {
 	/* A *_MAGIC of <linux/magic.h>. */
 	uint64_t type;
 	bool is_read_only;
+	/* 0 if the file system has no size. */
+	uint64_t bytes;
 	uint64_t free_bytes;
 };
 

@@ -141,6 +141,7 @@ static void examine_disk(struct doctor_disk *disk, const char *session_dir)
 	}
 	*disk = (struct doctor_disk){ .type = (uint32_t)system.f_type,
 				      .is_read_only = system.f_flags & ST_RDONLY,
+				      .bytes = system.f_blocks * (uint64_t)system.f_bsize,
 				      .free_bytes = system.f_bavail * (uint64_t)system.f_bsize };
 }
 

@@ -373,11 +373,12 @@ static const struct file_system {
 static void check_room(const struct doctor_facts *facts, struct doctor_report *report)
 {
 	uint64_t free_mb = facts->disk.free_bytes >> 20;
+	/* As upkeep has it. */
+	uint64_t floor = MIN(facts->settings.retention.min_free, facts->disk.bytes / 2);
 
-	/* A ramfs has no size. */
-	if (facts->disk.type == RAMFS_MAGIC)
+	if (!facts->disk.bytes)
 		return;
-	if (facts->disk.free_bytes >= facts->settings.retention.min_free) {
+	if (facts->disk.free_bytes >= floor) {
 		doctor_find(report, DOCTOR_OK, "%" PRIu64 " MiB are free for %s", free_mb,
 			    facts->session_dir);
 		return;
@@ -385,7 +386,7 @@ static void check_room(const struct doctor_facts *facts, struct doctor_report *r
 	doctor_find(report, DOCTOR_PROBLEM,
 		    "%" PRIu64 " MiB are free for %s, less than the %" PRIu64
 		    " of --min-free, so history is being given up",
-		    free_mb, facts->session_dir, facts->settings.retention.min_free >> 20);
+		    free_mb, facts->session_dir, floor >> 20);
 	doctor_fix(report, "free some space, delete saved sessions, or move the session directory");
 }
 

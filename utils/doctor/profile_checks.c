@@ -213,8 +213,8 @@ static void tell_of_all(const struct doctor_facts *facts, bool of_stacks,
 			untold += culprit->percent;
 	}
 	if (count > MOST_CULPRITS)
-		doctor_find(report, DOCTOR_NOTE, "%zu more files have another %.1f%%",
-			    count - MOST_CULPRITS, untold);
+		doctor_find(report, DOCTOR_NOTE, "another %.1f%% are in %zu more file%s", untold,
+			    count - MOST_CULPRITS, count - MOST_CULPRITS == 1 ? "" : "s");
 	if (!count)
 		doctor_find(report, DOCTOR_OK, "no file %s 1%% of the %s",
 			    of_stacks ? "cuts" : "lacks names for",

@@ -230,7 +230,10 @@ int doctor_examine_recent(struct doctor_recent *recent, const char *session_dir)
 {
 	OP_AUTO(spec_free) struct spec spec = { 0 };
 	OP_AUTO(inquiry_free)
-	struct inquiry inquiry = { .profile.query = { .spec = &spec, .with_callers = true } };
+	struct inquiry inquiry = { .profile.query = { .spec = &spec,
+						      .with_callers = true,
+						      .ignored =
+							      PROFILE_ASPECTS & ~PROFILE_CODE } };
 	struct profile *profile = &inquiry.profile;
 	uint64_t newest = 0;
 	int err = find_newest(session_dir, &newest, &recent->error);

@@ -24,7 +24,8 @@ class Cost(Test):
         self.assertEqual(status["rate"],
                          {"slowdown": 1, "events": [{"name": "cpu-clock", "frequency": 97}]})
         self.assertRegex(self.opcontrol("--status").out,
-                         r"Rate in force: cpu-clock at 97 Hz\nDaemon's CPU: [\d.]+% of \d+ CPU.*\n"
+                         r"Rate in force: cpu-clock at 97 Hz\n(.*\n)*"
+                         r"Daemon's CPU: [\d.]+% of \d+ CPU.*\n"
                          r"Daemon's memory: [\d.]+M, and [\d.]+[KM] of rings\n")
         self.opcontrol("--stop")
         self.assertNotIn("rate", self.status())

@@ -89,9 +89,7 @@ struct opd_mapping opd_code_mapping(struct opd_code *code, struct opd_proc *proc
 		    !is_scratch(mapping.image, proc))) {
 		mapping.offset = mmap->offset;
 	} else {
-		/* A scan finds this page of the kernel's in every process. */
-		if (strcmp(mmap->path, "[vsyscall]") != 0)
-			opd_jits_follow(&code->jits, proc);
+		opd_jits_follow(&code->jits, proc);
 		mapping.image = opd_anon_image(code->images, proc, record);
 	}
 	return mapping;

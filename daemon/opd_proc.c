@@ -438,8 +438,6 @@ bool opd_procs_trim(struct opd_procs *procs)
 	size_t most;
 
 	procs->bytes_added = 0;
-	if (mappings_fit(procs, &most))
-		return false;
 	/* A scan finds a server's children one by one. */
 	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
 		opd_maps_merge(&proc->maps, &seen);

@@ -75,7 +75,8 @@ static int list_code(char *text, mmap_list *code)
 	struct op_mmap mmap;
 
 	for (char *line; (line = strsep(&text, "\n"));) {
-		if (!opd_procfs_mapping(line, &mmap))
+		/* Every process lists that page, but the kernel only emulates its code. */
+		if (!opd_procfs_mapping(line, &mmap) || !strcmp(mmap.path, "[vsyscall]"))
 			continue;
 		if (opd_anon_matches(mmap.path)) {
 			if ((mmap.prot & PROT_EXEC) && !op_array_push(&anon, mmap))

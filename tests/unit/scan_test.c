@@ -72,6 +72,7 @@ START_TEST(code_mappings_are_announced_with_the_program_first)
 		 "3000-4000 rw-p 00000000 08:01 12      /bin/s\\012h\n"
 		 "4000-5000 r-xp 00001000 103:1f 12     /bin/s\\012h\n"
 		 "7000-8000 rwxp 00000000 00:00 0 \n"
+		 "ffffffffff600000-ffffffffff601000 --xp 00000000 00:00 0 [vsyscall]\n"
 		 "rubbish\n"
 		 "9000-a000 r-xp 00000000 00:00 0       [vdso]\n");
 	require_ok(symlink("/bin/s\nh", "10/task/10/exe"));

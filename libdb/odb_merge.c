@@ -137,7 +137,7 @@ enum merging {
 static int merge_counts(struct merge *merge, odb_counts *to, const odb_counts *from,
 			enum merging merging)
 {
-	if (make_room(merge->sum, to, from->count))
+	if (make_room(merge->sum, to, from->count * (merging == FOUND_LEAVES ? 2 : 1)))
 		return -ENOMEM;
 	OP_FOR_EACH (source, from) {
 		struct odb_count count = *source;

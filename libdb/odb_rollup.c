@@ -12,14 +12,15 @@
 #define MOMENT (10 * OP_SECOND)
 
 enum {
-	/* Of a row that survives folding, on the disk. */
-	BYTES_PER_ROW = 6,
+	/* The least that a row takes on the disk. Folding starts from there, since it is one way.
+	 */
+	BYTES_PER_ROW = 3,
 	/* A short roll-up gets less than its tier's size, down to what a file takes anyway. */
 	SMALLEST_SIZE = 4096,
 	/* More rows than these, or than a multiple of those that will remain, are folded early. */
 	WORKING_ROWS = 1 << 16,
-	WORKING_MULTIPLE = 3,
-	MOST_ATTEMPTS = 3,
+	WORKING_MULTIPLE = 2,
+	MOST_ATTEMPTS = 4,
 };
 
 void odb_rollup_free(struct odb_rollup *rollup)
@@ -84,11 +85,11 @@ static int begin(struct odb_samples *sum, const struct odb_samples *slice)
 
 static int fold_to(struct odb_rollup *rollup, size_t rows)
 {
-	struct odb_fold_limits limits = { rows * 2 / 5, rows * 2 / 5, rows / 5 };
+	struct odb_fold_limits limits = { rows / 3, rows / 2, rows / 6 };
 
 	/* Without callers, a leaf would only repeat its stack. */
 	if (rollup->is_flat)
-		limits = (struct odb_fold_limits){ rows * 4 / 5, .totals = rows / 5 };
+		limits = (struct odb_fold_limits){ rows * 5 / 6, .totals = rows / 6 };
 	return odb_fold(&rollup->sum, limits, rollup->outliner);
 }
 
@@ -167,7 +168,7 @@ int odb_rollup_finish(struct odb_rollup *rollup, struct op_buffer *file, struct 
 	for (int attempt = 0; attempt < MOST_ATTEMPTS && (!may_fit || file->size > size);
 	     attempt++) {
 		if (attempt)
-			rows = (size_t)((double)rows * 0.9 * (double)size / (double)file->size);
+			rows = (size_t)((double)rows * 0.85 * (double)size / (double)file->size);
 		if (fold_to(rollup, rows) || encode(rollup, file))
 			return -ENOMEM;
 		may_fit = true;

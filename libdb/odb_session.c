@@ -131,20 +131,12 @@ struct reading {
 	bool is_behind;
 };
 
-static int read_entry(struct reading *reading, const struct odb_entry *entry)
+static int take_entry(struct reading *reading, const struct odb_entry *entry, bool is_judged)
 {
 	OP_AUTO(odb_samples_free) struct odb_samples samples = { 0 };
 	const struct odb_session *session = reading->session;
 	const struct odb_reader *reader = reading->reader;
 	bool is_rollup = odb_entry_is_rollup(entry);
-	bool is_judged = !reader->wants || odb_session_peek(session->dir_fd, entry, &samples.info);
-
-	if (is_judged && reader->wants &&
-	    !reader->wants(reader->context, &samples.info, is_rollup)) {
-		reading->covered = entry->last;
-		return 0;
-	}
-
 	int err = entry->kind == ODB_ENTRY_LIVE
 			  ? read_live(session, entry->first, &samples)
 			  : read_sealed(session, entry, reader->extent, &samples);
@@ -160,6 +152,19 @@ static int read_entry(struct reading *reading, const struct odb_entry *entry)
 	return is_judged || reader->wants(reader->context, &samples.info, is_rollup)
 		       ? reader->take(reader->context, &samples)
 		       : 0;
+}
+
+static int read_entry(struct reading *reading, const struct odb_entry *entry)
+{
+	const struct odb_reader *reader = reading->reader;
+	struct odb_info info;
+
+	if (!reader->wants || !odb_session_peek(reading->session->dir_fd, entry, &info))
+		return take_entry(reading, entry, !reader->wants);
+	if (reader->wants(reader->context, &info, odb_entry_is_rollup(entry)))
+		return take_entry(reading, entry, true);
+	reading->covered = entry->last;
+	return 0;
 }
 
 static int read_listing(struct reading *reading, const odb_entries *entries)

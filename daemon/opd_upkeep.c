@@ -13,6 +13,8 @@
 #define PATIENCE (30 * OP_SECOND)
 /* However fast the store grows. */
 #define SHORTEST_REST (200 * OP_MILLISECOND)
+/* A shortage may be one that no pass can cure. */
+#define REST_BEFORE_SHORTAGE (5 * OP_SECOND)
 /* More than the clock's offset ever jitters. */
 #define CLOCK_STEP OP_SECOND
 
@@ -190,6 +192,7 @@ static void start_pass(struct opd_upkeep *upkeep)
 			     { keep_warning, &pass->warnings } },
 		.steady_for = watch_clock(upkeep, now),
 		.wall_time = op_clock(CLOCK_REALTIME),
+		.needed = opd_vault_shortage(pass->vault),
 		.curator = { shed_copy, discard, pass },
 		.is_cancelled = &upkeep->is_cancelled,
 	};
@@ -272,11 +275,13 @@ struct opd_vault *opd_upkeep_vault(const struct opd_upkeep *upkeep)
 	return upkeep->pass.vault;
 }
 
-static bool is_out_of_room(const struct opd_upkeep *upkeep)
+static bool is_out_of_room(const struct opd_upkeep *upkeep, uint64_t rest)
 {
 	uint64_t recorded = upkeep->recorded - MIN(upkeep->recorded, upkeep->recorded_before);
 
-	return recorded + opd_vault_added(upkeep->pass.vault) > upkeep->room / 2;
+	return (rest >= SHORTEST_REST &&
+		recorded + opd_vault_added(upkeep->pass.vault) > upkeep->room / 2) ||
+	       (rest >= REST_BEFORE_SHORTAGE && opd_vault_shortage(upkeep->pass.vault));
 }
 
 void opd_upkeep_work(struct opd_upkeep *upkeep, uint64_t recorded)
@@ -288,8 +293,7 @@ void opd_upkeep_work(struct opd_upkeep *upkeep, uint64_t recorded)
 		op_worker_collect(upkeep->worker);
 	if (upkeep->is_running || !op_retention_is_set(&upkeep->retention))
 		return;
-	if (now >= upkeep->due_at ||
-	    (now >= upkeep->ended_at + SHORTEST_REST && is_out_of_room(upkeep)))
+	if (now >= upkeep->due_at || is_out_of_room(upkeep, op_now() - upkeep->ended_at))
 		start_pass(upkeep);
 }
 

@@ -18,6 +18,8 @@ enum {
 	HEADROOM_DIVISOR = 8,
 	/* Of the limit: the newest samples, whose stacks are worth more than old binaries. */
 	SPARED_DIVISOR = 8,
+	/* Of the limit: the most that can be asked for. */
+	NEEDED_DIVISOR = 2,
 	/* What a store may take however full the disk is. */
 	LEAST_CEILING = 32 << 20,
 	PASSES_PER_AGE = 12,
@@ -71,7 +73,7 @@ static uint64_t count_bytes(struct job *job)
 static uint64_t excess_of(struct job *job)
 {
 	uint64_t limit = job->outlook->limit;
-	uint64_t bytes = count_bytes(job);
+	uint64_t bytes = count_bytes(job) + MIN(job->pass.chores->needed, limit / NEEDED_DIVISOR);
 
 	return bytes - MIN(bytes, limit - limit / HEADROOM_DIVISOR);
 }

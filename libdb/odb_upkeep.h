@@ -48,6 +48,8 @@ struct odb_chores {
 	uint64_t wall_time;
 	/* For how long that clock has been watched without a step. */
 	uint64_t steady_for;
+	/* Bytes to make room for, beyond the usual. */
+	uint64_t needed;
 	struct odb_outliner outliner;
 	struct odb_curator curator;
 	/* Ends the pass early, with -ECANCELED. May be NULL. */

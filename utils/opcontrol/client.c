@@ -19,8 +19,8 @@
 /* Longer than the daemon itself waits for a slow disk. */
 #define PATIENCE (90 * OP_SECOND)
 
-static int exchange(int fd, const char *action, const struct op_buffer *words,
-		    struct op_buffer *reply, struct op_error *error)
+static int exchange(const struct client *client, int fd, const char *action,
+		    const struct op_buffer *words, struct op_buffer *reply, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer request = { 0 };
 	uint64_t result;
@@ -33,7 +33,7 @@ static int exchange(int fd, const char *action, const struct op_buffer *words,
 	int err = op_control_send(fd, &request);
 
 	if (!err || err == -EPIPE)
-		err = op_control_receive(fd, PATIENCE, reply);
+		err = op_control_receive(fd, client->patience ? client->patience : PATIENCE, reply);
 	if (err)
 		return op_fail_system(error, err, "the daemon did not answer");
 
@@ -53,7 +53,7 @@ int client_ask(const struct client *client, const char *action, const struct op_
 	pid_t daemon;
 	OP_AUTO(op_closep) int fd = op_control_connect(client->session_dir, &daemon, error);
 
-	return fd < 0 ? fd : exchange(fd, action, words, reply ? reply : &unwanted, error);
+	return fd < 0 ? fd : exchange(client, fd, action, words, reply ? reply : &unwanted, error);
 }
 
 static int read_configuration(struct client *client, struct op_error *error)
@@ -70,7 +70,7 @@ int client_init(struct client *client, const char *session_dir, struct op_error 
 {
 	OP_AUTO(op_buffer_free) struct op_buffer words = { 0 };
 
-	*client = (struct client){ .session_dir = session_dir };
+	*client = (struct client){ .session_dir = session_dir, .patience = client->patience };
 	op_settings_init(&client->settings);
 
 	OP_AUTO(op_closep) int fd = op_control_connect(session_dir, &client->daemon, error);
@@ -82,7 +82,7 @@ int client_init(struct client *client, const char *session_dir, struct op_error 
 	if (fd == -ENOENT && client->is_configured)
 		return read_configuration(client, error);
 
-	int err = fd >= 0	  ? exchange(fd, "settings", NULL, &words, error)
+	int err = fd >= 0	  ? exchange(client, fd, "settings", NULL, &words, error)
 		  : fd == -ENOENT ? odb_store_read_settings(session_dir, &words, error)
 				  : fd;
 	struct op_cursor settings = op_words_of(&words);

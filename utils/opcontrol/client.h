@@ -7,6 +7,8 @@
 #include "utils/opcontrol/init.h"
 
 struct client {
+	/* How long to wait for an answer; 0 is long enough for any. client_init() keeps this. */
+	uint64_t patience;
 	const char *session_dir;
 	/* 0 if no daemon runs. */
 	pid_t daemon;

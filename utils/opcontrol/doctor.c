@@ -7,10 +7,13 @@
 #include "utils/format/json_writer.h"
 #include "utils/opcontrol/client.h"
 
+/* A daemon that is stuck is a finding, and no reason to withhold the others for long. */
+#define PATIENCE (10 * OP_SECOND)
+
 /* Whatever goes wrong here is a finding, with its message in @trouble. */
 static void ask_daemon(struct doctor_facts *facts, struct op_error *trouble)
 {
-	struct client client;
+	struct client client = { .patience = PATIENCE };
 	struct op_config config;
 	int result = client_init(&client, facts->session_dir, trouble);
 

@@ -14,13 +14,13 @@
 enum {
 	/* The least that a row takes on the disk. Folding starts from there, since it is one way.
 	 */
-	BYTES_PER_ROW = 3,
+	BYTES_PER_ROW = 2,
 	/* A short roll-up gets less than its tier's size, down to what a file takes anyway. */
 	SMALLEST_SIZE = 4096,
 	/* More rows than these, or than a multiple of those that will remain, are folded early. */
 	WORKING_ROWS = 1 << 16,
 	WORKING_MULTIPLE = 2,
-	MOST_ATTEMPTS = 4,
+	MOST_ATTEMPTS = 6,
 };
 
 void odb_rollup_free(struct odb_rollup *rollup)
@@ -154,6 +154,15 @@ static int encode(struct odb_rollup *rollup, struct op_buffer *file)
 	return odb_samples_copy(&tidy, &marked) ? -ENOMEM : odb_slice_encode(&tidy, file);
 }
 
+static size_t count_rows(const struct odb_samples *sum)
+{
+	size_t rows = odb_fold_rows(sum);
+
+	OP_FOR_EACH (counter, &sum->counters)
+		rows += counter->counts[ODB_STACKS].count + counter->counts[ODB_LEAVES].count;
+	return rows;
+}
+
 int odb_rollup_finish(struct odb_rollup *rollup, struct op_buffer *file, struct odb_entry *entry)
 {
 	const struct odb_info *info = &rollup->sum.info;
@@ -168,7 +177,8 @@ int odb_rollup_finish(struct odb_rollup *rollup, struct op_buffer *file, struct 
 	for (int attempt = 0; attempt < MOST_ATTEMPTS && (!may_fit || file->size > size);
 	     attempt++) {
 		if (attempt)
-			rows = (size_t)((double)rows * 0.85 * (double)size / (double)file->size);
+			rows = (size_t)((double)MIN(rows, count_rows(&rollup->sum)) * 0.85 *
+					(double)size / (double)file->size);
 		if (fold_to(rollup, rows) || encode(rollup, file))
 			return -ENOMEM;
 		may_fit = true;

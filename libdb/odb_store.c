@@ -437,10 +437,10 @@ uint64_t odb_store_take_sequence(struct odb_store *store)
 
 void odb_store_note_sequence(struct odb_store *store)
 {
-	struct op_error error;
+	struct op_error ignored;
 
-	if (store->noted_sequence != store->next_sequence && save_identity(store, &error))
-		op_warn(&store->warner, "%s", error.message);
+	if (store->noted_sequence != store->next_sequence)
+		save_identity(store, &ignored);
 	store->noted_sequence = store->next_sequence;
 }
 

@@ -92,7 +92,7 @@ int odb_store_open_current(struct odb_store *store, struct op_error *error);
 /** A number that no slice of this store has had. */
 uint64_t odb_store_take_sequence(struct odb_store *store);
 
-/** Remember which numbers are taken, even if the current session loses all its slices. */
+/** Try to remember which numbers are taken, even if the current session loses all its slices. */
 void odb_store_note_sequence(struct odb_store *store);
 
 /* The current session must have no live tables in use during these. */

@@ -141,8 +141,10 @@ static int take_entry(struct reading *reading, const struct odb_entry *entry, bo
 			  ? read_live(session, entry->first, &samples)
 			  : read_sealed(session, entry, reader->extent, &samples);
 
-	/* Only once for each, since a link that leads nowhere stays in every listing. */
-	if (err == -ENOENT && entry->last > reading->missed) {
+	/* A link that leads nowhere has not gone, nor has a damaged table whose first sibling has.
+	 */
+	if (err == -ENOENT && entry->last > reading->missed &&
+	    faccessat(session->dir_fd, odb_entry_name(entry).text, F_OK, AT_SYMLINK_NOFOLLOW) < 0) {
 		reading->missed = entry->last;
 		reading->is_behind = true;
 	}

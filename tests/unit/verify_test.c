@@ -111,6 +111,23 @@ START_TEST(ranges_that_overlap_are_damage)
 	assert_verdict(1, 1, ALL_SAMPLES, "5.slice: its sequence numbers overlap those of");
 }
 
+START_TEST(overlap_beside_a_file_that_cannot_be_opened_is_not_taken_for_a_race)
+{
+	OP_AUTO(store_scene_free) struct store_scene scene;
+	OP_AUTO(op_buffer_free) struct op_buffer heard = { 0 };
+	OP_AUTO(tally_free) struct tally found = { 0 };
+
+	store_scene_make(&scene);
+	store_scene_add_slice(store_scene_samples(&scene, 4, 9, 9));
+	if (_i)
+		require_ok(symlink("nowhere", SCENE_SESSION "/0000000007-0000000007.slice"));
+	else
+		write_text(SCENE_SESSION "/0000000007.1.live", "damaged");
+	tally_session(&found, SCENE_SESSION, warner_into(&heard));
+	ck_assert_uint_eq(found.stats.of[ODB_STORED], ALL_SAMPLES);
+	assert_verdict(2, 1, ALL_SAMPLES, "overlap");
+}
+
 START_TEST(missing_images_are_notes_and_symbols_stand_in_for_a_copy)
 {
 	OP_AUTO(store_scene_free) struct store_scene scene;
@@ -175,6 +192,8 @@ void add_verify_tests(TCase *tests)
 	tcase_add_test(tests, replaced_files_are_harmless_unless_they_have_more);
 	tcase_add_test(tests, damaged_rollup_gives_way_to_what_it_replaced);
 	tcase_add_test(tests, ranges_that_overlap_are_damage);
+	tcase_add_loop_test(
+		tests, overlap_beside_a_file_that_cannot_be_opened_is_not_taken_for_a_race, 0, 2);
 	tcase_add_test(tests, missing_images_are_notes_and_symbols_stand_in_for_a_copy);
 	tcase_add_test(tests, leftovers_are_notes_and_go_unsaid_while_a_recorder_lives);
 	tcase_add_loop_test(tests, what_is_no_file_is_damage_and_does_not_block, 0, SCENE_FILES);

@@ -38,6 +38,12 @@ static const struct {
 	  "2026-10-25T02:10:00.000+02:00 2026-10-25T02:20:00.000+01:00" },
 	{ "2026-10-25T12:00Z", "1d", NULL, "2026-10-24T14:00:00.000+02:00 " OPEN },
 	{ "2026-03-29T12:00Z", "02:30", NULL, "2026-03-28T02:30:00.000+01:00 " OPEN },
+	{ JUNE, "2026-10-25 02:10:00 CET", "2026-10-25 02:20 cet",
+	  "2026-10-25T02:10:00.000+01:00 2026-10-25T02:20:00.000+01:00" },
+	{ "2026-10-25T12:00Z", "02:10 CEST", "02:20 CEST",
+	  "2026-10-25T02:10:00.000+02:00 2026-10-25T02:20:00.000+02:00" },
+	{ JUNE, "03:12 EST", NULL, "is not a time" },
+	{ JUNE, "26-06-01", NULL, "is not a time" },
 	{ JUNE, "2026-03-29T02:30", NULL, "since: there was no" },
 	{ JUNE, "2026-02-30", NULL, "since: there was no" },
 	{ JUNE, "10", NULL, "since: '10' is not a time" },
@@ -62,6 +68,20 @@ START_TEST(range_is_read_as_it_is_meant)
 			     range.since ? when_for_programs(range.since).text : OPEN,
 			     range.until < UINT64_MAX ? when_for_programs(range.until).text : OPEN);
 	assert_contains(error.message, ranges[_i].expected);
+}
+END_TEST
+
+START_TEST(day_without_a_midnight_has_a_start)
+{
+	struct when_range range;
+	struct op_error error;
+
+	require_ok(setenv("TZ", "CST5CDT,M3.2.0/0,M11.1.0/1", 1));
+	require_ok(when_parse_range("2026-03-08", "2026-03-09", 0, &range, &error));
+	ck_assert_str_eq(when_for_programs(range.since).text, "2026-03-08T01:00:00.000-04:00");
+	ck_assert_uint_eq(range.until - range.since, 23 * OP_HOUR);
+	require_ok(when_parse_range("2026-10-31", "2026-11-01", 0, &range, &error));
+	ck_assert_uint_eq(range.until - range.since, OP_DAY);
 }
 END_TEST
 
@@ -99,4 +119,5 @@ void add_when_tests(TCase *tests)
 {
 	add_table_test(tests, range_is_read_as_it_is_meant, ranges);
 	add_seeded_test(tests, coverage_is_the_same_in_any_order, 10);
+	tcase_add_test(tests, day_without_a_midnight_has_a_start);
 }

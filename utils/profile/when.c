@@ -13,11 +13,16 @@
 /* Nanoseconds since 1970 fit 64 bits for a little longer. */
 #define LAST_SECOND INT64_C(16000000000)
 
+#define SECONDS_PER_DAY INT64_C(86400)
+
+enum { DAYS_PER_YEAR = 365, QUARTER_HOUR = 15 };
+
 /* One end of a range, as far as it has been parsed. */
 struct moment {
 	struct tm fields;
 	uint64_t fraction;
 	bool has_day;
+	bool has_time;
 	bool has_zone;
 	long zone_offset;
 };
@@ -83,6 +88,24 @@ static void step_days(struct tm *fields, int days)
 	timegm(fields);
 }
 
+/* The local zone's own names, as reports print them. Others are not unique. */
+static bool find_zone(const char *name, struct moment *moment)
+{
+	struct tm plain = moment->fields;
+	time_t reading = timegm(&plain);
+
+	for (int days = 0; days <= DAYS_PER_YEAR; days = days > 0 ? -days : 1 - days) {
+		struct tm around;
+
+		if (localtime_r(&(time_t){ reading + days * SECONDS_PER_DAY }, &around) &&
+		    !strcasecmp(name, around.tm_zone)) {
+			moment->zone_offset = around.tm_gmtoff;
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool parse_moment(const char *text, struct tm today, struct moment *moment)
 {
 	struct tm *fields = &moment->fields;
@@ -94,8 +117,12 @@ static bool parse_moment(const char *text, struct tm today, struct moment *momen
 	step_days(fields, -is_yesterday);
 	moment->has_day =
 		is_yesterday || take(&text, "today") || take_format(&text, "%Y-%m-%d", fields);
+	/* A year of two digits could as well be the day. */
+	if (fields->tm_year + 1900 < 100)
+		return false;
 	if (moment->has_day && !*text)
 		return true;
+	moment->has_time = true;
 	if ((moment->has_day && !take(&text, " ") && !take(&text, "T")) ||
 	    !take_format(&text, "%H:%M", fields))
 		return false;
@@ -107,6 +134,9 @@ static bool parse_moment(const char *text, struct tm today, struct moment *momen
 	} else if (*text && take_format(&text, "%z", fields)) {
 		moment->has_zone = true;
 		moment->zone_offset = fields->tm_gmtoff;
+	} else if (take(&text, " ")) {
+		moment->has_zone = find_zone(text, moment);
+		return moment->has_zone;
 	}
 	return !*text;
 }
@@ -126,7 +156,7 @@ static bool resolve(const struct moment *moment, int64_t *first, int64_t *last)
 		struct tm around;
 		struct tm check;
 
-		localtime_r(&(time_t){ reading + days * INT64_C(86400) }, &around);
+		localtime_r(&(time_t){ reading + days * SECONDS_PER_DAY }, &around);
 
 		time_t second =
 			reading - (moment->has_zone ? moment->zone_offset : around.tm_gmtoff);
@@ -138,6 +168,19 @@ static bool resolve(const struct moment *moment, int64_t *first, int64_t *last)
 		}
 	}
 	return *first <= *last;
+}
+
+/* A day starts once, also where the clocks skip its midnight or show that twice. */
+static bool resolve_day(struct moment day, int64_t *first, int64_t *last)
+{
+	for (int minutes = 0; minutes < 24 * 60; minutes += QUARTER_HOUR) {
+		day.fields.tm_min = minutes;
+		if (resolve(&day, first, last)) {
+			*last = *first;
+			return true;
+		}
+	}
+	return false;
 }
 
 static uint64_t in_nanoseconds(int64_t second, uint64_t fraction)
@@ -176,7 +219,8 @@ static int parse_end(const char *text, bool is_until, uint64_t now, uint64_t aft
 		       (after ? last < LAST_SECOND && in_nanoseconds(last, moment.fraction) <= after
 			      : in_nanoseconds(first, moment.fraction) > now))
 			step_days(&moment.fields, after ? 1 : -1);
-	} else if (!resolve(&moment, &first, &last)) {
+	} else if (moment.has_time ? !resolve(&moment, &first, &last)
+				   : !resolve_day(moment, &first, &last)) {
 		return op_fail(error, -EINVAL,
 			       "%s: there was no '%s': the calendar lacks that day, or the clocks "
 			       "were put forward",

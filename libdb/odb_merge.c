@@ -207,8 +207,6 @@ static int spread_totals(struct merge *merge, struct odb_counter *to, const odb_
 
 		if (stamp == ODB_SKIPPED)
 			continue;
-		to->stats.of[ODB_RECEIVED] += total->samples;
-		to->stats.of[ODB_STORED] += total->samples;
 		if (!is_wanted(merge, total->context, application))
 			continue;
 		if ((total->context != last_context || stamp != last_stamp) &&
@@ -225,18 +223,39 @@ static int spread_totals(struct merge *merge, struct odb_counter *to, const odb_
 	return 0;
 }
 
+/* What befell the stored samples is shared out among the moments. The rest, losses above all,
+ * belongs to no moment in particular, and stays whole. */
+static struct odb_stats stats_of_moments(const struct odb_counter *counter, const uint64_t *stamps)
+{
+	static const enum odb_stat of_stored[] = { ODB_UNMAPPED_SAMPLES, ODB_CUT_STACKS,
+						   ODB_SLOWED_SAMPLES, ODB_FOLDED_SAMPLES };
+	struct odb_stats stats = counter->stats;
+	uint64_t whole = stats.of[ODB_STORED];
+	uint64_t taken = 0;
+
+	OP_FOR_EACH (total, &counter->totals)
+		if (stamps[total->node] != ODB_SKIPPED)
+			taken += total->samples;
+	stats.of[ODB_RECEIVED] += taken - whole;
+	stats.of[ODB_STORED] = taken;
+	for (size_t i = 0; taken < whole && i < OP_COUNT_OF(of_stored); i++)
+		stats.of[of_stored[i]] =
+			(uint64_t)((long double)stats.of[of_stored[i]] * taken / whole);
+	return stats;
+}
+
 static int merge_counter(struct merge *merge, struct odb_counter *to,
 			 const struct odb_counter *from)
 {
 	const struct odb_selection *selection = merge->selection;
 
-	odb_stats_add(&to->stats, &from->stats);
 	if (selection->moment_stamps) {
-		/* What was not stored belongs to no moment in particular, and stays. */
-		to->stats.of[ODB_RECEIVED] -= from->stats.of[ODB_STORED];
-		to->stats.of[ODB_STORED] -= from->stats.of[ODB_STORED];
+		struct odb_stats stats = stats_of_moments(from, selection->moment_stamps);
+
+		odb_stats_add(&to->stats, &stats);
 		return spread_totals(merge, to, &from->totals);
 	}
+	odb_stats_add(&to->stats, &from->stats);
 	if (selection->moments && merge_totals(merge, &to->totals, from))
 		return -ENOMEM;
 	return merge_stacks(merge, to, from);

@@ -93,6 +93,26 @@ static int fold_to(struct odb_rollup *rollup, size_t rows)
 	return odb_fold(&rollup->sum, limits, rollup->outliner);
 }
 
+static size_t count_stacks(const struct odb_samples *sum)
+{
+	size_t rows = 0;
+
+	OP_FOR_EACH (counter, &sum->counters)
+		rows += counter->counts[ODB_STACKS].count + counter->counts[ODB_LEAVES].count;
+	return rows;
+}
+
+/* Contexts that share their stacks add counts, and hardly any other rows. */
+static int fold_early(struct odb_rollup *rollup)
+{
+	struct odb_samples *sum = &rollup->sum;
+	size_t most = MAX(WORKING_ROWS, WORKING_MULTIPLE * rollup->size / BYTES_PER_ROW);
+
+	if (count_stacks(sum) > most && odb_samples_compact(sum))
+		return -ENOMEM;
+	return MAX(odb_fold_rows(sum), count_stacks(sum)) > most ? fold_to(rollup, most / 2) : 0;
+}
+
 int odb_rollup_add(struct odb_rollup *rollup, struct odb_samples *slice)
 {
 	struct odb_samples *sum = &rollup->sum;
@@ -102,11 +122,9 @@ int odb_rollup_add(struct odb_rollup *rollup, struct odb_samples *slice)
 		.without_callers = rollup->is_flat,
 		.moments = moments,
 	};
-	size_t working_rows = MAX(WORKING_ROWS, WORKING_MULTIPLE * rollup->size / BYTES_PER_ROW);
 
 	if (!moments || odb_fold_settle(slice, rollup->outliner) ||
-	    (!odb_is_rollup(sum) && begin(sum, slice)) ||
-	    (odb_fold_rows(sum) > working_rows && fold_to(rollup, working_rows / 2)))
+	    (!odb_is_rollup(sum) && begin(sum, slice)) || fold_early(rollup))
 		return -ENOMEM;
 	for (size_t i = 0; i < count; i++)
 		if (add_moment(rollup,
@@ -154,15 +172,6 @@ static int encode(struct odb_rollup *rollup, struct op_buffer *file)
 	return odb_samples_copy(&tidy, &marked) ? -ENOMEM : odb_slice_encode(&tidy, file);
 }
 
-static size_t count_rows(const struct odb_samples *sum)
-{
-	size_t rows = odb_fold_rows(sum);
-
-	OP_FOR_EACH (counter, &sum->counters)
-		rows += counter->counts[ODB_STACKS].count + counter->counts[ODB_LEAVES].count;
-	return rows;
-}
-
 int odb_rollup_finish(struct odb_rollup *rollup, struct op_buffer *file, struct odb_entry *entry)
 {
 	const struct odb_info *info = &rollup->sum.info;
@@ -177,8 +186,9 @@ int odb_rollup_finish(struct odb_rollup *rollup, struct op_buffer *file, struct 
 	for (int attempt = 0; attempt < MOST_ATTEMPTS && (!may_fit || file->size > size);
 	     attempt++) {
 		if (attempt)
-			rows = (size_t)((double)MIN(rows, count_rows(&rollup->sum)) * 0.85 *
-					(double)size / (double)file->size);
+			rows = (size_t)((double)MIN(rows, odb_fold_rows(&rollup->sum) +
+								  count_stacks(&rollup->sum)) *
+					0.85 * (double)size / (double)file->size);
 		if (fold_to(rollup, rows) || encode(rollup, file))
 			return -ENOMEM;
 		may_fit = true;

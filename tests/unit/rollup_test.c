@@ -236,6 +236,58 @@ START_TEST(rollups_roll_up_again)
 }
 END_TEST
 
+/* Few stacks and few processes, but each process has each stack. */
+START_TEST(processes_that_share_their_stacks_are_folded_early_too)
+{
+	enum { PROCESSES = 100, STACKS = 200 };
+	OP_AUTO(odb_rollup_free)
+	struct odb_rollup rollup = { OP_HOUR, 16 << 10, false, &chronicle_outliner };
+
+	for (uint32_t sequence = 1; sequence <= 20; sequence++) {
+		OP_AUTO(odb_samples_free) struct odb_samples slice = { 0 };
+		struct odb_count count = { .samples = 1 };
+
+		chronicle_slice(&slice, sequence, 0);
+		for (uint32_t i = 0; i < PROCESSES * STACKS; i++) {
+			struct odb_context who = { .tgid = sequence * PROCESSES + i / STACKS };
+
+			require_ok(odb_samples_context(&slice, &who, &count.context));
+			require_ok(odb_samples_node(&slice, ODB_NONE,
+						    (struct odb_frame){ .offset = i % STACKS },
+						    &count.node));
+			require(op_array_push(&slice.counters.items[0].counts[ODB_STACKS], count));
+		}
+		require_ok(odb_rollup_add(&rollup, &slice));
+		ck_assert_uint_lt(rollup.sum.counters.items[0].counts[ODB_STACKS].count, 160000);
+	}
+}
+END_TEST
+
+START_TEST(notes_on_a_part_of_the_moments_are_in_proportion)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	OP_AUTO(odb_samples_free) struct odb_samples part = { 0 };
+	uint64_t stamps[SLICES];
+
+	roll_up(&scene, 1, 100, 64 << 10, false);
+	scene.rolled.counters.items[0].stats.of[ODB_UNMAPPED_SAMPLES] = SLICES * 30;
+	scene.rolled.counters.items[0].stats.of[ODB_SLOWED_SAMPLES] = SLICES * 100;
+	for (int i = 0; i < SLICES; i++)
+		stamps[i] = i <= _i ? 0 : ODB_SKIPPED;
+	require(op_array_push(&part.counters, (struct odb_counter){ 0 }));
+	require_ok(odb_samples_merge(&part, &scene.rolled,
+				     &(struct odb_selection){ .moment_stamps = stamps }));
+
+	const uint64_t *of = part.counters.items[0].stats.of;
+
+	ck_assert_uint_eq(of[ODB_STORED], (_i + 1) * 100);
+	ck_assert_uint_eq(of[ODB_SLOWED_SAMPLES], (_i + 1) * 100);
+	ck_assert_uint_eq(of[ODB_UNMAPPED_SAMPLES], (_i + 1) * 30);
+	ck_assert_uint_eq(of[ODB_LOST_RING_FULL], SLICES);
+	ck_assert_uint_eq(of[ODB_RECEIVED], of[ODB_STORED] + SLICES);
+}
+END_TEST
+
 START_TEST(short_slices_share_a_moment)
 {
 	OP_AUTO(scene_free) struct scene scene = { 0 };
@@ -334,6 +386,8 @@ void add_rollup_tests(TCase *tests)
 	tcase_add_test(tests, shed_stacks_say_that_they_are_cut);
 	tcase_add_test(tests, totals_keep_the_processes_that_stacks_give_up);
 	tcase_add_test(tests, rollups_roll_up_again);
+	tcase_add_test(tests, processes_that_share_their_stacks_are_folded_early_too);
+	tcase_add_loop_test(tests, notes_on_a_part_of_the_moments_are_in_proportion, 0, SLICES);
 	tcase_add_test(tests, short_slices_share_a_moment);
 	tcase_add_loop_test(tests, rollup_covers_no_gap_reboot_step_or_change_of_rate, 0, 4);
 	tcase_add_test(tests, leaves_beyond_their_stacks_are_damage);

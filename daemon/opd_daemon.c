@@ -88,8 +88,7 @@ int opd_daemon_open(struct opd_daemon *daemon, const char *session_dir, bool pau
 	opd_log_note(&daemon->log, "oprofiled " PACKAGE_VERSION " started, pid %d", getpid());
 	for (struct op_cursor words = op_words_of(&messages); words.left;)
 		opd_log_warn(&daemon->log, "%s", op_cursor_string(&words));
-	err = opd_upkeep_create(daemon->store, &daemon->settings.retention, &daemon->log,
-				&daemon->upkeep);
+	err = opd_upkeep_create(daemon->store, &daemon->settings, &daemon->log, &daemon->upkeep);
 	if (err)
 		return op_fail_system(error, err, "cannot set up the store's upkeep");
 	return paused ? 0 : start_sampling(daemon, error);
@@ -162,7 +161,7 @@ static int change_settings(struct opd_daemon *daemon, const struct op_settings *
 	if (!err) {
 		daemon->settings = *settings;
 		daemon->log.verbose = settings->verbose;
-		opd_upkeep_change(daemon->upkeep, &settings->retention);
+		opd_upkeep_change(daemon->upkeep, settings);
 	}
 
 	struct op_error later;
@@ -238,8 +237,10 @@ static int do_save(struct request *request)
 
 	if (!result)
 		result = odb_store_save(daemon->store, name ? name : "", &request->error);
-	if (result > 0)
+	if (result > 0) {
 		opd_log_note(&daemon->log, "saved the current session as %s", name);
+		opd_vault_recount(opd_upkeep_vault(daemon->upkeep));
+	}
 	resume(daemon);
 	return result;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
@@ -14,7 +15,12 @@
 #define LINE_COST (10 * OP_SECOND)
 #define BURST (100 * LINE_COST)
 
-enum { LARGEST_LOG = 8 << 20 };
+enum {
+	LARGEST_LOG = 8 << 20,
+	/* Of --max-disk: where a log ends, and the most that an old one may take. */
+	ENDING_DIVISOR = 32,
+	DELETING_DIVISOR = 8,
+};
 
 enum level { NOTE, WARNING, TRACE };
 
@@ -44,14 +50,36 @@ void opd_log_close(struct opd_log *log)
 	log->file = NULL;
 }
 
+static void delete_oversized(const struct opd_log *log)
+{
+	struct stat old;
+
+	if (log->max_disk && !fstatat(log->dir_fd, ODB_OLD_LOG_FILE, &old, AT_SYMLINK_NOFOLLOW) &&
+	    (uint64_t)old.st_size > log->max_disk / DELETING_DIVISOR)
+		unlinkat(log->dir_fd, ODB_OLD_LOG_FILE, 0);
+}
+
 void opd_log_flush(struct opd_log *log)
 {
+	uint64_t largest =
+		log->max_disk ? MIN(log->max_disk / ENDING_DIVISOR, LARGEST_LOG) : LARGEST_LOG;
+
 	if (!log->file)
 		return;
 	fflush(log->file);
-	if (ftell(log->file) >= LARGEST_LOG &&
-	    !renameat(log->dir_fd, ODB_LOG_FILE, log->dir_fd, ODB_LOG_FILE ".old"))
-		opd_log_open(log, log->dir_fd);
+	if (ftell(log->file) < (long)largest ||
+	    renameat(log->dir_fd, ODB_LOG_FILE, log->dir_fd, ODB_OLD_LOG_FILE) < 0)
+		return;
+	opd_log_open(log, log->dir_fd);
+	delete_oversized(log);
+}
+
+void opd_log_limit(struct opd_log *log, uint64_t max_disk)
+{
+	log->max_disk = max_disk;
+	opd_log_flush(log);
+	if (log->file)
+		delete_oversized(log);
 }
 
 static void write_line(struct opd_log *log, enum level level, const char *message)

@@ -19,6 +19,7 @@ struct opd_log {
 
 	FILE *file;
 	int dir_fd;
+	uint64_t max_disk;
 	/* The rate limit: when the lines so far will have been paid for. */
 	uint64_t busy_until;
 	uint64_t suppressed;
@@ -27,6 +28,9 @@ struct opd_log {
 /** Start, or start again, appending to ODB_LOG_FILE in @dir_fd, which must stay open.
  *  At 8 MiB the file becomes NAME.old and a new one begins. */
 int opd_log_open(struct opd_log *log, int dir_fd);
+
+/** Take only a small part of @max_disk, unless that is 0. */
+void opd_log_limit(struct opd_log *log, uint64_t max_disk);
 
 void opd_log_close(struct opd_log *log);
 

@@ -40,6 +40,7 @@ struct opd_upkeep {
 	struct opd_log *log;
 	struct op_worker *worker;
 	struct op_retention retention;
+	uint64_t max_memory;
 	struct pass pass;
 	bool is_running;
 	atomic_bool is_cancelled;
@@ -111,13 +112,14 @@ static void close_directories(struct odb_chores *chores)
 	op_closep(&chores->current.dir_fd);
 }
 
-static void share_room(struct opd_upkeep *upkeep, uint64_t limit, uint64_t bytes)
+/* images/ may hold @saved bytes beyond the limit. */
+static void share_room(struct opd_upkeep *upkeep, uint64_t limit, uint64_t bytes, uint64_t saved)
 {
 	uint64_t share = limit / SHARE_DIVISOR;
 
 	upkeep->room = MAX(limit - MIN(limit, bytes), 2 * share);
 	opd_vault_allow(upkeep->pass.vault, upkeep->room - share,
-			upkeep->retention.max_disk ? limit : 0);
+			upkeep->retention.max_disk ? limit + saved : 0);
 }
 
 static void tell_of_shedding(struct opd_upkeep *upkeep)
@@ -158,7 +160,8 @@ static void finish_pass(struct op_job *job)
 		return;
 	upkeep->outlook = pass->outlook;
 	upkeep->has_outlook = true;
-	share_room(upkeep, pass->outlook.limit, pass->outlook.samples + pass->outlook.images);
+	share_room(upkeep, pass->outlook.limit, pass->outlook.samples + pass->outlook.images,
+		   pass->outlook.saved_images);
 	tell_of_shedding(upkeep);
 }
 
@@ -184,6 +187,7 @@ static void start_pass(struct opd_upkeep *upkeep)
 	pass->outlook = (struct odb_outlook){ 0 };
 	pass->chores = (struct odb_chores){
 		.retention = upkeep->retention,
+		.max_memory = upkeep->max_memory,
 		.samples_fd = fcntl(store->samples_fd, F_DUPFD_CLOEXEC, 0),
 		.images_fd = fcntl(store->images_fd, F_DUPFD_CLOEXEC, 0),
 		.current = { openat(store->samples_fd, ODB_CURRENT,
@@ -207,28 +211,31 @@ static void start_pass(struct opd_upkeep *upkeep)
 	op_worker_submit(upkeep->worker, &pass->job);
 }
 
-void opd_upkeep_change(struct opd_upkeep *upkeep, const struct op_retention *retention)
+void opd_upkeep_change(struct opd_upkeep *upkeep, const struct op_settings *settings)
 {
+	const struct op_retention *retention = &settings->retention;
 	const struct odb_store *store = upkeep->store;
 	OP_AUTO(op_closep)
 	int fd = openat(store->samples_fd, ODB_CURRENT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	uint64_t images = retention->max_disk ? odb_directory_bytes(store->images_fd, NULL) : 0;
 
+	opd_log_limit(upkeep->log, retention->max_disk);
 	upkeep->retention = *retention;
+	upkeep->max_memory = settings->max_memory;
 	upkeep->is_cancelled = true;
 	upkeep->due_at = 0;
 	upkeep->shed = ODB_SHED_NOTHING;
 	/* An estimate, since a recording will not wait for the pass. */
 	if (retention->max_disk)
-		share_room(upkeep, retention->max_disk,
-			   odb_directory_bytes(fd, NULL) +
-				   odb_directory_bytes(store->images_fd, NULL));
+		share_room(upkeep, retention->max_disk, odb_directory_bytes(fd, NULL) + images,
+			   images);
 	else
-		share_room(upkeep, UINT64_MAX, 0);
+		share_room(upkeep, UINT64_MAX, 0, 0);
 }
 
 OP_DEFINE_CLEANUP(struct opd_upkeep, opd_upkeep_destroy)
 
-int opd_upkeep_create(struct odb_store *store, const struct op_retention *retention,
+int opd_upkeep_create(struct odb_store *store, const struct op_settings *settings,
 		      struct opd_log *log, struct opd_upkeep **ret)
 {
 	OP_AUTO(opd_upkeep_destroyp) struct opd_upkeep *upkeep = calloc(1, sizeof(*upkeep));
@@ -248,7 +255,7 @@ int opd_upkeep_create(struct odb_store *store, const struct op_retention *retent
 		err = op_worker_create("op-upkeep", &upkeep->worker);
 	if (err)
 		return err;
-	opd_upkeep_change(upkeep, retention);
+	opd_upkeep_change(upkeep, settings);
 	*ret = OP_TAKE(upkeep);
 	return 0;
 }

@@ -9,7 +9,7 @@
 struct opd_upkeep;
 
 /** @store and @log must outlive it. */
-int opd_upkeep_create(struct odb_store *store, const struct op_retention *retention,
+int opd_upkeep_create(struct odb_store *store, const struct op_settings *settings,
 		      struct opd_log *log, struct opd_upkeep **ret);
 
 /** Ends the pass that is under way. Accepts NULL. */
@@ -19,7 +19,7 @@ void opd_upkeep_destroy(struct opd_upkeep *upkeep);
 struct opd_vault *opd_upkeep_vault(const struct opd_upkeep *upkeep);
 
 /** Holds from the next pass on, which is due at once. */
-void opd_upkeep_change(struct opd_upkeep *upkeep, const struct op_retention *retention);
+void opd_upkeep_change(struct opd_upkeep *upkeep, const struct op_settings *settings);
 
 /** Do what is due. @recorded counts the bytes that have gone into live tables, from any origin. */
 void opd_upkeep_work(struct opd_upkeep *upkeep, uint64_t recorded);

@@ -70,7 +70,7 @@ bool opd_vault_refuses_symbols(struct opd_vault *vault, uint32_t user);
 
 bool opd_vault_has_budget(struct opd_vault *vault);
 
-/** Files have been deleted: count again, and give each user a new share. */
+/** Files have been deleted, or saved: count again, and give each user a new share. */
 void opd_vault_recount(struct opd_vault *vault);
 
 /** images/ has been made again: go on in @store's. */

@@ -108,7 +108,8 @@ static int roll_up_run(struct odb_pass *pass, struct target target, struct odb_p
 	const struct odb_chores *chores = pass->chores;
 	OP_AUTO(odb_rollup_free)
 	struct odb_rollup rollup = { target.length,
-				     odb_rollup_size(&chores->retention, target.is_flat),
+				     odb_rollup_size(&chores->retention, chores->max_memory,
+						     target.is_flat),
 				     target.is_flat, .outliner = &chores->outliner };
 	struct odb_piece *start = *first;
 	struct odb_piece *piece = start;

@@ -10,8 +10,10 @@
 
 enum {
 	SMALLEST_ROLLUP = 16 << 10,
-	/* Making one takes about thirty times its size in memory. */
 	LARGEST_ROLLUP = 256 << 10,
+	/* Making one can take seventy times its size, and should leave most memory to the recorder.
+	 */
+	MEMORY_DIVISOR = 320,
 	FLAT_DIVISOR = 3,
 };
 
@@ -28,7 +30,7 @@ static uint64_t time_in_tier(const struct op_retention *retention, size_t tier, 
 	return end - MIN(end, retention->tiers[tier].age);
 }
 
-size_t odb_rollup_size(const struct op_retention *retention, bool is_flat)
+size_t odb_rollup_size(const struct op_retention *retention, uint64_t max_memory, bool is_flat)
 {
 	uint64_t keep = retention->keep ? retention->keep : SPAN_OF_FOREVER;
 	double size = LARGEST_ROLLUP;
@@ -40,6 +42,8 @@ size_t odb_rollup_size(const struct op_retention *retention, bool is_flat)
 		files = keep / odb_shedding_length(retention);
 	if (retention->max_disk && files)
 		size = MIN(size, ROLLUPS_SHARE * (double)retention->max_disk / (double)files);
+	if (max_memory)
+		size = MIN(size, (double)max_memory / MEMORY_DIVISOR);
 	return MAX((size_t)size, SMALLEST_ROLLUP) / (is_flat ? FLAT_DIVISOR : 1);
 }
 
@@ -72,7 +76,7 @@ static double shed_rate(const struct op_retention *retention, const struct odb_h
 
 	return flat > 0 ? flat
 			: MIN(whole > 0 ? whole : rate_before,
-			      (double)odb_rollup_size(retention, true) / (double)length);
+			      (double)odb_rollup_size(retention, 0, true) / (double)length);
 }
 
 uint64_t odb_project(const struct op_retention *retention, const struct odb_history *history,

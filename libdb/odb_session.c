@@ -263,6 +263,11 @@ int odb_session_seal(const struct odb_session *session, uint64_t sequence)
 	return err;
 }
 
+bool odb_is_scratch(const char *name)
+{
+	return !strncmp(name, OP_SCRATCH_PREFIX, strlen(OP_SCRATCH_PREFIX));
+}
+
 static int remove_files(int dir_fd, bool only_scratch)
 {
 	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(dir_fd, ".");
@@ -272,7 +277,7 @@ static int remove_files(int dir_fd, bool only_scratch)
 	for (const struct dirent *file; (file = readdir(dir));) {
 		struct odb_entry entry;
 		bool is_ours = (!only_scratch && odb_entry_parse(file->d_name, &entry)) ||
-			       !strncmp(file->d_name, OP_SCRATCH_PREFIX, strlen(OP_SCRATCH_PREFIX));
+			       odb_is_scratch(file->d_name);
 
 		if (is_ours && unlinkat(dir_fd, file->d_name, 0) < 0 && errno != ENOENT)
 			return op_errno();

@@ -47,6 +47,9 @@ bool odb_session_peek(int dir_fd, const struct odb_entry *entry, struct odb_info
 /** The highest sequence number in use, or 0 if the session is empty. */
 int odb_session_last_sequence(int dir_fd, uint64_t *ret);
 
+/** Whether @name is that of a file that is still being written. */
+bool odb_is_scratch(const char *name);
+
 /* The rest is for whoever holds the store's lock. */
 
 /** Turn the live tables of @sequence into a slice. On failure they stay, and can still be read.

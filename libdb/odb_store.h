@@ -11,6 +11,7 @@
 #define ODB_IMAGES_DIR "images"
 /* In samples/, beside the sessions. Older logs have a suffix. */
 #define ODB_LOG_FILE "oprofiled.log"
+#define ODB_OLD_LOG_FILE ODB_LOG_FILE ".old"
 #define ODB_CURRENT "current"
 #define ODB_PREVIOUS "previous"
 

@@ -5,9 +5,10 @@
 
 #include "libdb/odb_ageing.h"
 #include "libdb/odb_budget.h"
+#include "libdb/odb_store.h"
+#include "libdb/odb_store_files.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
-#include "libop/base/file.h"
 
 #define LONGEST_INTERVAL (5 * OP_MINUTE)
 #define SHORTEST_INTERVAL (200 * OP_MILLISECOND)
@@ -46,7 +47,7 @@ uint64_t odb_upkeep_interval(const struct op_retention *retention)
 struct job {
 	struct odb_pass pass;
 	struct odb_outlook *outlook;
-	/* Of the log, and of the other files beside the sessions. */
+	/* Of the log, and of the store's other files beside the sessions. */
 	uint64_t other_bytes;
 	/* It is known what the sessions need of images/. */
 	bool may_prune;
@@ -64,9 +65,10 @@ static uint64_t count_bytes(struct job *job)
 
 	outlook->samples = job->pass.history.bytes + job->other_bytes;
 	outlook->images = uses->scratch_bytes;
-	outlook->saved = uses->saved_bytes;
+	outlook->saved_images = 0;
 	OP_FOR_EACH (use, &uses->all)
-		*(use->is_saved ? &outlook->saved : &outlook->images) += odb_use_bytes(use);
+		*(use->is_saved ? &outlook->saved_images : &outlook->images) += odb_use_bytes(use);
+	outlook->saved = uses->saved_bytes + outlook->saved_images;
 	return outlook->samples + outlook->images;
 }
 
@@ -230,9 +232,7 @@ static int shed(struct job *job)
 	/* Time must not pay for a passing fault. A full disk is what deleting cures. */
 	if (result < 0 && result != -ENOSPC && result != -EDQUOT)
 		return result;
-	/* A saved session that cannot be read may need any of them. */
-	if (!job->pass.upkeep->uses.is_saved_in_doubt)
-		shed_binaries(job);
+	shed_binaries(job);
 	shed_time(job);
 	return MIN(result, 0);
 }
@@ -261,9 +261,12 @@ static void look_ahead(struct job *job)
 		outlook->projected = history->now - MIN(history->now, outlook->oldest);
 }
 
-static bool is_scratch(const char *name)
+/* History must not pay for what people leave beside the sessions, such as an archive of one. */
+static bool is_ours(const char *name)
 {
-	return !strncmp(name, OP_SCRATCH_PREFIX, strlen(OP_SCRATCH_PREFIX));
+	return odb_is_scratch(name) || !strcmp(name, IDENTITY_FILE) ||
+	       !strcmp(name, SETTINGS_FILE) || !strcmp(name, ODB_LOG_FILE) ||
+	       !strcmp(name, ODB_OLD_LOG_FILE);
 }
 
 int odb_upkeep_run(struct odb_upkeep *upkeep, const struct odb_chores *chores,
@@ -285,11 +288,12 @@ int odb_upkeep_run(struct odb_upkeep *upkeep, const struct odb_chores *chores,
 	bool has_expired = expire(&job.pass);
 	int ageing_err = odb_roll_up_aged(&job.pass);
 
-	err = odb_uses_update(&upkeep->uses, chores->images_fd, chores->samples_fd, newest + 1);
+	err = odb_uses_update(&upkeep->uses, chores->images_fd, chores->samples_fd, newest + 1,
+			      chores->current.warner);
 	if (err)
 		return err;
-	job.other_bytes = odb_directory_bytes(chores->samples_fd, NULL) +
-			  odb_directory_bytes(chores->current.dir_fd, is_scratch);
+	job.other_bytes = odb_directory_bytes(chores->samples_fd, is_ours) +
+			  odb_directory_bytes(chores->current.dir_fd, odb_is_scratch);
 	find_limit(&job);
 	if (has_expired || excess_of(&job)) {
 		trace(&job);

@@ -30,6 +30,8 @@ struct odb_outlook {
 	uint64_t images;
 	uint64_t saved;
 	uint64_t limit;
+	/* The part of what is saved that is in images/. */
+	uint64_t saved_images;
 	/* The limit is not --max-disk, but what the disk has above its floor. */
 	bool is_short_of_disk;
 	/* When the oldest sample was taken, or 0. */
@@ -42,6 +44,8 @@ struct odb_outlook {
 /** What one pass works with. */
 struct odb_chores {
 	struct op_retention retention;
+	/* Of the whole process, or 0. */
+	uint64_t max_memory;
 	int samples_fd;
 	int images_fd;
 	struct odb_session current;

@@ -47,7 +47,7 @@ static int list_files(struct odb_uses *fresh, int images_fd)
 		enum odb_kept_kind kind;
 
 		if (!odb_kept_parse(file->d_name, &use.id, &kind)) {
-			fresh->scratch_bytes += bytes;
+			fresh->scratch_bytes += odb_is_scratch(file->d_name) ? bytes : 0;
 			continue;
 		}
 		use.bytes[kind] = bytes;
@@ -104,8 +104,9 @@ static int read_saved_session(struct odb_uses *uses, int samples_fd, const char 
 	return err;
 }
 
-/* Returns a hash of the saved sessions' directories. Also reads them if @uses is not NULL. */
-static uint64_t visit_saved(int samples_fd, struct odb_uses *uses)
+/* Returns a hash of the saved sessions' directories, or 0 if there is no telling. Also reads them
+ * if @uses is not NULL. */
+static uint64_t visit_saved(int samples_fd, struct odb_uses *uses, struct op_warner warner)
 {
 	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(samples_fd, ".");
 	uint64_t stamp = dir != NULL;
@@ -126,10 +127,44 @@ static uint64_t visit_saved(int samples_fd, struct odb_uses *uses)
 			continue;
 		stamp += is_missing ? 1
 				    : op_hash_mix(status.st_ino, op_from_timespec(status.st_ctim));
-		if (uses && read_saved_session(uses, samples_fd, name))
-			uses->is_saved_in_doubt = true;
+
+		int err = uses ? read_saved_session(uses, samples_fd, name) : 0;
+
+		if (!err)
+			continue;
+		uses->is_saved_in_doubt = true;
+		op_warn(&warner,
+			"cannot read the saved session %s: %s; all that is in " ODB_IMAGES_DIR
+			"/ now stays for it, beside --max-disk",
+			name, err == -ENOTSUP ? "it is of a newer format" : strerror(-err));
 	}
 	return stamp;
+}
+
+/* A session that cannot be read may need any file that is there, but none that comes later. */
+static int update_saved(struct odb_uses *uses, int samples_fd, struct op_warner warner)
+{
+	const struct op_warner nobody = { 0 };
+	uint32_t number;
+
+	if (uses->saved_stamp && uses->saved_stamp == visit_saved(samples_fd, NULL, nobody)) {
+		if (!uses->is_saved_in_doubt)
+			return 0;
+		uses->saved_bytes = 0;
+		visit_saved(samples_fd, uses, nobody);
+		if (uses->is_saved_in_doubt)
+			return 0;
+	}
+	odb_ids_free(&uses->saved);
+	uses->saved_bytes = 0;
+	uses->saved_stamp = visit_saved(samples_fd, uses, warner);
+	OP_FOR_EACH (use, &uses->all) {
+		if (uses->is_saved_in_doubt && op_set_intern(&uses->saved, &use->id, &number)) {
+			uses->saved_stamp = 0;
+			return -ENOMEM;
+		}
+	}
+	return 0;
 }
 
 /* A forked process's log goes back to its parent's. */
@@ -152,7 +187,8 @@ static void pass_to_parents(struct odb_uses *uses, int images_fd)
 	}
 }
 
-int odb_uses_update(struct odb_uses *uses, int images_fd, int samples_fd, uint64_t newest)
+int odb_uses_update(struct odb_uses *uses, int images_fd, int samples_fd, uint64_t newest,
+		    struct op_warner warner)
 {
 	OP_AUTO(odb_uses_free) struct odb_uses fresh = { 0 };
 	int err = list_files(&fresh, images_fd);
@@ -173,11 +209,8 @@ int odb_uses_update(struct odb_uses *uses, int images_fd, int samples_fd, uint64
 	uses->all = fresh.all;
 	uses->scratch_bytes = fresh.scratch_bytes;
 	fresh = (struct odb_uses){ 0 };
-	if (uses->is_saved_in_doubt || uses->saved_stamp != visit_saved(samples_fd, NULL)) {
-		odb_ids_free(&uses->saved);
-		uses->saved_bytes = 0;
-		uses->saved_stamp = visit_saved(samples_fd, uses);
-	}
+	if (update_saved(uses, samples_fd, warner))
+		return -ENOMEM;
 	OP_FOR_EACH (id, &uses->saved) {
 		struct odb_use *use = find_use(uses, *id);
 
@@ -224,5 +257,5 @@ int odb_uses_trace(struct odb_uses *uses, int images_fd, int dir_fd,
 	}
 	uses->traced = traced;
 	pass_to_parents(uses, images_fd);
-	return uses->is_saved_in_doubt ? -EBADMSG : 0;
+	return 0;
 }

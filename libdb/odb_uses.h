@@ -14,7 +14,7 @@ struct odb_use {
 	/* Of a JIT's log, once it has been looked for. */
 	struct op_id parent;
 	bool has_parent;
-	/* A saved session needs it. */
+	/* A saved session needs it, or may. */
 	bool is_saved;
 };
 
@@ -27,7 +27,7 @@ static inline uint64_t odb_use_bytes(const struct odb_use *use)
 struct odb_uses {
 	/* By id. */
 	OP_ARRAY(struct odb_use) all;
-	/* Of the other files in images/, such as copies that are being made. */
+	/* Of the files in images/ that are still being made. */
 	uint64_t scratch_bytes;
 	/* The current session has been read up to here. Before that, sequence numbers are unknown.
 	 */
@@ -44,8 +44,9 @@ struct odb_uses {
 void odb_uses_free(struct odb_uses *uses);
 
 /** Catch up with the files of images/ and with the saved sessions. The sequence number of a file
- *  that is new is @newest. */
-int odb_uses_update(struct odb_uses *uses, int images_fd, int samples_fd, uint64_t newest);
+ *  that is new is @newest. @warner hears of sessions that cannot be read. */
+int odb_uses_update(struct odb_uses *uses, int images_fd, int samples_fd, uint64_t newest,
+		    struct op_warner warner);
 
 /** Find out which slices of the current session need what.
  *  Unless this succeeds, nothing may be deleted for not being needed. */

@@ -75,6 +75,12 @@ class RollUps(Retention):
 
 
 class Limits(Retention):
+    def padded(self, name, size):
+        program = self.named(name)
+        with program.open("ab") as file:
+            file.write(random.Random(name).randbytes(size))
+        return program
+
     def test_old_samples_and_their_binaries_go_but_no_saved_ones(self):
         saved, brief = self.named("saved"), self.named("brief")
         self.start("--event=cpu-clock:500000:0:0:1", f"--image={saved},{brief}", "--slice=100ms")
@@ -96,10 +102,7 @@ class Limits(Retention):
         self.assertGreater(self.files("*.live")[0].name[:10], last[:10])
 
     def test_store_stays_within_its_limit_and_names_outlast_their_binaries(self):
-        programs = [self.named(f"padded{i}") for i in range(8)]
-        for program in programs:
-            with program.open("ab") as file:
-                file.write(random.Random(program.name).randbytes(700_000))
+        programs = [self.padded(f"padded{i}", 700_000) for i in range(8)]
         self.start("--event=cpu-clock:500000:0:0:1", "--image=" + ",".join(map(str, programs)),
                    "--slice=100ms", "--max-disk=4M")
         for program in programs:
@@ -115,6 +118,29 @@ class Limits(Retention):
         for program in programs:
             self.assertTrue(matching(stacks, f";{program.name}$"), program.name)
         self.opcontrol("--verify")
+
+    def test_binaries_of_saved_sessions_leave_room_for_new_ones(self):
+        programs = [self.padded(f"padded{i}", 900_000) for i in range(6)]
+        self.start("--event=cpu-clock:500000:0:0:1", "--image=" + ",".join(map(str, programs)),
+                   "--slice=100ms", "--max-disk=4M")
+        for program in programs:
+            self.execute(program, 30)
+            self.opcontrol(f"--save={program.name}")
+            self.status()
+        # The first shares its room with the C library.
+        copies = [path.read_bytes() for path in self.session.glob("images/*.file")]
+        self.assertEqual([program.read_bytes() in copies for program in programs[1:]], [True] * 5)
+
+    def test_log_leaves_room_for_the_samples(self):
+        self.start_on(self.build("faults.c"), "--max-disk=1G")
+        pid = self.fault(100)
+        self.opcontrol("--shutdown")
+        for name in ("oprofiled.log", "oprofiled.log.old"):
+            (self.session / "samples" / name).write_text("an old line\n" * 400_000)
+        self.start("--max-disk=4M")
+        self.history(limit_bytes=4 << 20)
+        self.assertLess(self.disk_use(), 4 << 20)
+        self.assertIn(pid, self.pids())
 
     def test_status_projects_the_retention(self):
         self.start_on(self.build("faults.c"), "--keep=2h")

@@ -323,6 +323,54 @@ START_TEST(saved_sessions_are_neither_touched_nor_counted)
 }
 END_TEST
 
+START_TEST(saved_session_that_cannot_be_read_costs_no_history)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	OP_AUTO(op_buffer_free) struct op_buffer heard = { 0 };
+	uint64_t later = CHRONICLE_IMAGES + 2;
+
+	scene_init(&scene);
+	scene.chores.current.warner = warner_into(&heard);
+	scene.chores.retention.max_disk = COPY_SIZE;
+	require_ok(symlink("../../unmounted", "store/samples/moved"));
+	keep_copy(1);
+	keep_copy(CHRONICLE_IMAGES + 1);
+	chronicle_write(scene.dir_fd, 1, 6, QUIET);
+	run_at(&scene, 6);
+	assert_chronicle(CURRENT, 1, 6, QUIET);
+	assert_contains(op_buffer_text(&heard), "cannot read the saved session moved");
+
+	heard.size = 0;
+	keep_copy(later);
+	run_at(&scene, 6);
+	assert_chronicle(CURRENT, 1, 6, QUIET);
+	ck_assert_uint_eq(heard.size, 0);
+	require(!exists(kept_path(later, ODB_KEPT_FILE).text));
+	require(exists(kept_path(1, ODB_KEPT_FILE).text));
+	require(exists(kept_path(CHRONICLE_IMAGES + 1, ODB_KEPT_FILE).text));
+
+	require_ok(mkdir("unmounted", 0700));
+	run_at(&scene, 6);
+	require(!exists(kept_path(CHRONICLE_IMAGES + 1, ODB_KEPT_FILE).text));
+}
+END_TEST
+
+START_TEST(files_that_others_put_in_the_store_cost_no_history)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	const char *path = (const char *[]){ "store/samples/incident.tar", "store/images/core",
+					     "store/samples/" ODB_LOG_FILE ".old" }[_i];
+
+	scene_init(&scene);
+	scene.chores.retention.max_disk = COPY_SIZE;
+	keep_copy(1);
+	require_ok(rename(kept_path(1, ODB_KEPT_FILE).text, path));
+	chronicle_write(scene.dir_fd, 1, 6, QUIET);
+	run_at(&scene, 6);
+	ck_assert_uint_eq(oldest_sequence(&scene), strstr(path, ODB_LOG_FILE) ? 6 : 1);
+}
+END_TEST
+
 START_TEST(newer_format_is_left_alone_with_whatever_it_may_need)
 {
 	OP_AUTO(scene_free) struct scene scene = { 0 };
@@ -475,6 +523,8 @@ void add_upkeep_tests(TCase *tests)
 	tcase_add_test(tests, samples_from_the_future_age_with_their_successors);
 	tcase_add_test(tests, stacks_are_shed_first_then_binaries_then_time);
 	tcase_add_test(tests, saved_sessions_are_neither_touched_nor_counted);
+	tcase_add_test(tests, saved_session_that_cannot_be_read_costs_no_history);
+	tcase_add_loop_test(tests, files_that_others_put_in_the_store_cost_no_history, 0, 3);
 	tcase_add_test(tests, newer_format_is_left_alone_with_whatever_it_may_need);
 	tcase_add_test(tests, projection_is_of_what_the_disk_will_hold);
 	tcase_add_loop_test(tests, reader_follows_a_rollup_or_is_told_to_start_over, 4, 20);

@@ -139,11 +139,12 @@ OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
 OP_DEFINE_CLEANUP(struct opd_upkeep, opd_upkeep_destroy)
 
 static int attach(struct opd_recording *recording, struct odb_store *store,
-		  const struct op_retention *retention, struct opd_log *log,
+		  const struct op_settings *settings, struct opd_log *log,
 		  struct opd_upkeep **upkeep, struct op_error *error)
 {
-	int err = op_retention_is_set(retention) ? opd_upkeep_create(store, retention, log, upkeep)
-						 : 0;
+	int err = op_retention_is_set(&settings->retention)
+			  ? opd_upkeep_create(store, settings, log, upkeep)
+			  : 0;
 
 	if (err)
 		return op_fail_system(error, err, "cannot set up the store's upkeep");
@@ -184,8 +185,7 @@ static int record(struct arguments *arguments, struct op_error *error)
 	/* Only a run that has really started pushes the one before it aside. */
 	int dropped = arguments->appends ? 0 : odb_store_retire(store, error);
 
-	err = dropped < 0 ? dropped
-			  : attach(recording, store, &settings->retention, &log, &upkeep, error);
+	err = dropped < 0 ? dropped : attach(recording, store, settings, &log, &upkeep, error);
 	if (err)
 		return err;
 	if (lacks_kernel)

@@ -298,6 +298,9 @@ static int run(struct arguments *arguments, const char *const *words, struct op_
 		err = write_report(arguments, error);
 	explain(&arguments->old, !err);
 	explain(request, !err);
+	if (!err)
+		profile_warn_about_overlap(&arguments->old.profile, &request->profile,
+					   op_terminal_warner(PROGRAM));
 	return err;
 }
 

@@ -62,6 +62,18 @@ class RollUps(Retention):
         self.assertGreaterEqual(len([samples for samples in steps if samples]), 2)
         self.opcontrol("--verify")
 
+    def test_comparison_tells_of_samples_that_are_on_both_sides(self):
+        self.start_on(self.build("faults.c"), "--roll-up=none", "--slice=1h")
+        self.fault(100)
+        time.sleep(0.1)
+        middle = now()
+        time.sleep(0.1)
+        self.fault(200)
+        self.opcontrol("--stop")
+        sides = ("{", f"until:{middle}", "}", "{", f"since:{middle}", "}")
+        self.assertIn("of the shorter side's time is on both sides", self.opreport("-l", *sides).err)
+        self.assertNotIn("both sides", self.opreport("-l", "{", "since:1h", "}", *sides[3:]).err)
+
     def test_copy_of_a_session_is_not_counted_again_after_a_roll_up(self):
         self.start_on(self.build("faults.c"), "--roll-up=none")
         self.fault(300)

@@ -12,6 +12,8 @@
 #define NOTABLE_CUTS 5.0
 
 #define NOTABLE_OVERSHOOT (10 * OP_SECOND)
+/* In percent of the shorter side of a comparison. */
+#define NOTABLE_OVERLAP 5.0
 
 static double percent(uint64_t part, uint64_t whole)
 {
@@ -129,4 +131,34 @@ void profile_warn_about_quality(const struct profile *profile, struct op_warner 
 			"%" PRIu64 " samples in roll-ups are of minor processes and threads, which "
 			"tgid:, tid:, comm: and cpu: cannot find any more; app: and cgroup: can",
 			profile->folded_away);
+}
+
+static uint64_t length_of(struct when_range range)
+{
+	return range.until - MIN(range.until, range.since);
+}
+
+static uint64_t overlap_of(struct when_range a, struct when_range b)
+{
+	return length_of((struct when_range){ MAX(a.since, b.since), MIN(a.until, b.until) });
+}
+
+void profile_warn_about_overlap(const struct profile *old, const struct profile *new,
+				struct op_warner warner)
+{
+	if (!profile_is_timed(old) || !profile_is_timed(new))
+		return;
+
+	struct when_range a = coverage_extent(&old->covered);
+	struct when_range b = coverage_extent(&new->covered);
+	uint64_t both = overlap_of(a, b);
+	uint64_t wanted = overlap_of(old->query.range, new->query.range);
+	double shared = percent(both, MIN(length_of(a), length_of(b)));
+
+	if (shared > NOTABLE_OVERLAP && wanted < both / 2)
+		op_warn(&warner,
+			"%.0f%% of the shorter side's time is on both sides, since a slice or a "
+			"roll-up cannot be divided; changes look smaller than they were. Choose "
+			"times that are further apart",
+			shared);
 }

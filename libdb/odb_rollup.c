@@ -21,6 +21,8 @@ enum {
 	WORKING_ROWS = 1 << 16,
 	WORKING_MULTIPLE = 2,
 	MOST_ATTEMPTS = 6,
+	/* Of the size: so many rows stay. If it is still too large, the totals are to blame. */
+	FEWEST_ROWS_DIVISOR = 16,
 };
 
 void odb_rollup_free(struct odb_rollup *rollup)
@@ -107,10 +109,17 @@ static int fold_early(struct odb_rollup *rollup)
 {
 	struct odb_samples *sum = &rollup->sum;
 	size_t most = MAX(WORKING_ROWS, WORKING_MULTIPLE * rollup->size / BYTES_PER_ROW);
+	/* The totals of applications stay, however many they are. */
+	size_t due = MAX(most, rollup->rows_after_folding + most / 2);
 
-	if (count_stacks(sum) > most && odb_samples_compact(sum))
+	if (count_stacks(sum) > due && odb_samples_compact(sum))
 		return -ENOMEM;
-	return MAX(odb_fold_rows(sum), count_stacks(sum)) > most ? fold_to(rollup, most / 2) : 0;
+	if (MAX(odb_fold_rows(sum), count_stacks(sum)) <= due)
+		return 0;
+	if (fold_to(rollup, most / 2))
+		return -ENOMEM;
+	rollup->rows_after_folding = MAX(odb_fold_rows(sum), count_stacks(sum));
+	return 0;
 }
 
 int odb_rollup_add(struct odb_rollup *rollup, struct odb_samples *slice)
@@ -178,18 +187,20 @@ int odb_rollup_finish(struct odb_rollup *rollup, struct op_buffer *file, struct 
 	double share = MIN((double)(info->end - info->start) / (double)rollup->length, 8);
 	size_t size = MAX((size_t)((double)rollup->size * share), SMALLEST_SIZE);
 	size_t rows = size / BYTES_PER_ROW;
+	size_t fewest = size / FEWEST_ROWS_DIVISOR;
 	/* Every row takes a byte, so there is no need to try. */
 	bool may_fit = odb_fold_rows(&rollup->sum) <= size;
 
 	if (may_fit && encode(rollup, file))
 		return -ENOMEM;
-	for (int attempt = 0; attempt < MOST_ATTEMPTS && (!may_fit || file->size > size);
+	for (int attempt = 0;
+	     attempt < MOST_ATTEMPTS && rows > fewest && (!may_fit || file->size > size);
 	     attempt++) {
 		if (attempt)
 			rows = (size_t)((double)MIN(rows, odb_fold_rows(&rollup->sum) +
 								  count_stacks(&rollup->sum)) *
 					0.85 * (double)size / (double)file->size);
-		if (fold_to(rollup, rows) || encode(rollup, file))
+		if (fold_to(rollup, MAX(rows, fewest)) || encode(rollup, file))
 			return -ENOMEM;
 		may_fit = true;
 	}

@@ -16,6 +16,7 @@ struct odb_rollup {
 	bool is_flat;
 	const struct odb_outliner *outliner;
 	struct odb_samples sum;
+	size_t rows_after_folding;
 };
 
 void odb_rollup_free(struct odb_rollup *rollup);

@@ -263,6 +263,64 @@ START_TEST(processes_that_share_their_stacks_are_folded_early_too)
 }
 END_TEST
 
+/* Add slices in which so many cgroups have a sample each, beside the usual ones. */
+static void add_crowded(struct odb_rollup *rollup, uint64_t slices, uint32_t cgroups)
+{
+	struct rng rng = { 1 };
+
+	for (uint64_t sequence = 1; sequence <= slices; sequence++) {
+		OP_AUTO(odb_samples_free) struct odb_samples slice = { 0 };
+
+		chronicle_slice(&slice, sequence, 30);
+		for (uint32_t i = 0; i < cgroups; i++) {
+			struct odb_count count = { .samples = 1, .weight = rng_below(&rng, 100) };
+			struct odb_context who = { .application = 1 };
+			char cgroup[16];
+
+			snprintf(cgroup, sizeof(cgroup), "/%u", i);
+			require_ok(odb_samples_labels(&slice, (struct odb_labels){ cgroup, "" },
+						      &who.labels));
+			require_ok(odb_samples_context(&slice, &who, &count.context));
+			require(op_array_push(&slice.counters.items[0].counts[ODB_STACKS], count));
+		}
+		require_ok(odb_rollup_add(rollup, &slice));
+	}
+}
+
+START_TEST(functions_stay_when_the_totals_alone_are_too_large)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	OP_AUTO(tally_free) struct tally found = { 0 };
+	OP_AUTO(odb_rollup_free)
+	struct odb_rollup rollup = { 10 * OP_MINUTE, 8192, _i, &chronicle_outliner };
+
+	add_crowded(&rollup, 60, 1000);
+	finish(&rollup, &scene);
+	ck_assert_uint_gt(scene.size, 4 * rollup.size);
+	tally_functions(&found, &scene.rolled);
+	ck_assert_uint_ge(tally_of(&found, "/bin/server 3"), 60 * 10);
+	ck_assert_uint_gt(found.lines.count, 20);
+}
+END_TEST
+
+/* Folding asks for the function of each exact frame that it meets. */
+static void count_folds(void *folds, const struct odb_image *image, struct odb_frame *frame)
+{
+	*(size_t *)folds += image->id.low == 1 && frame->offset == 3 * CHRONICLE_FUNCTION_SIZE;
+}
+
+START_TEST(totals_that_cannot_be_folded_are_not_tried_at_each_slice)
+{
+	size_t folds = 0;
+	struct odb_outliner outliner = { count_folds, .context = &folds };
+	OP_AUTO(odb_rollup_free) struct odb_rollup rollup = { OP_DAY, 8192, false, &outliner };
+
+	add_crowded(&rollup, 100, 1000);
+	ck_assert_uint_ge(folds, 1);
+	ck_assert_uint_le(folds, 3);
+}
+END_TEST
+
 START_TEST(notes_on_a_part_of_the_moments_are_in_proportion)
 {
 	OP_AUTO(scene_free) struct scene scene = { 0 };
@@ -387,6 +445,9 @@ void add_rollup_tests(TCase *tests)
 	tcase_add_test(tests, totals_keep_the_processes_that_stacks_give_up);
 	tcase_add_test(tests, rollups_roll_up_again);
 	tcase_add_test(tests, processes_that_share_their_stacks_are_folded_early_too);
+	tcase_add_loop_test(tests, functions_stay_when_the_totals_alone_are_too_large, false,
+			    true + 1);
+	tcase_add_test(tests, totals_that_cannot_be_folded_are_not_tried_at_each_slice);
 	tcase_add_loop_test(tests, notes_on_a_part_of_the_moments_are_in_proportion, 0, SLICES);
 	tcase_add_test(tests, short_slices_share_a_moment);
 	tcase_add_loop_test(tests, rollup_covers_no_gap_reboot_step_or_change_of_rate, 0, 4);

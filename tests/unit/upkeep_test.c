@@ -299,6 +299,19 @@ START_TEST(stacks_are_shed_first_then_binaries_then_time)
 }
 END_TEST
 
+START_TEST(rollups_are_smaller_under_a_limit_on_memory)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+
+	scene_init(&scene);
+	scene.chores.max_memory = _i ? 16 << 20 : 0;
+	chronicle_write(scene.dir_fd, 1, 6, 3 * BUSY);
+	run_at(&scene, 30);
+	assert_files(&scene, "r1-6");
+	ck_assert_int_eq(odb_directory_bytes(scene.dir_fd, NULL) <= 52 << 10, _i);
+}
+END_TEST
+
 START_TEST(saved_sessions_are_neither_touched_nor_counted)
 {
 	OP_AUTO(scene_free) struct scene scene = { 0 };
@@ -522,6 +535,7 @@ void add_upkeep_tests(TCase *tests)
 	tcase_add_loop_test(tests, clock_that_leaps_ahead_is_believed_only_after_an_hour, 0, 2);
 	tcase_add_test(tests, samples_from_the_future_age_with_their_successors);
 	tcase_add_test(tests, stacks_are_shed_first_then_binaries_then_time);
+	tcase_add_loop_test(tests, rollups_are_smaller_under_a_limit_on_memory, 0, 2);
 	tcase_add_test(tests, saved_sessions_are_neither_touched_nor_counted);
 	tcase_add_test(tests, saved_session_that_cannot_be_read_costs_no_history);
 	tcase_add_loop_test(tests, files_that_others_put_in_the_store_cost_no_history, 0, 3);

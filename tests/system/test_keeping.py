@@ -221,9 +221,19 @@ class Places(Kept):
     def test_unmounting_is_not_refused(self):
         self.need_mounts("mount -t tmpfs none .")
         (self.dir / "disk").mkdir()
-        self.execute("unshare", "--mount", *self.command_line("operf"), "sh", "-ec", """
+        # A file is held until it is kept, which new_code never is.
+        operf = self.command_line("operf", f"--image={self.dir}/disk/old_code")
+        # Any recorder outside this mount namespace keeps the disk busy for a while. Ours is
+        # stopped, between two looks at a file, so that what it holds it holds for good.
+        self.execute("unshare", "--mount", *operf, "sh", "-ec", """
             mount -t tmpfs none disk; cp old_code new_code disk
-            disk/old_code 200; (sleep 0.1 | disk/new_code 0); umount disk""")
+            disk/old_code 200; (sleep 0.1 | disk/new_code 0)
+            trap 'kill -CONT $PPID' EXIT
+            for try in $(seq 10); do
+                kill -CONT $PPID; sleep 0.02; kill -STOP $PPID
+                ls -l /proc/$PPID/fd | grep -q /disk/ || break
+            done
+            timeout 20 sh -c 'until umount disk; do sleep 0.1; done'""")
         self.assertGreater(matching(self.folded(), ";old_code$"), 400)
 
     def make_btrfs(self):

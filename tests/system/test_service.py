@@ -306,6 +306,21 @@ class Packaging(Test):
         self.assertEqual(declared - set(groups["package"].split()),
                          set(groups["build"].split()) - essential)
 
+    def test_unit_allows_the_system_calls_that_the_daemon_makes_by_number(self):
+        if not shutil.which("systemd-analyze"):
+            self.skipTest("needs systemd-analyze")
+        unit = (SOURCE / "daemon/service/opsight.service.in").read_text()
+        names = " ".join(re.findall(r"(?m)^SystemCallFilter=(.*)", unit)).split()
+        for name in names:
+            if name.startswith("@"):
+                listing = self.execute("systemd-analyze", "syscall-filter", name).out
+                names += re.findall(r"(?m)^ +([@\w-]+)$", listing)
+        made = {call for part in ("daemon", "libdb", "libop")
+                for path in (SOURCE / part).rglob("*.c")
+                for call in re.findall(r"\bSYS_(\w+)", path.read_text())}
+        self.assertIn("perf_event_open", made)
+        self.assertEqual(made - set(names), set())
+
     def test_version_agrees(self):
         version = self.command("opcontrol", "--version").out.split()[-1]
         self.assertEqual((SOURCE / "debian/changelog").read_text().split()[1], f"({version})")

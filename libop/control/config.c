@@ -94,6 +94,23 @@ static void close_up(char *list)
 	*out = '\0';
 }
 
+/* Drop the blanks before units, and around the colons between amounts. */
+static void close_up_amounts(char *text)
+{
+	char *out = text;
+
+	for (const char *next = text; *next; *out++ = *next++) {
+		const char *after = next + strspn(next, BLANKS);
+		unsigned char before = out > text ? (unsigned char)out[-1] : '\0';
+
+		if (*after &&
+		    (before == ':' || *after == ':' ||
+		     (isdigit(before) && (isalpha((unsigned char)*after) || *after == '%'))))
+			next = after;
+	}
+	*out = '\0';
+}
+
 static bool is_among(const char *word, const char *const *words)
 {
 	while (*words && strcasecmp(*words, word) != 0)
@@ -228,8 +245,11 @@ static int take_entry(struct reader *reader, struct op_error *error)
 		     "s390-hw-sampler-bufsize"))
 		return 0;
 	if (IS_AMONG(name, "event", "events", "separate", "image", "image-filter", "verbose",
-		     "exclude-cgroup"))
+		     "exclude-cgroup", "roll-up"))
 		close_up(value);
+	if (IS_AMONG(name, "keep", "max-disk", "min-free", "roll-up", "max-memory", "max-cpu",
+		     "slice", "ring-size"))
+		close_up_amounts(value);
 	if (IS_AMONG(name, "event", "events"))
 		return take_events(reader, error);
 	if (IS_AMONG(name, "image", "image-filter"))

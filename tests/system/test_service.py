@@ -21,6 +21,10 @@ frequency=199
 separate=lib,cpu
 callgraph=9
 ring-size=64K
+roll-up=2h:1m,3d:10m
+max-disk=2G
+max-cpu=2%
+keep=9d
 image=/no/such file,/no/other#1
 """
 
@@ -75,6 +79,7 @@ class Configuration(Test):
             re.sub("=(.*)", r" = '\1'", CLEAN),
             "# frequency=1\n; slice=1d\n" + CLEAN.replace("\n", " # slice=1d\n"),
             re.sub("(?m)^[^/\n]*", lambda key: key[0].upper(), CLEAN).replace("G-S", "G_S"),
+            re.sub(r"(?<=\d)(?=[dGK%])", " ", CLEAN).replace("h:", "h : "),
             re.sub("(?m)^(?=.)", "--", CLEAN),
             "frequency=5\nno-vmlinux\ngroup=None\ncgroup=ALL\n" + CLEAN,
         ):

@@ -252,8 +252,8 @@ static bool is_polling(const struct opd_cgroups *cgroups)
 {
 	const struct opd_hierarchy *hierarchy = &cgroups->hierarchy;
 
-	return !hierarchy->samples_tell && !hierarchy->moves.id && cgroups->worker &&
-	       opd_hierarchy_needs_moves(hierarchy);
+	return (!hierarchy->samples_tell || cgroups->excludes_beyond_ids) && !hierarchy->moves.id &&
+	       cgroups->worker && opd_hierarchy_needs_moves(hierarchy);
 }
 
 /* Returns whether the process is known to have been where it is now since @time. */
@@ -294,8 +294,9 @@ struct opd_membership opd_cgroups_of(struct opd_cgroups *cgroups, struct opd_pro
 				     const struct op_sample *sample)
 {
 	const struct opd_hierarchy *hierarchy = &cgroups->hierarchy;
+	bool follows = hierarchy->moves.id || is_polling(cgroups) || !hierarchy->samples_tell;
 	bool is_passing = proc && is_polling(cgroups) && !confirm(cgroups, proc, sample->time);
-	bool is_followed = proc && !is_passing && (hierarchy->moves.id || !hierarchy->samples_tell);
+	bool is_followed = proc && !is_passing && follows;
 	struct opd_label *unified = is_followed ? proc->where.cgroups[OPD_UNIFIED] : NULL;
 	struct opd_label *named = is_followed ? proc->where.cgroups[OPD_SYSTEMD] : NULL;
 
@@ -308,7 +309,7 @@ struct opd_membership opd_cgroups_of(struct opd_cgroups *cgroups, struct opd_pro
 	if (!unified && hierarchy->has[OPD_UNIFIED] && rank_of(named) == 1)
 		best = NULL;
 
-	bool is_in_doubt = !best || (!named && hierarchy->has[OPD_SYSTEMD] && hierarchy->moves.id);
+	bool is_in_doubt = !best || (!named && hierarchy->has[OPD_SYSTEMD] && follows);
 
 	return (struct opd_membership){
 		.cgroup = best,
@@ -377,6 +378,7 @@ static int exclude(struct opd_cgroups *cgroups, const char *text, struct opd_log
 				     "there is no cgroup %s in the unified or systemd's hierarchy; "
 				     "it is excluded once there is",
 				     path);
+		cgroups->excludes_beyond_ids |= !opd_hierarchy_has(&cgroups->hierarchy, path);
 		if (!op_pool_intern(&cgroups->excluded, path))
 			return -ENOMEM;
 	}
@@ -395,7 +397,7 @@ int opd_cgroups_start(struct opd_cgroups *cgroups, const char *excluded, bool is
 		err = exclude(cgroups, excluded, log);
 	if (err || is_replay)
 		return err;
-	if (is_polling(cgroups))
+	if (is_polling(cgroups) && !cgroups->hierarchy.samples_tell)
 		opd_log_note(log, "the kernel does not report cgroups here, so those of "
 				  "short-lived processes are unknown");
 	if (is_polling(cgroups) && cgroups->excluded.count)

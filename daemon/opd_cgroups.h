@@ -19,6 +19,8 @@ struct opd_cgroups {
 	struct opd_hierarchy hierarchy;
 
 	struct op_pool excluded;
+	/* One of them is not in the unified hierarchy, so ids may not show who is in it. */
+	bool excludes_beyond_ids;
 	struct op_map by_id;
 	TAILQ_HEAD(, opd_cgroup) by_age;
 	/* NULL in a replay. */

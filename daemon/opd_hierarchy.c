@@ -194,6 +194,15 @@ bool opd_hierarchy_path(const char *name, char path[PATH_MAX])
 	return false;
 }
 
+bool opd_hierarchy_has(const struct opd_hierarchy *hierarchy, const char *path)
+{
+	size_t skipped = length_if_above(hierarchy->top, path);
+	char directory[2 * PATH_MAX];
+
+	snprintf(directory, sizeof(directory), "%s%s", hierarchy->mount, path + skipped);
+	return hierarchy->mount[0] && (skipped || !hierarchy->top[0]) && !access(directory, F_OK);
+}
+
 struct walk {
 	opd_cgroup_visitor *visit;
 	void *context;

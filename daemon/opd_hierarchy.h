@@ -57,6 +57,9 @@ void opd_hierarchy_parse(char *text, const char *paths[OPD_TREES]);
  *  whether it exists in one of the two hierarchies. */
 bool opd_hierarchy_path(const char *name, char path[PATH_MAX]);
 
+/** Whether the unified hierarchy shows a cgroup with such a @path. */
+bool opd_hierarchy_has(const struct opd_hierarchy *hierarchy, const char *path);
+
 /** Takes a cgroup of the unified hierarchy. Returns whether to go on. */
 typedef bool opd_cgroup_visitor(void *context, uint64_t id, const char *path);
 

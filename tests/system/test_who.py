@@ -20,6 +20,16 @@ class Who(Test):
         super().setUp()
         self.build("faults.c")
 
+    def new_old_style_cgroup(self):
+        self.need_root()
+        mounts = re.findall(r"^\S+ (\S+) cgroup rw\S*name=systemd",
+                            Path("/proc/mounts").read_text(), re.M)
+        if not mounts or "tracefs" not in Path("/proc/filesystems").read_text():
+            self.skipTest("needs the hybrid layout and tracefs; tests/vm has both")
+        top = Path(tempfile.mkdtemp(prefix="opsight-test-", dir=mounts[0]))
+        self.addCleanup(remove_cgroups, top)
+        return top
+
     def touches_by(self, key, *words):
         """In hundreds, since the kernel may add a few faults of its own."""
         found = collections.Counter()
@@ -95,13 +105,7 @@ for place, pages in (("{top}", 3000), ("{top}/below", 5000)):
         self.assert_came_and_went(top)
 
     def test_systemds_own_hierarchy_on_the_hybrid_layout(self):
-        self.need_root()
-        mounts = re.findall(r"^\S+ (\S+) cgroup rw\S*name=systemd",
-                            Path("/proc/mounts").read_text(), re.M)
-        if not mounts or "tracefs" not in Path("/proc/filesystems").read_text():
-            self.skipTest("needs the hybrid layout and tracefs; tests/vm has both")
-        top = Path(tempfile.mkdtemp(prefix="opsight-test-", dir=mounts[0]))
-        self.addCleanup(remove_cgroups, top)
+        top = self.new_old_style_cgroup()
         self.operf(*EVERY_FAULT, "sh", "-ec", self.come_and_go(top))
         self.assert_came_and_went(top)
 
@@ -136,6 +140,20 @@ class Exclusion(Who):
         for path in (*self.files("*.live"), *self.session.glob("images/*")):
             self.assertNotIn(b"classified", path.read_bytes(), path)
         self.assertEqual(self.files("*.slice"), [])
+
+    def test_systemds_own_hierarchy_where_moves_are_not_reported(self):
+        top = self.new_old_style_cgroup()
+        self.drop_privileges()
+        for path in (top, top / "cgroup.procs"):
+            os.chown(path, self.user["user"], -1)
+        self.session = self.home / "session"
+        self.named("public")
+        self.named("classified")
+        self.operf(f"--exclude-cgroup={top}", "sh", "-ec", f"""exec </dev/null
+            ({ENTER(top).replace("$$", "0")}; exec ./classified 200); ./public 500""")
+        stacks = self.folded()
+        self.assertEqual(matching(stacks, "classified"), 0)
+        self.assertGreater(matching(stacks, ";public$"), 0)
 
     def test_jit_that_moves_in_gives_no_more_names(self):
         top = self.new_cgroup()

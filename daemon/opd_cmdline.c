@@ -33,6 +33,8 @@ struct opd_reading {
 	/* The next exec of that pid, or UINT64_MAX. */
 	uint64_t replaced_at;
 	bool is_running;
+	/* The process was there, and had no arguments. */
+	bool was_empty;
 	struct opd_label *label;
 	struct opd_reading *next_of_pid;
 	TAILQ_ENTRY(opd_reading) link;
@@ -99,6 +101,7 @@ static void finish_reading(struct op_job *job)
 	struct opd_cmdlines *cmdlines = reading->owner;
 
 	reading->is_running = false;
+	reading->was_empty = reading->is_alive && !reading->text.size;
 	if (reading->text.size && !reading->text.failed &&
 	    cmdlines->texts.bytes < cmdlines->most_bytes)
 		reading->label = opd_labels_get(&cmdlines->texts, op_buffer_text(&reading->text));
@@ -111,7 +114,7 @@ static void submit(struct opd_cmdlines *cmdlines, struct opd_reading *reading)
 
 	/* What is done takes less room as labels, where equal texts are one. */
 	op_worker_collect(cmdlines->worker);
-	reading->is_alive = false;
+	reading->was_empty = false;
 	if (op_worker_is_behind(cmdlines->worker, lane, LONGEST_EXEC))
 		return;
 	reading->job = (struct op_job){ run_reading, finish_reading, .lane = lane };
@@ -121,12 +124,17 @@ static void submit(struct opd_cmdlines *cmdlines, struct opd_reading *reading)
 	op_worker_submit(cmdlines->worker, &reading->job);
 }
 
-void opd_cmdlines_preview(struct opd_cmdlines *cmdlines, const struct op_record *record)
+/* Any process may have had another exec since @time. */
+static void doubt_readings(struct opd_cmdlines *cmdlines, uint64_t time)
 {
-	if (!cmdlines->worker ||
-	    (record->type == OP_RECORD_PROCESS && record->process.is_kernel_thread))
-		return;
+	struct opd_reading *reading;
 
+	TAILQ_FOREACH (reading, &cmdlines->readings, link)
+		reading->replaced_at = MIN(reading->replaced_at, time);
+}
+
+static void add_reading(struct opd_cmdlines *cmdlines, const struct op_record *record)
+{
 	struct opd_reading *others = op_map_get(&cmdlines->by_pid, record->pid);
 	uint64_t replaced_at = UINT64_MAX;
 
@@ -155,11 +163,20 @@ void opd_cmdlines_preview(struct opd_cmdlines *cmdlines, const struct op_record 
 		submit(cmdlines, reading);
 }
 
+void opd_cmdlines_preview(struct opd_cmdlines *cmdlines, const struct op_record *record)
+{
+	if (!cmdlines->worker)
+		return;
+	if (record->type == OP_RECORD_GAP)
+		doubt_readings(cmdlines, record->time);
+	else if (record->type != OP_RECORD_PROCESS || !record->process.is_kernel_thread)
+		add_reading(cmdlines, record);
+}
+
 /* An exec is announced before the new program has its arguments. */
 static bool was_too_early(const struct opd_reading *reading)
 {
-	return !reading->is_running && !reading->label && reading->is_alive &&
-	       reading->replaced_at == UINT64_MAX &&
+	return reading->was_empty && reading->replaced_at == UINT64_MAX &&
 	       reading->ended_at < reading->requested_at + LONGEST_EXEC;
 }
 

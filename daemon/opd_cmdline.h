@@ -31,13 +31,13 @@ int opd_cmdlines_start(struct opd_cmdlines *cmdlines);
 /** After the processes. */
 void opd_cmdlines_free(struct opd_cmdlines *cmdlines);
 
-/** Prepare for an exec's COMM record, or a PROCESS one, that will be delivered later. */
+/** Prepare for an exec's COMM record, or a PROCESS or GAP one, that will be delivered later. */
 void opd_cmdlines_preview(struct opd_cmdlines *cmdlines, const struct op_record *record);
 
 /** As opd_recorder_horizon(). */
 uint64_t opd_cmdlines_horizon(struct opd_cmdlines *cmdlines, uint64_t previewed_until);
 
-/** opd_procs has had such a record. */
+/** opd_procs has had one of the first two. */
 void opd_cmdlines_update(struct opd_cmdlines *cmdlines, const struct op_record *record);
 
 /** Every record from before @now has been delivered: hand out those that came late. */

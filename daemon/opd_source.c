@@ -44,6 +44,8 @@ struct opd_source {
 	bool is_starved;
 	/* The first gap that waits for its scan, or UINT64_MAX. Nothing later is released. */
 	uint64_t gap_time;
+	/* The first gap that has not been previewed, or UINT64_MAX. */
+	uint64_t new_gap_time;
 	/* By ring. */
 	struct drops *drops;
 	uint64_t drops_read_at;
@@ -75,7 +77,7 @@ int opd_source_open(const struct op_settings *settings, struct opd_target target
 		return op_fail_memory(error);
 	source->target = target;
 	source->findings.locks = &source->locks;
-	source->gap_time = UINT64_MAX;
+	source->gap_time = source->new_gap_time = UINT64_MAX;
 	source->proc_fd = open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (source->proc_fd < 0)
 		return op_fail_system(error, op_errno(), "cannot open /proc");
@@ -218,7 +220,18 @@ static void note_gap(struct opd_source *source, uint64_t time)
 	opd_findings_add(&source->findings,
 			 (struct op_record){ .type = OP_RECORD_GAP, .time = time });
 	source->gap_time = MIN(source->gap_time, time);
+	source->new_gap_time = MIN(source->new_gap_time, time);
 	source->needs_scan = true;
+}
+
+/* After the records that came with the gap, and before those of its scan. */
+static void preview_gap(struct opd_source *source, const struct op_sink *sink)
+{
+	struct op_record gap = { .type = OP_RECORD_GAP, .time = source->new_gap_time };
+
+	if (gap.time != UINT64_MAX && sink->preview)
+		sink->preview(sink->context, &gap);
+	source->new_gap_time = UINT64_MAX;
 }
 
 /* Returns the time before which no CPU has run unwatched, but for the gaps that are noted. */
@@ -334,6 +347,7 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 			read_drops(source, i, sink);
 	if (reads_all)
 		source->drops_read_at = batch.complete_until;
+	preview_gap(source, sink);
 	check_descriptors(source);
 	source->needs_scan |= opd_locks_take_release(&source->locks);
 	scan_again(source, up_to_now);

@@ -218,6 +218,14 @@ class Test(unittest.TestCase):
             self.build("faults.c")
         return self.execute("./faults", count).pid
 
+    @contextlib.contextmanager
+    def stopped(self, pid):
+        os.kill(pid, signal.SIGSTOP)
+        self.wait_until(lambda: all(stat_of(tid)[1] == "T"
+                                    for tid in os.listdir(f"/proc/{pid}/task")), "it stops")
+        yield
+        os.kill(pid, signal.SIGCONT)
+
     def wait_until(self, condition, what):
         deadline = time.monotonic() + PATIENCE
         while not condition():

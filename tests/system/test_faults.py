@@ -12,7 +12,7 @@ import stat
 import time
 from pathlib import Path
 
-from harness import PATIENCE, UNPRIVILEGED, Test, matching, stat_of
+from harness import PATIENCE, UNPRIVILEGED, Test, matching
 
 PROGRAMS = ("early", "during", "late", "same", "started", "become", "unseen")
 
@@ -34,14 +34,6 @@ class Faults(Test):
 
     def assert_worked(self, pid, name, milliseconds=200):
         self.assert_rate(matching(self.folded(f"tgid:{pid}"), f";{name}$"), milliseconds, 1000)
-
-    @contextlib.contextmanager
-    def stopped(self, pid):
-        os.kill(pid, signal.SIGSTOP)
-        self.wait_until(lambda: all(stat_of(tid)[1] == "T"
-                                    for tid in os.listdir(f"/proc/{pid}/task")), "it stops")
-        yield
-        os.kill(pid, signal.SIGCONT)
 
     def await_storing(self):
         self.wait_until(lambda: not self.opcontrol("--dump", status=None).returncode,

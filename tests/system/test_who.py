@@ -197,6 +197,25 @@ class CommandLines(Who):
         self.assertEqual({(row["comm"], row["cmdline"][:10]) for row in rows
                           if row["samples"] > 5}, {("sh", "sh -c echo"), ("work", "./work 200")})
 
+    def test_exec_that_was_lost_does_not_label_the_program_before_it(self):
+        top = self.new_cgroup()
+        self.build("flood.c")
+        self.named("work")
+        (self.dir / "script").write_text(f"""i=0
+            while [ $i -lt 30000 ]; do i=$((i + 1)); done
+            ./flood 1000 </dev/null >/dev/null; exec ./work 100""")
+        daemon = self.start("--frequency=1000", "--callgraph=0", "--ring-size=64K",
+                            f"--cgroup={top}", "--record-cmdline")
+        with self.stopped(daemon):
+            later = self.hold("taskset", "--cpu-list", min(os.sched_getaffinity(0)), "sh", "-c",
+                              f"{ENTER(top)}; exec sh script")
+        self.opcontrol("--dump")
+        self.finish(later)
+        self.opcontrol("--dump")
+        rows = self.report("--by=comm,cmdline", f"tgid:{later.pid}")["rows"]
+        self.assertEqual({(row["comm"], row["cmdline"]) for row in rows if row["samples"] > 5},
+                         {("sh", "[unknown] sh"), ("work", "./work 100")})
+
 
 class Memory(Test):
     def test_rare_stacks_fold_visibly_and_the_total_stays(self):

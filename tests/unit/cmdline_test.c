@@ -100,8 +100,26 @@ START_TEST(reading_counts_only_for_the_exec_that_it_saw)
 }
 END_TEST
 
+START_TEST(one_that_finds_no_room_holds_no_samples_back)
+{
+	struct opd_procs procs;
+	struct opd_cmdlines cmdlines = { &procs, .most_bytes = 0 };
+	struct op_record exec = { PERF_RECORD_COMM, PERF_RECORD_MISC_COMM_EXEC,
+				  .pid = (uint32_t)getpid(), .time = op_now() };
+
+	opd_procs_init(&procs, NULL, 0, 0, SIZE_MAX);
+	require_ok(opd_cmdlines_start(&cmdlines));
+	opd_cmdlines_preview(&cmdlines, &exec);
+	require(op_worker_wait(cmdlines.worker, 0, OP_MINUTE));
+	require(opd_cmdlines_horizon(&cmdlines, op_now()) == UINT64_MAX);
+	opd_procs_free(&procs);
+	opd_cmdlines_free(&cmdlines);
+}
+END_TEST
+
 void add_cmdline_tests(TCase *tests)
 {
+	tcase_add_test(tests, one_that_finds_no_room_holds_no_samples_back);
 	add_table_test(tests, arguments_become_one_line, files);
 	tcase_add_test(tests, huge_one_keeps_both_ends);
 	tcase_add_loop_test(tests, reading_counts_only_for_the_exec_that_it_saw, 0, STORIES);

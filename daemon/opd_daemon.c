@@ -7,6 +7,8 @@
 #include "libop/base/cleanup.h"
 
 #define STATUS_PATIENCE (400 * OP_MILLISECOND)
+#define CHECK_INTERVAL (500 * OP_MILLISECOND)
+#define RETRY_INTERVAL (5 * OP_SECOND)
 
 static const struct opd_target whole_system = { 0 };
 
@@ -35,10 +37,12 @@ static int start_sampling(struct opd_daemon *daemon, struct op_error *error)
 
 	if (!err)
 		err = opd_recording_attach(recording, daemon->store,
-					   opd_upkeep_vault(daemon->upkeep), error);
-	if (!err)
-		daemon->recording = OP_TAKE(recording);
-	return err;
+					   opd_upkeep_vault(daemon->upkeep), daemon->is_on, error);
+	if (err)
+		return err;
+	daemon->recording = OP_TAKE(recording);
+	daemon->is_on = true;
+	return 0;
 }
 
 static int stop_sampling(struct opd_daemon *daemon, struct op_error *error)
@@ -106,8 +110,32 @@ void opd_daemon_close(struct opd_daemon *daemon)
 	odb_store_close(OP_TAKE(daemon->store));
 }
 
+/* Only a request ends sampling for good. */
+static void keep_sampling(struct opd_daemon *daemon)
+{
+	bool was_sampling = daemon->recording;
+	struct op_error error;
+
+	if (!daemon->is_on || op_now() < daemon->next_check)
+		return;
+	daemon->next_check = op_now() + CHECK_INTERVAL;
+	if (was_sampling && !opd_recording_is_outdated(daemon->recording))
+		return;
+	if (was_sampling)
+		opd_log_note(&daemon->log, "the cgroup %s was made again", daemon->settings.cgroup);
+	if (stop_sampling(daemon, &error))
+		opd_log_warn(&daemon->log, "%s", error.message);
+	if (!start_sampling(daemon, &error))
+		return;
+	daemon->next_check = op_now() + RETRY_INTERVAL;
+	if (was_sampling)
+		opd_log_warn(&daemon->log, "%s; sampling is off until that works", error.message);
+}
+
 void opd_daemon_tend(struct opd_daemon *daemon)
 {
+	keep_sampling(daemon);
+
 	uint64_t recent = daemon->recording ? opd_recording_status(daemon->recording).bytes : 0;
 
 	/* With no live table, the slices that show which numbers are taken may all expire. */
@@ -145,8 +173,6 @@ void opd_daemon_reopen(struct opd_daemon *daemon)
 static int change_settings(struct opd_daemon *daemon, const struct op_settings *settings,
 			   struct op_error *error)
 {
-	bool was_sampling = daemon->recording;
-
 	if (op_settings_equal(settings, &daemon->settings))
 		return 0;
 
@@ -165,7 +191,7 @@ static int change_settings(struct opd_daemon *daemon, const struct op_settings *
 	}
 
 	struct op_error later;
-	int start_err = was_sampling ? start_sampling(daemon, err ? &later : error) : 0;
+	int start_err = daemon->is_on ? start_sampling(daemon, err ? &later : error) : 0;
 
 	return err ? err : start_err;
 }
@@ -212,6 +238,7 @@ static int do_start(struct request *request)
 
 static int do_stop(struct request *request)
 {
+	request->daemon->is_on = false;
 	return stop_sampling(request->daemon, &request->error);
 }
 

@@ -14,8 +14,11 @@ struct opd_daemon {
 	struct opd_log log;
 	struct odb_store *store;
 	struct opd_upkeep *upkeep;
-	/* NULL while sampling is off. */
+	/* Sampling has been turned on. */
+	bool is_on;
+	/* NULL while it is off, or cannot begin anew. */
 	struct opd_recording *recording;
+	uint64_t next_check;
 	/* Of the recordings that have ended. */
 	struct odb_stats earlier_stats;
 	uint64_t earlier_bytes;
@@ -37,7 +40,8 @@ void opd_daemon_reopen(struct opd_daemon *daemon);
 /** Go over to what the configuration says now. If that cannot work, warn and go on as before. */
 int opd_daemon_reload(struct opd_daemon *daemon, struct op_error *error);
 
-/** Do what is due beside the recording. Call it at least every few seconds. */
+/** Do what is due beside the recording, which it may replace. Call it at least every few seconds.
+ */
 void opd_daemon_tend(struct opd_daemon *daemon);
 
 /** A client is waiting for the answer to @words: bring up to date what that needs. */

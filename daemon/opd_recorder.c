@@ -171,7 +171,10 @@ int opd_recorder_create(const struct opd_recorder_options *options, struct opd_r
 
 	if (err)
 		return op_fail_system(error, err, "cannot set up the recorder");
-	err = opd_slices_open(&recorder->slices, options->start, error);
+	if (options->is_sequel)
+		open_slice(recorder, options->start);
+	else
+		err = opd_slices_open(&recorder->slices, options->start, error);
 	opd_sampler_take_tables(&recorder->sampler);
 	if (!err)
 		*ret = OP_TAKE(recorder);

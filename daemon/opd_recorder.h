@@ -45,6 +45,8 @@ struct opd_recorder_options {
 	uint32_t follow_pid;
 	/* The records are not of this machine's present, so its files say nothing about them. */
 	bool is_replay;
+	/* It takes over from another, and like that one outlasts a disk that has no room. */
+	bool is_sequel;
 	/* 0 for the defaults. */
 	size_t sfile_capacity;
 	size_t table_size;

@@ -185,7 +185,7 @@ static void describe_events(const struct opd_recording *recording, struct odb_ev
 }
 
 int opd_recording_attach(struct opd_recording *recording, struct odb_store *store,
-			 struct opd_vault *vault, struct op_error *error)
+			 struct opd_vault *vault, bool is_sequel, struct op_error *error)
 {
 	const struct op_settings *settings = &recording->settings;
 	const struct opd_rings *rings = opd_source_rings(recording->source);
@@ -213,6 +213,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 			LONGEST_JIT_TICK),
 		.familiar = &recording->familiar,
 		.follow_pid = recording->target.pid,
+		.is_sequel = is_sequel,
 	};
 
 	options.machine.cpu_count = rings->cpu_count;
@@ -237,6 +238,18 @@ void opd_recording_destroy(struct opd_recording *recording)
 	opd_source_close(recording->source);
 	opd_recorder_destroy(recording->recorder);
 	free(recording);
+}
+
+bool opd_recording_is_outdated(const struct opd_recording *recording)
+{
+	struct op_error ignored;
+
+	if (!opd_rings_have_lost_cgroup(opd_source_rings(recording->source)))
+		return false;
+
+	OP_AUTO(op_closep) int fd = opd_open_cgroup(recording->settings.cgroup, &ignored);
+
+	return fd >= 0;
 }
 
 int opd_recording_fd(const struct opd_recording *recording)

@@ -20,12 +20,15 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 			struct opd_log *log, struct opd_recording **ret, struct op_error *error);
 
 /** Begin to write to @store's current session, and through its @vault, which may be NULL. The
- *  functions below need this. */
+ *  functions below need this. @is_sequel is as in opd_recorder_options. */
 int opd_recording_attach(struct opd_recording *recording, struct odb_store *store,
-			 struct opd_vault *vault, struct op_error *error);
+			 struct opd_vault *vault, bool is_sequel, struct op_error *error);
 
 /** Accepts NULL. */
 void opd_recording_destroy(struct opd_recording *recording);
+
+/** Whether --cgroup was removed and has been made again, so that it takes a new recording. */
+bool opd_recording_is_outdated(const struct opd_recording *recording);
 
 int opd_recording_fd(const struct opd_recording *recording);
 void opd_recording_work(struct opd_recording *recording);

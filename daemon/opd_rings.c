@@ -361,6 +361,13 @@ void opd_rings_close_cpu(struct opd_rings *rings, uint32_t column)
 	}
 }
 
+bool opd_rings_have_lost_cgroup(const struct opd_rings *rings)
+{
+	int fd = rings->plan->cgroup_fd;
+
+	return fd >= 0 && faccessat(fd, "cgroup.procs", F_OK, 0) < 0 && errno == ENOENT;
+}
+
 void opd_rings_switch(const struct opd_rings *rings, bool side, bool on)
 {
 	OP_FOR_EACH (ring, &rings->all)

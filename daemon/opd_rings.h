@@ -61,6 +61,9 @@ int opd_rings_open_cpu(struct opd_rings *rings, uint32_t column, struct op_error
 /** Vacate that CPU's places. Records that are still in its rings are gone. */
 void opd_rings_close_cpu(struct opd_rings *rings, uint32_t column);
 
+/** Whether the events are those of a cgroup that has been removed. */
+bool opd_rings_have_lost_cgroup(const struct opd_rings *rings);
+
 /** Turn the side events, or the sampling ones, on or off. */
 void opd_rings_switch(const struct opd_rings *rings, bool side, bool on);
 

@@ -146,16 +146,18 @@ static int serve(struct opd_daemon *daemon, int listen_fd, int signal_fd, struct
 	if (err)
 		return op_fail_system(error, err, "cannot start a thread");
 	while (!daemon->is_leaving) {
+		int timeout = opd_repair_work(&repair);
+		int feeding = opd_watchdog_note_turn(watchdog);
+
+		opd_daemon_tend(daemon);
+
 		struct pollfd fds[] = {
 			{ daemon->recording ? opd_recording_fd(daemon->recording) : -1, POLLIN, 0 },
 			{ signal_fd, POLLIN, 0 },
 			{ opd_deputy_fd(deputy), POLLIN, 0 },
 			{ listen_fd, POLLIN, 0 },
 		};
-		int timeout = opd_repair_work(&repair);
-		int feeding = opd_watchdog_note_turn(watchdog);
 
-		opd_daemon_tend(daemon);
 		opd_deputy_note_rest(deputy);
 		poll(fds, OP_COUNT_OF(fds), MIN(feeding, timeout));
 		opd_deputy_note_work(deputy);

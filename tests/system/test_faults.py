@@ -171,6 +171,32 @@ class Disks(Faults):
         self.assert_resumes_and_adds_up()
         self.assert_worked(early, "early")
 
+    def test_new_settings_on_a_full_disk_do_not_end_the_recording(self):
+        disk = self.mount("ext4", 64)
+        self.begin("--slice=200ms")
+        during = self.named("during")
+
+        def lost():
+            self.execute("sh", "-c", f"cat /dev/zero >>{disk}/filler", status=1)
+            self.execute(during, 50)
+            return self.status()["lost"]["no_table"]
+
+        self.wait_until(lost, "no table can be made")
+        # As a reload does it; opcontrol would want room to remember the settings. The new tables
+        # need more than the old ones give back.
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as control:
+            control.connect(str(self.session / "control"))
+            control.send(b"action=setup\0max-memory=none\0event=cpu-clock:1000000:0:0:1,"
+                         b"page-faults:99999,minor-faults:99999,major-faults:99999,"
+                         b"context-switches:99999\0")
+            self.assertEqual(control.recv(999), b"done=0\0")
+        before = lost()
+        self.wait_until(lambda: lost() > before, "the loss is still counted")
+        (disk / "filler").unlink()
+        self.await_storing()
+        late = self.folded(f"tgid:{self.work('late')}", "event:cpu-clock")
+        self.assert_rate(matching(late, ";late$"), 200, 1000)
+
     def test_store_stops_growing_at_the_floor_and_keeps_its_history(self):
         disk = self.mount("ext4", 256)
         self.begin("--slice=200ms", "--keep=forever", "--min-free=100M")

@@ -93,6 +93,19 @@ for place, pages in (("{top}", 3000), ("{top}/below", 5000)):
                          [(f"/{top.name}/below", 5, rows[0]["tgid"]),
                           (f"/{top.name}", 3, rows[0]["tgid"])])
 
+    def test_daemon_follows_a_cgroup_that_is_made_again(self):
+        top = self.new_cgroup()
+        service = top / "below"
+        self.start_counting(f"--cgroup={service}")
+        self.execute_in(service, "./faults", 100)
+        service.rmdir()
+        service.mkdir()
+        self.wait_until(lambda: self.log().count("sampling page-faults") == 2, "it begins anew")
+        self.execute_in(service, "./faults", 200)
+        self.opcontrol("--dump")
+        self.assertEqual(self.touches_by("cgroup"), {f"/{top.name}/below": 3})
+        self.assert_accounted(self.status())
+
     def test_without_privileges(self):
         top = self.new_cgroup()
         self.drop_privileges()

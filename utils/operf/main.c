@@ -149,7 +149,7 @@ static int attach(struct opd_recording *recording, struct odb_store *store,
 	if (err)
 		return op_fail_system(error, err, "cannot set up the store's upkeep");
 	return opd_recording_attach(recording, store, *upkeep ? opd_upkeep_vault(*upkeep) : NULL,
-				    error);
+				    false, error);
 }
 
 /* Returns the command's status, or -errno. */

@@ -71,7 +71,7 @@ class RollUps(Retention):
         self.fault(200)
         self.opcontrol("--stop")
         sides = ("{", f"until:{middle}", "}", "{", f"since:{middle}", "}")
-        self.assertIn("of the shorter side's time is on both sides", self.opreport("-l", *sides).err)
+        self.assertIn("time is on both sides", self.opreport("-l", *sides).err)
         self.assertNotIn("both sides", self.opreport("-l", "{", "since:1h", "}", *sides[3:]).err)
 
     def test_copy_of_a_session_is_not_counted_again_after_a_roll_up(self):

@@ -157,7 +157,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		.on_full_table = on_full_table,
 		.owner = recorder,
 	};
-	set_deadline(recorder, options->start);
+	set_deadline(recorder, MAX(options->start, options->sampling_start));
 	return err;
 }
 
@@ -171,10 +171,13 @@ int opd_recorder_create(const struct opd_recorder_options *options, struct opd_r
 
 	if (err)
 		return op_fail_system(error, err, "cannot set up the recorder");
+
+	uint64_t start = MAX(options->start, options->sampling_start);
+
 	if (options->is_sequel)
-		open_slice(recorder, options->start);
+		open_slice(recorder, start);
 	else
-		err = opd_slices_open(&recorder->slices, options->start, error);
+		err = opd_slices_open(&recorder->slices, start, error);
 	opd_sampler_take_tables(&recorder->sampler);
 	if (!err)
 		*ret = OP_TAKE(recorder);

@@ -21,6 +21,8 @@ struct opd_recorder_options {
 	/* Boot id and CPUs; the rest is ignored. */
 	struct odb_info machine;
 	uint64_t start;
+	/* When the first slice starts, if sampling began later than the records. */
+	uint64_t sampling_start;
 	/* Slices end at multiples of this on the wall clock. */
 	uint64_t slice;
 	/* enum op_separate */

@@ -199,6 +199,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.event_count = settings->event_count,
 		.machine = opd_machine_info(),
 		.start = recording->now,
+		.sampling_start = opd_source_sampling_start(recording->source),
 		.slice = settings->slice,
 		.separate = settings->separate,
 		.images = settings->images,

@@ -38,6 +38,7 @@ struct opd_source {
 	struct opd_findings findings;
 	struct opd_locks locks;
 	struct opd_modules modules;
+	uint64_t sampling_start;
 	uint64_t processes_scanned_at;
 	bool needs_scan;
 	/* We had no descriptor to spare when we last tried. */
@@ -151,9 +152,15 @@ int opd_source_start(struct opd_source *source, const struct opd_familiar *famil
 		err = opd_scan_processes(&source->findings, source->proc_fd, source->target.pid);
 	if (err)
 		return op_fail_system(error, err, "cannot scan /proc");
+	source->sampling_start = op_now();
 	if (!is_automatic)
 		opd_rings_switch(&source->rings, false, true);
 	return 0;
+}
+
+uint64_t opd_source_sampling_start(const struct opd_source *source)
+{
+	return source->sampling_start;
 }
 
 void opd_source_set_pace(struct opd_source *source, uint64_t interval)

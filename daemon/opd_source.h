@@ -20,6 +20,9 @@ const struct opd_rings *opd_source_rings(const struct opd_source *source);
  *  @log hears of CPUs that come and go. */
 int opd_source_start(struct opd_source *source, const struct opd_familiar *familiar,
 		     uint64_t glance, struct opd_log *log, struct op_error *error);
+
+/** When that was done with its scans, which can take seconds. */
+uint64_t opd_source_sampling_start(const struct opd_source *source);
 void opd_source_stop(struct opd_source *source);
 
 /** Have samples to collect this often, if that is not less than a glance. */

@@ -341,6 +341,26 @@ START_TEST(advancing_shows_samples_to_readers_before_any_seal)
 }
 END_TEST
 
+static int add_length(void *length, const struct odb_samples *slice)
+{
+	*(uint64_t *)length += slice->info.end - slice->info.start;
+	return 0;
+}
+
+START_TEST(slow_start_does_not_count_as_recorded_time)
+{
+	OP_AUTO(rig_destroyp) struct rig *rig = RIG(.sampling_start = RIG_START + 3 * OP_SECOND);
+	OP_AUTO(op_closep) int fd = open(RIG_SESSION, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	uint64_t length = 0;
+
+	for (int second = 0; second < 5; second++)
+		rig_wait(rig, OP_SECOND);
+	require_ok(odb_session_read(&(struct odb_session){ fd, RIG_SESSION, no_warnings() },
+				    add_length, &length));
+	ck_assert_uint_eq(length, 2 * OP_SECOND);
+}
+END_TEST
+
 START_TEST(samples_without_a_table_are_counted_as_lost)
 {
 	OP_AUTO(rig_destroyp) struct rig *rig = RIG();
@@ -380,6 +400,7 @@ void add_recorder_tests(TCase *tests)
 			2 * OP_COUNT_OF(separations) * OP_COUNT_OF(sizes));
 	tcase_add_test(tests, full_table_is_sealed_early_and_loses_nothing);
 	tcase_add_test(tests, advancing_shows_samples_to_readers_before_any_seal);
+	tcase_add_test(tests, slow_start_does_not_count_as_recorded_time);
 	tcase_add_test(tests, samples_without_a_table_are_counted_as_lost);
 	tcase_add_test(tests, replay_saves_no_symbols_of_the_running_kernel);
 }

@@ -50,3 +50,23 @@ class Formats(Test):
             "events": ["cpu-clock:250000:0:1:1", "page-faults:0:0:0:1"], "frequency": 199,
             "separate": "lib,kernel,thread,cpu", "callgraph": 16, "image": "all", "cgroup": "all",
             "slice_ns": 10**10, "ring_size": 64 << 10, "group": "none", "vmlinux": "none"})
+
+    def test_version_1_is_read_after_it_has_aged(self):
+        self.session = self.dir / "aged"
+        self.assertEqual(self.folded(), {";file_function": 10, ";jit_function": 12,
+                                         ";kernel_function_[k]": 6})
+
+        def rows(*words):
+            return {tuple(row.get(key) for key in ("application", "cgroup", "cmdline") if key in row):
+                    row["samples"] for row in self.report("session:folded", *words)["rows"]}
+
+        self.assertEqual(rows("--by=app,cgroup"), {
+            ("/bin/server", "/web"): 1200, ("/bin/compiler", "/ci/a"): 611,
+            ("/bin/compiler", "/ci/b"): 589, ("/bin/linker", "/ci/a"): 600,
+            ("/bin/linker", "/ci/b"): 600})
+        self.assertEqual(rows("--by=app", "since:@1728000070", "until:@1728000080"),
+                         {("/bin/linker",): 207, ("/bin/server",): 200, ("/bin/compiler",): 193})
+        self.assertEqual(rows("--by=cmdline", "-t10"), {("run 1",): 1200, ("[folded]",): 1076})
+        stacks = self.folded("session:folded")
+        self.assertEqual((stacks.total(), stacks["thread;linker+0x0;[folded]"]), (3600, 307))
+        self.opcontrol("--verify")

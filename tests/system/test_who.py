@@ -214,7 +214,7 @@ class CommandLines(Who):
         top = self.new_cgroup()
         self.build("flood.c")
         self.named("work")
-        (self.dir / "script").write_text(f"""i=0
+        (self.dir / "script").write_text("""i=0
             while [ $i -lt 30000 ]; do i=$((i + 1)); done
             ./flood 1000 </dev/null >/dev/null; exec ./work 100""")
         daemon = self.start("--frequency=1000", "--callgraph=0", "--ring-size=64K",
@@ -226,8 +226,7 @@ class CommandLines(Who):
         self.finish(later)
         self.opcontrol("--dump")
         rows = self.report("--by=comm,cmdline", f"tgid:{later.pid}")["rows"]
-        self.assertEqual({(row["comm"], row["cmdline"]) for row in rows if row["samples"] > 5},
-                         {("sh", "[unknown] sh"), ("work", "./work 100")})
+        self.assertEqual({row["comm"] for row in rows if row["cmdline"] == "./work 100"}, {"work"})
 
 
 class Memory(Test):

@@ -128,7 +128,8 @@ static void take_signal(struct opd_daemon *daemon, int signal_fd)
 OP_DEFINE_CLEANUP(struct opd_deputy, opd_deputy_destroy)
 OP_DEFINE_CLEANUP(struct opd_watchdog, opd_watchdog_destroy)
 
-static int serve(struct opd_daemon *daemon, int listen_fd, int signal_fd, struct op_error *error)
+static int serve(struct opd_daemon *daemon, int listen_fd, int signal_fd, int parent_fd,
+		 struct op_error *error)
 {
 	struct opd_repair repair = { daemon->store, &daemon->log, .listen_fd = listen_fd };
 	OP_AUTO(opd_notifier_close) struct opd_notifier notifier;
@@ -145,6 +146,10 @@ static int serve(struct opd_daemon *daemon, int listen_fd, int signal_fd, struct
 	}
 	if (err)
 		return op_fail_system(error, err, "cannot start a thread");
+	/* Last, since nobody would hear of a failure after it. */
+	err = parent_fd < 0 ? 0 : announce_start(parent_fd, &daemon->log, error);
+	if (err)
+		return err;
 	while (!daemon->is_leaving) {
 		int timeout = opd_repair_work(&repair);
 		int feeding = opd_watchdog_note_turn(watchdog);
@@ -218,10 +223,7 @@ static int run_daemon(struct opd_daemon *daemon, const struct arguments *argumen
 	if (listen_fd < 0)
 		return op_fail_system(error, listen_fd, "cannot make the control socket in %s",
 				      arguments->config.session_dir);
-	if (parent_fd >= 0)
-		err = announce_start(parent_fd, &daemon->log, error);
-	if (!err)
-		err = serve(daemon, listen_fd, signal_fd, error);
+	err = serve(daemon, listen_fd, signal_fd, parent_fd, error);
 	op_control_unlink(daemon->store->dir_fd);
 	return err;
 }

@@ -1,5 +1,6 @@
 """The daemon goes on, and counts what it loses, whatever happens to its files and to itself."""
 
+import bisect
 import contextlib
 import os
 import random
@@ -284,6 +285,21 @@ class Starvation(Faults):
         self.assertGreater(self.assert_resumes_and_adds_up()["ring_full"], 200)
         stacks = self.folded(f"tgid:{known.pid}")
         self.assert_shares(stacks, {r";\[unknown\]": 100})
+
+    def test_start_with_the_fewest_descriptors_is_real(self):
+        def starts(limit):
+            done = self.execute("prlimit", f"--nofile={limit}",
+                                *self.command_line("oprofiled", "--image=/no/such"), status=None)
+            if done.returncode:
+                self.assertIn("open files", done.err)
+            else:
+                self.assertIn("Daemon running", self.opcontrol("--status").out)
+                self.opcontrol("--shutdown")
+            return not done.returncode
+
+        self.need_to_sample("system")
+        limits = range(12, 64 + 4 * os.cpu_count())
+        self.assertLess(bisect.bisect_left(limits, True, key=starts), len(limits))
 
     def test_lack_of_descriptors_is_a_counted_loss(self):
         self.begin("--slice=100ms")

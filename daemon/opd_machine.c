@@ -134,9 +134,24 @@ int opd_open_cgroup(const char *path, struct op_error *error)
 	return fd >= 0 ? fd : op_fail(error, fd, "there is no cgroup '%s' in %s", path, root);
 }
 
+static size_t open_descriptors(void)
+{
+	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(AT_FDCWD, "/proc/self/fd");
+	size_t count = 0;
+
+	while (dir && readdir(dir))
+		count++;
+	return count;
+}
+
 size_t opd_descriptor_share(size_t divisor, size_t most)
 {
+	/* For slices, threads and clients. */
+	enum { RESERVE = 16 };
+	size_t taken = open_descriptors() + RESERVE;
 	struct rlimit limit;
 
-	return getrlimit(RLIMIT_NOFILE, &limit) ? most : MIN(limit.rlim_cur / divisor, most);
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return most;
+	return MIN((MAX(limit.rlim_cur, taken) - taken) / divisor, most);
 }

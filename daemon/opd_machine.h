@@ -16,7 +16,7 @@ int opd_possible_cpus(op_cpu_list *cpus, struct op_error *error);
 /** The boot id and the CPU's model and speed, as far as they can be read. */
 struct odb_info opd_machine_info(void);
 
-/** A @divisor-th of the descriptors that we may have, but at most @most. */
+/** A @divisor-th of the descriptors that we can still spare, but at most @most. */
 size_t opd_descriptor_share(size_t divisor, size_t most);
 
 /** Open a cgroup, given its directory or its path as /proc/PID/cgroup shows it.

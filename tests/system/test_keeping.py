@@ -280,12 +280,15 @@ class Store(Kept):
         for number in range(150):
             shutil.copy("/bin/true", self.dir / f"idle{number}")
         self.need_to_sample("task")
-        limit = 64 + 4 * os.cpu_count()
+        # The rings take most of them, as on a machine with many CPUs.
+        others = [f"--event=major-faults:{1000 + number}" for number in range(23)]
+        limit = 40 + 26 * os.cpu_count()
         done = self.execute("prlimit", f"--nofile={limit}",
-                            *self.command_line("operf", "--slice=100ms", "sh", "-ec"),
+                            *self.command_line("operf", "--event=cpu-clock", *others,
+                                               "--ring-size=64K", "--slice=100ms", "sh", "-ec"),
                             'for idle in idle*; do ./$idle; done; ./program 300; rm program')
         self.assertNotIn("Too many", done.err)
-        self.assert_shares(self.folded("lib-image:*/program"), OLD)
+        self.assert_shares(self.folded("lib-image:*/program", "event:cpu-clock"), OLD)
 
     def test_large_file_that_is_deleted_is_kept_however_short_the_run(self):
         with self.program.open("ab") as file:

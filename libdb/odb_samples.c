@@ -129,7 +129,7 @@ int odb_counts_add(odb_counts *counts, struct odb_count count)
 {
 	struct odb_count *last = counts->count ? &counts->items[counts->count - 1] : NULL;
 
-	if (!last || last->context != count.context || last->node != count.node)
+	if (!counts->count || last->context != count.context || last->node != count.node)
 		return op_array_push(counts, count) ? 0 : -ENOMEM;
 	last->samples += count.samples;
 	last->weight += count.weight;

@@ -162,7 +162,8 @@ int odb_verify(const char *path, const struct odb_verifier *verifier, struct odb
 	OP_AUTO(audit_free) struct odb_audit audit = { verifier, .verdict = verdict };
 	OP_AUTO(op_closep) int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	OP_AUTO(op_closep)
-	int samples_fd = fd < 0 ? fd : openat(fd, ODB_SAMPLES_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int samples_fd =
+		fd < 0 ? fd : openat(fd, ODB_SAMPLES_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	int err = samples_fd < 0 ? op_errno() : 0;
 
 	if (err == -ENOENT)

@@ -183,8 +183,9 @@ static void end_cover(const struct session_audit *session, const struct cover *c
 
 	if (!cover->replaced || session->audit->is_recording)
 		return;
-	snprintf(what, sizeof(what), "a recorder died before it removed %zu file%s that this replaces",
-		 cover->replaced, cover->replaced == 1 ? "" : "s");
+	snprintf(what, sizeof(what),
+		 "a recorder died before it removed %zu file%s that this replaces", cover->replaced,
+		 cover->replaced == 1 ? "" : "s");
 	odb_audit_tell(session->audit, session->path, odb_entry_name(&cover->entry).text,
 		       (struct odb_flaw){ .what = what,
 					  .remedy = "none is needed; nothing is counted twice" });

@@ -51,7 +51,8 @@ def keep_newest_tenth(store: pathlib.Path, tenth: pathlib.Path) -> None:
 def ask(build: pathlib.Path, store: pathlib.Path, *arguments: str) -> tuple[float, float]:
     """Returns the CPU seconds and the peak megabytes of a report."""
     # time(1) is small; a child of this process would start out as large as Python.
-    command = ["time", "-f", "%M", str(build / "bin/opreport"), f"--session-dir={store}", *arguments]
+    command = ["time", "-f", "%M", str(build / "bin/opreport"), f"--session-dir={store}",
+               *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         errors = process.stderr.read().decode() if process.stderr else ""
         _, status, usage = os.wait4(process.pid, 0)
@@ -68,7 +69,8 @@ def between(start_ns: int, days: float, minutes: float) -> list[str]:
     return [f"--since={since.isoformat()}", f"--until={until.isoformat()}"]
 
 
-def folded_percent(build: pathlib.Path, store: pathlib.Path, *arguments: str) -> tuple[float, float]:
+def folded_percent(build: pathlib.Path, store: pathlib.Path,
+                   *arguments: str) -> tuple[float, float]:
     """Of the samples, those without their function, and without their whole stack."""
     report = [str(build / "bin/opreport"), f"--session-dir={store}", *arguments]
     rows = json.loads(subprocess.check_output([*report, "--by=symbol", "--format=json"],
@@ -87,8 +89,9 @@ def show_size(build: pathlib.Path, store: pathlib.Path, made: dict[str, int]) ->
         functions, stacks = folded_percent(build, store, *between(made["start"], DAYS - age, 30))
         print(f"  {len(files):,} {name}: {bytes_of(files) / days / MB:,.1f} MB a day; "
               f"{functions:.1f}% lack their function, {stacks:.1f}% part of their stack")
-    print(f"  {made['samples_per_hour'] * 24 * DAYS:,} samples in {made['samples_bytes'] / MB:.0f} MB, "
-          f"{made['samples_bytes'] / DAYS / MB:.1f} MB a day; images/ {made['images_bytes'] / MB:.0f} MB")
+    megabytes = made["samples_bytes"] / MB
+    print(f"  {made['samples_per_hour'] * 24 * DAYS:,} samples in {megabytes:.0f} MB, "
+          f"{megabytes / DAYS:.1f} MB a day; images/ {made['images_bytes'] / MB:.0f} MB")
     if made["shed"] or made["oldest"] != made["start"]:
         sys.exit("  upkeep had to shed: the month does not fit")
     show("the store, to the default --max-disk",

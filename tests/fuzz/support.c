@@ -147,7 +147,7 @@ void fuzz_seed_sealed(const struct op_buffer *file, const char *magic)
 	OP_AUTO(op_buffer_free) struct op_buffer seed = { 0 };
 	struct op_error error;
 
-	expect(!odb_file_read(op_cursor_over(file->data, file->size), magic, 31, add_plain,
-			      &seed, &error));
+	expect(!odb_file_read(op_cursor_over(file->data, file->size), magic, 31, add_plain, &seed,
+			      &error));
 	fuzz_seed(seed.data, seed.size);
 }

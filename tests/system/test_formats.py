@@ -57,7 +57,8 @@ class Formats(Test):
                                          ";kernel_function_[k]": 6})
 
         def rows(*words):
-            return {tuple(row.get(key) for key in ("application", "cgroup", "cmdline") if key in row):
+            keys = ("application", "cgroup", "cmdline")
+            return {tuple(row[key] for key in keys if key in row):
                     row["samples"] for row in self.report("session:folded", *words)["rows"]}
 
         self.assertEqual(rows("--by=app,cgroup"), {

@@ -32,10 +32,10 @@ static void print_summary(const char *session_dir, const struct odb_verdict *ver
 {
 	const uint64_t *flaws = verdict->flaws;
 
-	op_text_say(stdout, "Checked", "%s: %" PRIu64 " session%s, %" PRIu64 " file%s, %" PRIu64
-		    " sample%s", session_dir, verdict->sessions, plural(verdict->sessions),
-		    verdict->files, plural(verdict->files), verdict->samples,
-		    plural(verdict->samples));
+	op_text_say(stdout, "Checked",
+		    "%s: %" PRIu64 " session%s, %" PRIu64 " file%s, %" PRIu64 " sample%s",
+		    session_dir, verdict->sessions, plural(verdict->sessions), verdict->files,
+		    plural(verdict->files), verdict->samples, plural(verdict->samples));
 	if (flaws[ODB_DAMAGE] || flaws[ODB_UNCHECKED])
 		printf("Result: %" PRIu64 " damaged, %" PRIu64 " unchecked", flaws[ODB_DAMAGE],
 		       flaws[ODB_UNCHECKED]);
@@ -89,7 +89,8 @@ static int print_json(struct json_flaws *flaws, const char *session_dir,
 int verify_print(const char *session_dir, bool as_json, struct op_error *error)
 {
 	struct json_flaws flaws = { .list = json_object_new_array() };
-	struct odb_verifier verifier = { as_json ? put_flaw : print_flaw, &flaws, op_file_identity };
+	struct odb_verifier verifier = { as_json ? put_flaw : print_flaw, &flaws,
+					 op_file_identity };
 	struct odb_verdict verdict = { 0 };
 	int err = odb_verify(session_dir, &verifier, &verdict, error);
 

@@ -101,6 +101,8 @@ class Test(unittest.TestCase):
     """Each test has a directory, `dir`, in which everything runs, and in it a `session`."""
 
     maxDiff = None
+    # Left to scripts/test --all.
+    is_slow = False
 
     def setUp(self):
         self.dir = Path(tempfile.mkdtemp(dir=Run.scratch))

@@ -39,6 +39,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("commands", type=Path, help="the directory of opcontrol and the others")
     parser.add_argument("names", nargs="*", help="run the tests whose names contain one of these")
+    parser.add_argument("--slow", action="store_true",
+                        help="without names, run the slow tests in place of the others")
     options = parser.parse_args()
 
     sys.dont_write_bytecode = True
@@ -49,7 +51,8 @@ def main():
             parser.error(f"there is no {name} in {options.commands}")
     loader = unittest.TestLoader()
     tests = [test for test in flatten(loader.discover(str(Path(__file__).parent)))
-             if any(name in test.id() for name in options.names or [""])]
+             if (any(name in test.id() for name in options.names) if options.names
+                 else getattr(test, "is_slow", False) == options.slow)]
     if loader.errors or not tests:
         parser.error("\n".join(loader.errors) or "no test has such a name")
 

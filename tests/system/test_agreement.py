@@ -20,6 +20,8 @@ EXTRA = os.environ.get("OPSIGHT_AGREEMENT")
 
 
 class Agreement(LookupTest):
+    is_slow = True
+
     def their_frames(self, file, addresses):
         self.need("llvm-symbolizer")
         rows = self.converse(["llvm-symbolizer", f"--obj={file}", "--output-style=JSON",

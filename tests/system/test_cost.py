@@ -8,6 +8,8 @@ from harness import Test
 
 
 class Cost(Test):
+    is_slow = True
+
     def test_status_agrees_with_the_kernel(self):
         daemon = self.start("--ring-size=64K")
         clock = ~daemon << 3 | 2

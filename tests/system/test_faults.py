@@ -19,6 +19,8 @@ PROGRAMS = ("early", "during", "late", "same", "started", "become", "unseen")
 
 
 class Faults(Test):
+    is_slow = True
+
     def begin(self, *settings):
         """Only our programs are stored, so that the rest of the machine does not fill the disk."""
         images = ",".join(str(self.dir / name) for name in PROGRAMS)

@@ -155,6 +155,8 @@ class Embedded(LookupTest):
 
 
 class Go(LookupTest):
+    is_slow = True
+
     def check(self, *flags, link="", **variables):
         """Stripped, it must have the functions and lines that its symbols and DWARF tell."""
         self.need("go")

@@ -127,6 +127,8 @@ class Maps(Guarded):
 
 
 class Binaries(Guarded):
+    is_slow = True
+
     def test_something_else_in_its_place(self):
         """The daemon is held up until the process has gone, so the path is all that it has."""
         secret = self.named("secret_code")

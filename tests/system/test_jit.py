@@ -207,6 +207,8 @@ os.execv(sys.argv[1], sys.argv[1:])""", self.dir / "jit", "anon", "dump", "wait"
 
 
 class RealOnes(UserCodeTest):
+    is_slow = True
+
     def need(self, *commands):
         for command in commands:
             if not shutil.which(command):

@@ -18,6 +18,8 @@ KILLS = int(os.environ.get("OPSIGHT_KILLS", 5))
 
 
 class Retention(Test):
+    is_slow = True
+
     def start_on(self, program, *settings):
         """Count the page faults of one program, and nothing else that the machine does."""
         return self.start(*EVERY_FAULT, f"--image={program}", "--slice=100ms", *settings)

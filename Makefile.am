@@ -44,6 +44,7 @@ PHONY_TARGETS =
 
 include libop/local.mk
 include libop/symbols/local.mk
+include libop/unwind/local.mk
 include libdb/local.mk
 include daemon/local.mk
 include daemon/service/local.mk

@@ -108,7 +108,7 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_vmlinux.c \
 	daemon/opd_vmlinux.h
 
-RECORDER_LIBS = daemon/librecorder.a libop/libsymbols.a $(STORE_LIBS) $(SECCOMP_LIBS) \
+RECORDER_LIBS = daemon/librecorder.a libop/libwalk.a libop/libsymbols.a $(STORE_LIBS) $(SECCOMP_LIBS) \
 	$(ELF_LIBS) $(LZMA_LIBS) -lz
 
 bin_PROGRAMS += bin/oprofiled

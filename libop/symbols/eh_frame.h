@@ -1,14 +1,12 @@
 /* Where functions begin and end, from the unwind information that stripping leaves in place. */
 #pragma once
 
-#include "libop/symbols/object.h"
+#include "libop/symbols/cfi.h"
 #include "libop/symbols/spans.h"
 
 /** All zeros is an empty one. */
 struct op_extents {
-	const struct op_object *object;
-	struct op_cursor entries;
-	uint64_t entries_address;
+	struct op_cfi cfi;
 	/* The linker's sorted index, whose numbers count from index_address... */
 	struct op_cursor index;
 	uint64_t index_address;

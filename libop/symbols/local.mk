@@ -4,6 +4,8 @@ libop_libsymbols_a_CPPFLAGS = $(AM_CPPFLAGS) $(LZMA_CFLAGS) $(DEBUGINFOD_CFLAGS)
 libop_libsymbols_a_SOURCES = \
 	libop/symbols/binary.c \
 	libop/symbols/binary.h \
+	libop/symbols/cfi.c \
+	libop/symbols/cfi.h \
 	libop/symbols/debug_file.c \
 	libop/symbols/debug_file.h \
 	libop/symbols/debuginfod.c \

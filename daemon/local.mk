@@ -4,6 +4,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_anon.h \
 	daemon/opd_budget.c \
 	daemon/opd_budget.h \
+	daemon/opd_callers.c \
+	daemon/opd_callers.h \
 	daemon/opd_cgroups.c \
 	daemon/opd_cgroups.h \
 	daemon/opd_cmdline.c \
@@ -44,6 +46,7 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_keep_file.c \
 	daemon/opd_keep_kernel.c \
 	daemon/opd_keep_remapped.c \
+	daemon/opd_keep_source.c \
 	daemon/opd_keeper.c \
 	daemon/opd_keeper.h \
 	daemon/opd_kernel.c \
@@ -83,6 +86,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_repair.h \
 	daemon/opd_rings.c \
 	daemon/opd_rings.h \
+	daemon/opd_rules.c \
+	daemon/opd_rules.h \
 	daemon/opd_sample.c \
 	daemon/opd_sample.h \
 	daemon/opd_scan.h \
@@ -97,6 +102,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_source.h \
 	daemon/opd_symbols.c \
 	daemon/opd_symbols.h \
+	daemon/opd_tables.c \
+	daemon/opd_tables.h \
 	daemon/opd_upkeep.c \
 	daemon/opd_upkeep.h \
 	daemon/opd_user.c \

@@ -11,6 +11,8 @@ struct opd_budget {
 	size_t cgroups;
 	size_t cmdlines;
 	size_t mappings;
+	/* Beside the limit, since frame pointers need none. */
+	size_t unwind_tables;
 	/* A number. */
 	size_t sfiles;
 };

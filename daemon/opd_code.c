@@ -56,9 +56,10 @@ int opd_code_start(struct opd_code *code, const struct opd_kernel *kernel, uint6
 
 void opd_code_free(struct opd_code *code)
 {
-	bool is_keeper_idle = opd_keeper_free(&code->keeper);
+	bool is_idle = opd_tables_free(&code->tables);
 
-	opd_vault_leave(code->vault, opd_jits_free(&code->jits) && is_keeper_idle);
+	is_idle &= opd_keeper_free(&code->keeper);
+	opd_vault_leave(code->vault, opd_jits_free(&code->jits) && is_idle);
 	opd_files_free(&code->files);
 }
 

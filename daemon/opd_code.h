@@ -5,6 +5,7 @@
 #include "daemon/opd_file.h"
 #include "daemon/opd_jit.h"
 #include "daemon/opd_keeper.h"
+#include "daemon/opd_tables.h"
 
 /** The owner fills in the first four fields and zeroes the rest. */
 struct opd_code {
@@ -18,6 +19,8 @@ struct opd_code {
 	struct opd_files files;
 	struct opd_keeper keeper;
 	struct opd_jits jits;
+	/* Started only if stacks are unwound. */
+	struct opd_tables tables;
 };
 
 /** In a replay of @kernel nothing on this machine is looked at. Free @code whatever the result. */

@@ -55,6 +55,14 @@ static enum side_records judge(const struct opd_drain *drain, const struct opd_r
 		       : NEWS;
 }
 
+static int take_chunk(struct opd_ring *ring, struct op_chunk **ret)
+{
+	if (ring->stream.layout.sample_type & PERF_SAMPLE_STACK_USER)
+		return op_ring_take_trimmed(&ring->ring, &ring->stream.layout, ret);
+	return op_ring_take(&ring->ring,
+			    opd_ring_is_side(ring) ? LARGEST_SIDE_RECORD : LARGEST_SAMPLE, ret);
+}
+
 /* Only a glance tells familiar records from others. */
 static enum side_records drain_rings(struct opd_drain *drain, enum reach reach)
 {
@@ -66,13 +74,12 @@ static enum side_records drain_rings(struct opd_drain *drain, enum reach reach)
 	for (uint32_t i = 0; i < count; i++) {
 		struct opd_ring *ring = &drain->rings->all.items[i];
 		size_t limit = drain->queue_limit * (opd_ring_is_side(ring) ? 2 : 1);
-		size_t largest = opd_ring_is_side(ring) ? LARGEST_SIDE_RECORD : LARGEST_SAMPLE;
 		struct op_chunk *chunk = NULL;
 
 		if (!ring->fds.count)
 			continue;
 		if ((reach != BEYOND_THE_LIMIT && drain->queued_bytes >= limit) ||
-		    op_ring_take(&ring->ring, largest, &chunk))
+		    take_chunk(ring, &chunk))
 			is_complete = false;
 		if (!chunk)
 			continue;

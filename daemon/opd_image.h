@@ -65,6 +65,8 @@ struct opd_image {
 	/* Anonymous regions only: the mapping of a file that it took the place of, if any. */
 	struct opd_mapping replaced;
 	bool is_being_compared;
+	/* Its unwind table, which holds it; or NULL. */
+	struct opd_table *table;
 	/* Its handle in each counter's live table, or 0. */
 	uint32_t handles[];
 };

@@ -26,6 +26,26 @@ struct opd_keep_target {
  *  Returns a descriptor, or -ESTALE if the file may have been written to. */
 int opd_keep_open(const struct opd_keep_target *target, int held_fd);
 
+/** The same for a file or a vDSO. */
+struct opd_keep_source {
+	enum { OPD_FILE_ON_DISK, OPD_OWN_VDSO, OPD_OTHER_VDSO } kind;
+	struct opd_keep_target target;
+	/* For the jobs that open it. */
+	struct op_lane lane;
+};
+
+/** It has no path yet. */
+struct opd_keep_source opd_keep_source_of(const struct opd_keeper *keeper,
+					  const struct opd_image *image);
+
+int opd_keep_open_source(const struct opd_keep_source *source, int held_fd);
+
+/** Whose share of images/ is used for it. */
+static inline uint32_t opd_keep_payer(const struct opd_keep_source *source)
+{
+	return source->target.stamp.owner ? source->target.stamp.owner : source->lane.user;
+}
+
 /** The mapping of @image in the process that was last sampled in it, or NULL. */
 const struct opd_mapping *opd_keep_mapping(const struct opd_keeper *keeper,
 					   const struct opd_image *image);

@@ -1,15 +1,12 @@
 /* Hashes and copies files and vDSOs. */
+#include <elf.h>
 #include <fcntl.h>
-#include <link.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "daemon/opd_copy.h"
 #include "daemon/opd_keep.h"
-#include "daemon/opd_procfs.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 #include "libop/elf/identity.h"
@@ -24,7 +21,6 @@ enum {
 	/* How far before its code an embedded ELF file may start. */
 	FARTHEST_HEADER = 256 << 20,
 	SMALLEST_PAGE = 4096,
-	LARGEST_VDSO = 1 << 20,
 };
 
 struct file_job {
@@ -32,8 +28,7 @@ struct file_job {
 	struct opd_keeper *keeper;
 	struct opd_vault *vault;
 	struct opd_image *image;
-	enum { FILE_ON_DISK, OWN_VDSO, OTHER_VDSO } source;
-	struct opd_keep_target target;
+	struct opd_keep_source source;
 	int held_fd;
 	uint64_t hash_seed;
 	struct opd_original original;
@@ -48,76 +43,6 @@ struct file_job {
 	bool has_budget;
 	char path[];
 };
-
-static bool has_same_content(const struct opd_keep_target *target, const struct opd_found *found,
-			     int path_fd)
-{
-	const struct opd_stamp *then = &target->stamp;
-	const struct opd_stamp *now = &found->stamp;
-	uint64_t changed = opd_file_time(now->changed);
-
-	if (now->device != then->device || now->born != then->born)
-		return false;
-	/* A mapping shows what the file has at the time, so a change before all samples is no
-	 * matter. */
-	if (changed && changed + opd_file_time_slack() < target->unsampled_until)
-		return true;
-	if (now->size != then->size || (now->modified != then->modified && !found->is_running))
-		return false;
-	if (now->changed == then->changed || found->is_running)
-		return true;
-	/* Anyone can set the time of modification back, so a change needs another explanation. */
-	return (now->links != then->links || opd_has_moved(path_fd, target->path)) &&
-	       (!target->fingerprint ||
-		target->fingerprint == opd_fingerprint(path_fd, now->size, true));
-}
-
-int opd_keep_open(const struct opd_keep_target *target, int held_fd)
-{
-	struct opd_found found = { 0 };
-	uint64_t inode;
-
-	if (held_fd >= 0 && !opd_stamp_file(held_fd, &found.stamp, &inode) &&
-	    has_same_content(target, &found, held_fd))
-		return opd_open_located(held_fd);
-
-	OP_AUTO(op_closep) int path_fd = opd_locate(target->path, &target->sighting, &found);
-
-	if (path_fd < 0)
-		return path_fd;
-	/* Another process may have started the file anew since it changed. */
-	found.is_running &= target->is_fresh;
-	return has_same_content(target, &found, path_fd) ? opd_open_located(path_fd) : -ESTALE;
-}
-
-static int as_file(const void *bytes, size_t size)
-{
-	OP_AUTO(op_closep) int fd = memfd_create("vdso", MFD_CLOEXEC);
-	int err = fd < 0 ? op_errno() : op_write_all(fd, bytes, size);
-
-	return err ? err : op_take_fd(&fd);
-}
-
-static int open_own_vdso(void)
-{
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
-
-	return header ? as_file(header, header->e_shoff + header->e_shnum * header->e_shentsize)
-		      : -ENOENT;
-}
-
-/* A process can write to its vDSO, so what we read serves for that process alone. */
-static int open_other_vdso(const struct opd_sighting *sighting)
-{
-	size_t size = MIN(sighting->end - sighting->start, LARGEST_VDSO);
-	OP_AUTO(op_closep) int memory_fd = opd_procfs_open(sighting->pid, "mem", O_RDONLY);
-	OP_AUTO(op_freep) char *bytes = malloc(size + 1);
-
-	if (!bytes || sighting->offset || !opd_procfs_peek(memory_fd, sighting->start, bytes, size))
-		return -ENOENT;
-	return as_file(bytes, size);
-}
 
 static bool has_elf_header_at(int fd, uint64_t offset)
 {
@@ -152,13 +77,6 @@ static uint64_t hollow_size(int fd)
 	return hole >= 0 && hole < status.st_size ? (uint64_t)status.st_size : 0;
 }
 
-static int open_source(const struct file_job *file, int held_fd)
-{
-	if (file->source == FILE_ON_DISK)
-		return opd_keep_open(&file->target, held_fd);
-	return file->source == OWN_VDSO ? open_own_vdso() : open_other_vdso(&file->target.sighting);
-}
-
 static uint64_t change_time(int fd)
 {
 	struct stat status;
@@ -168,7 +86,7 @@ static uint64_t change_time(int fd)
 
 static bool is_large(const struct file_job *file)
 {
-	return file->target.stamp.size > LARGE_FILE;
+	return file->source.target.stamp.size > LARGE_FILE;
 }
 
 enum plan {
@@ -181,7 +99,7 @@ enum plan {
 
 static enum plan choose_plan(struct file_job *file, uint64_t hollow)
 {
-	if (!may_have_names(file->original.fd, file->target.sighting.offset))
+	if (!may_have_names(file->original.fd, file->source.target.sighting.offset))
 		return HASH_ONLY;
 	if (hollow > LARGEST_HOLLOW_TO_COPY) {
 		file->copy_result = -EFBIG;
@@ -189,8 +107,8 @@ static enum plan choose_plan(struct file_job *file, uint64_t hollow)
 	}
 	if (is_large(file))
 		return HASH_NOW_COPY_LATER;
-	return file->source == FILE_ON_DISK &&
-			       !opd_vault_has_size(file->vault, file->target.stamp.size)
+	return file->source.kind == OPD_FILE_ON_DISK &&
+			       !opd_vault_has_size(file->vault, file->source.target.stamp.size)
 		       ? HASH_BY_COPYING
 		       : HASH_THEN_COPY;
 }
@@ -219,7 +137,7 @@ static int hash_and_copy(struct file_job *file, enum plan plan)
 /* Leaves the original open only if its copy, or symbols instead, are still to be made. */
 static int keep_source(struct file_job *file, int held_fd)
 {
-	OP_AUTO(op_closep) int fd = open_source(file, held_fd);
+	OP_AUTO(op_closep) int fd = opd_keep_open_source(&file->source, held_fd);
 	uint64_t changed = change_time(fd);
 	uint64_t hollow = hollow_size(fd);
 
@@ -231,7 +149,7 @@ static int keep_source(struct file_job *file, int held_fd)
 	int err = hash_and_copy(file, plan);
 
 	if (!err && change_time(fd) != changed) {
-		OP_AUTO(op_closep) int again = open_source(file, held_fd);
+		OP_AUTO(op_closep) int again = opd_keep_open_source(&file->source, held_fd);
 
 		err = MIN(again, 0);
 	}
@@ -326,28 +244,6 @@ static void finish_file_job(struct op_job *job)
 	op_worker_submit(file->keeper->worker, job);
 }
 
-/* The process that was just sampled is the likeliest to be there still. */
-static struct opd_keep_target target_of(const struct opd_keeper *keeper,
-					const struct opd_image *image)
-{
-	const struct opd_mapping *mapping = opd_keep_mapping(keeper, image);
-	struct opd_keep_target target = { .sighting = image->version.sighting,
-					  .stamp = image->version.stamp,
-					  .fingerprint = image->version.fingerprint,
-					  .unsampled_until = image->unsampled_until };
-
-	if (!mapping)
-		return target;
-	target.is_fresh = true;
-	if (target.sighting.pid != image->sampled_pid)
-		target.sighting.relative = target.sighting.pid;
-	target.sighting.pid = image->sampled_pid;
-	target.sighting.start = mapping->start;
-	target.sighting.end = mapping->end;
-	target.sighting.offset = mapping->offset;
-	return target;
-}
-
 void opd_keep_file(struct opd_keeper *keeper, struct opd_image *image)
 {
 	size_t path_size = strlen(image->stored.name) + 1;
@@ -360,28 +256,22 @@ void opd_keep_file(struct opd_keeper *keeper, struct opd_image *image)
 		.keeper = keeper,
 		.vault = keeper->vault,
 		.image = image,
-		.source = image->stored.kind == ODB_IMAGE_FILE ? FILE_ON_DISK
-			  : image == keeper->images->vdso      ? OWN_VDSO
-							       : OTHER_VDSO,
-		.target = target_of(keeper, image),
+		.source = opd_keep_source_of(keeper, image),
 		.held_fd = image->fd,
 		.hash_seed = image->stored.hash_seed,
 		.prunings = keeper->prunings,
 		.is_repeat = op_id_is_set(image->stored.id),
 	};
-	file->target.path = memcpy(file->path, image->stored.name, path_size);
-	if (file->source != OWN_VDSO)
-		file->job.lane.user = opd_procs_user(keeper->procs, file->target.sighting.pid);
-	file->job.lane.subject =
-		file->source == FILE_ON_DISK ? file->target.sighting.device : OPD_LANE_VDSOS;
+	file->source.target.path = memcpy(file->path, image->stored.name, path_size);
+	file->job.lane = file->source.lane;
 	if (is_large(file))
 		file->job.lane.subject |= OPD_LANE_LARGE_FILES;
 	file->original = (struct opd_original){
 		.fd = -1,
 		.id = image->stored.id,
-		.user = file->target.stamp.owner ? file->target.stamp.owner : file->job.lane.user,
-		.is_public = file->source == OWN_VDSO,
-		.path = file->source == FILE_ON_DISK ? file->path : NULL,
+		.user = opd_keep_payer(&file->source),
+		.is_public = file->source.kind == OPD_OWN_VDSO,
+		.path = file->source.kind == OPD_FILE_ON_DISK ? file->path : NULL,
 		.is_optional = is_large(file),
 	};
 	if (opd_keep_submit(keeper, &file->job, image))

@@ -43,10 +43,15 @@ static bool has_share(uint32_t user)
 	return user && user != OPD_KERNEL_USER && user != geteuid();
 }
 
+static bool is_for_names(enum odb_kept_kind kind)
+{
+	return kind == ODB_KEPT_SYMBOLS || kind == ODB_KEPT_JIT;
+}
+
 /* Copies leave some of a budget to names, which cannot be had later. */
 static uint64_t part_for(const struct opd_ledger *ledger, enum odb_kept_kind kind, uint64_t bytes)
 {
-	return ledger->budget && kind == ODB_KEPT_FILE ? bytes - bytes / 8 : bytes;
+	return ledger->budget && !is_for_names(kind) ? bytes - bytes / 8 : bytes;
 }
 
 int opd_ledger_book(struct opd_ledger *ledger, struct opd_booking *booking, uint64_t bytes,
@@ -61,7 +66,7 @@ int opd_ledger_book(struct opd_ledger *ledger, struct opd_booking *booking, uint
 		return -EDQUOT;
 	if (ledger->budget &&
 	    ledger->added + bytes > part_for(ledger, booking->kind, ledger->allowance)) {
-		if (booking->kind != ODB_KEPT_FILE)
+		if (is_for_names(booking->kind))
 			ledger->shortage =
 				MAX(ledger->shortage, ledger->added + bytes - ledger->allowance);
 		return -ENOSPC;

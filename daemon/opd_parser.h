@@ -15,6 +15,9 @@ enum opd_parser_task {
 	OPD_PARSE_FUNCTIONS,
 	/* Answers with the outline of that file. */
 	OPD_PARSE_OUTLINE,
+	/* These two answer with as many bytes of its unwind table as fit, from the position on. */
+	OPD_PARSE_UNWIND_RULES,
+	OPD_PARSE_UNWIND_ROWS,
 };
 
 enum {

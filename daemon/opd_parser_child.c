@@ -111,6 +111,9 @@ static int perform(struct opd_parser_header *header, struct op_cursor piece, int
 		return opd_parse_functions(file, fd, &header->progress.position, answer);
 	if (header->task == OPD_PARSE_OUTLINE)
 		return opd_parse_outline(file, fd, answer);
+	if (header->task == OPD_PARSE_UNWIND_RULES || header->task == OPD_PARSE_UNWIND_ROWS)
+		return opd_parse_unwind(file, fd, header->task == OPD_PARSE_UNWIND_ROWS,
+					header->progress.position, answer);
 	if (header->task == OPD_PARSE_PERF_MAP)
 		return op_perf_map_parse(piece, &header->progress, answer);
 	if (header->task == OPD_PARSE_JITDUMP)

@@ -1,10 +1,13 @@
 #include "daemon/opd_parser_functions.h"
 
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "daemon/opd_parser.h"
 #include "libop/elf/identity.h"
+#include "libop/unwind/compile.h"
+#include "libop/unwind/walk.h"
 
 enum {
 	/* An answer covers no more of the file, so that it comes soon and takes little memory. */
@@ -23,9 +26,9 @@ static bool is_vdso(struct op_cursor bytes)
 		memmem(bytes.next, bytes.left, compatible, sizeof(compatible)));
 }
 
-static int open_file(struct opd_parsed_file *file, int fd)
+static int map_file(struct opd_parsed_file *file, int fd)
 {
-	if (file->binary)
+	if (file->bytes.left)
 		return 0;
 
 	/* The C library's fstat() is a call that takes paths too, which the filter refuses. */
@@ -39,7 +42,16 @@ static int open_file(struct opd_parsed_file *file, int fd)
 	if (bytes == MAP_FAILED)
 		return op_errno();
 	file->bytes = op_cursor_over(bytes, (size_t)size);
-	return op_binary_open_alone(file->bytes, is_vdso(file->bytes), &file->binary);
+	return 0;
+}
+
+static int open_file(struct opd_parsed_file *file, int fd)
+{
+	int err = map_file(file, fd);
+
+	return err || file->binary
+		       ? err
+		       : op_binary_open_alone(file->bytes, is_vdso(file->bytes), &file->binary);
 }
 
 static void add_run(const struct op_function *function, uint64_t offset, uint64_t end,
@@ -88,5 +100,26 @@ int opd_parse_outline(struct opd_parsed_file *file, int fd, struct op_buffer *an
 
 	if (!err)
 		op_binary_outline(file->binary, OPD_LARGEST_ANSWER, answer);
+	return err;
+}
+
+int opd_parse_unwind(struct opd_parsed_file *file, int fd, bool of_rows, uint64_t position,
+		     struct op_buffer *answer)
+{
+	struct op_unwind_table *table = &file->table;
+	int err = map_file(file, fd);
+
+	if (!err && !table->rules.count)
+		err = op_unwind_compile(file->bytes, op_native_architecture(), table);
+
+	struct op_cursor all =
+		of_rows ? op_cursor_over(table->rows.items,
+					 table->rows.count * sizeof(*table->rows.items))
+			: op_cursor_over(table->rules.items,
+					 table->rules.count * sizeof(*table->rules.items));
+
+	if (!err && position < all.left)
+		op_buffer_add(answer, all.next + position,
+			      MIN(all.left - position, OPD_LARGEST_ANSWER));
 	return err;
 }

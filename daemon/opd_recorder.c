@@ -143,6 +143,10 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		       budget.mappings);
 	if (!err)
 		err = set_up_labels(recorder, options, &budget);
+	recorder->code.tables =
+		(struct opd_tables){ &recorder->code.keeper, .most_bytes = budget.unwind_tables };
+	if (!err && options->chain_depth_with_copies)
+		err = opd_tables_start(&recorder->code.tables);
 	recorder->sampler = (struct opd_sampler){
 		.images = &recorder->images,
 		.kernel = &recorder->kernel,
@@ -156,6 +160,9 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		.now = options->start,
 		.on_full_table = on_full_table,
 		.owner = recorder,
+		.callers = { &recorder->images, &recorder->kernel,
+			     options->chain_depth_with_copies ? &recorder->code.tables : NULL,
+			     .chain_depth = options->chain_depth_with_copies },
 	};
 	set_deadline(recorder, MAX(options->start, options->sampling_start));
 	return err;
@@ -401,6 +408,7 @@ void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 	if (!recorder->slices.open)
 		open_slice(recorder, now);
 	opd_slices_poll(&recorder->slices, now);
+	opd_tables_advance(&recorder->code.tables, now);
 	opd_files_advance(&recorder->code.files, now);
 	if (is_due || recorder->images.count > recorder->images_after_sweep + IMAGES_PER_SWEEP)
 		sweep_images(recorder, now);

@@ -34,6 +34,8 @@ struct opd_recorder_options {
 	/* What the records say about cgroups; NULL if it is all in samples and CGROUP records. */
 	const struct opd_hierarchy *hierarchy;
 	bool records_cmdline;
+	/* Samples have copies of their stacks, and chains of at most so many frames; or 0. */
+	uint32_t chain_depth_with_copies;
 	/* 0 for no limit. */
 	uint64_t max_memory;
 	uint64_t max_disk;

@@ -154,7 +154,7 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 }
 
 static struct odb_event describe_event(const struct op_event *event, uint64_t frequency,
-				       const struct perf_event_attr *attr)
+				       uint32_t depth, const struct perf_event_attr *attr)
 {
 	struct odb_event stored = {
 		.period = attr->freq ? 0 : attr->sample_period,
@@ -162,7 +162,7 @@ static struct odb_event describe_event(const struct op_event *event, uint64_t fr
 		.flags = (event->in_kernel ? ODB_EVENT_IN_KERNEL : 0U) |
 			 (event->in_user ? ODB_EVENT_IN_USER : 0U) |
 			 (op_event_is_clock(event) ? ODB_EVENT_IS_TIME : 0U),
-		.depth = attr->sample_max_stack,
+		.depth = attr->sample_stack_user ? depth : attr->sample_max_stack,
 	};
 
 	op_text_fill(stored.name, sizeof(stored.name), event->name);
@@ -178,6 +178,7 @@ static void describe_events(const struct opd_recording *recording, struct odb_ev
 
 	for (size_t i = 0; i < settings->event_count; i++) {
 		events[i] = describe_event(&settings->events[i], settings->frequency / slowdown,
+					   (uint32_t)settings->depth,
 					   &opd_source_rings(recording->source)->attrs[i]);
 		op_buffer_printf(text, "%s", i ? ", " : "");
 		op_event_describe_rate(&settings->events[i], settings->frequency, slowdown, text);
@@ -206,6 +207,8 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.excluded_cgroups = settings->excluded_cgroups,
 		.hierarchy = &rings->hierarchy,
 		.records_cmdline = settings->records_cmdline,
+		.chain_depth_with_copies =
+			rings->attrs[0].sample_stack_user ? rings->attrs[0].sample_max_stack : 0,
 		.max_memory = settings->max_memory,
 		.max_disk = settings->retention.max_disk,
 		.vmlinux = settings->vmlinux[0] ? settings->vmlinux : NULL,

@@ -9,12 +9,19 @@
 #include "daemon/opd_machine.h"
 #include "daemon/opd_moves.h"
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
+#include "libop/unwind/walk.h"
 
 enum {
 	SMALLEST_RING = 16 << 10,
 	SMALLEST_SIDE_RING = 32 << 10,
+	/* A record's size has 16 bits, and the kernel shortens the copy to fit. */
+	STACK_COPY_SIZE = 63 << 10,
+	LARGEST_RING_FOR_COPIES = 16 << 20,
+	FEWEST_COPIES_IN_RING = 64,
+	RINGS_PER_SECOND = 20,
 };
 
 /* One event to open on every CPU. */
@@ -237,14 +244,33 @@ static int open_row(struct opd_rings *rings, uint32_t counter, const char *name,
 	return has_any ? 0 : op_fail(error, -ENODEV, "no CPU can sample '%s'", name);
 }
 
-static int open_all(struct opd_rings *rings, const struct op_settings *settings, size_t ring_size,
+/* The kernel gives each copy its whole room, however shallow the stack. */
+static size_t ring_size_for(const struct perf_event_attr *attr, const struct op_event *event,
+			    size_t wanted)
+{
+	uint64_t rate = attr->freq		   ? attr->sample_freq
+			: op_event_is_clock(event) ? OP_SECOND / attr->sample_period
+						   : UINT32_MAX;
+	size_t size = wanted;
+
+	while (size < LARGEST_RING_FOR_COPIES &&
+	       size < attr->sample_stack_user * MAX(rate / RINGS_PER_SECOND, FEWEST_COPIES_IN_RING))
+		size *= 2;
+	return size;
+}
+
+static int open_all(struct opd_rings *rings, const struct op_settings *settings, unsigned halvings,
 		    struct op_error *error)
 {
 	int err = open_row(rings, OP_NO_COUNTER, "mappings and tasks",
-			   MAX(ring_size / 2, SMALLEST_SIDE_RING), error);
+			   MAX(settings->ring_size / 2 >> halvings, SMALLEST_SIDE_RING), error);
 
 	for (uint32_t i = 0; i < settings->event_count && !err; i++)
-		err = open_row(rings, i, settings->events[i].name, ring_size, error);
+		err = open_row(rings, i, settings->events[i].name,
+			       ring_size_for(&rings->attrs[i], &settings->events[i],
+					     settings->ring_size) >>
+				       halvings,
+			       error);
 	return err;
 }
 
@@ -298,6 +324,23 @@ static int plan_cgroups(struct opd_rings *rings, size_t event_count)
 	return fd;
 }
 
+static int plan_copies(struct opd_rings *rings, const struct op_settings *settings,
+		       struct op_error *error)
+{
+	const struct op_architecture *architecture = op_native_architecture();
+
+	if (settings->unwinding != OP_UNWIND_TABLES || !settings->depth)
+		return 0;
+	if (!architecture)
+		return op_fail(error, -ENOTSUP, "--unwind=tables needs x86-64 or arm64");
+	for (size_t i = 0; i < settings->event_count; i++) {
+		rings->attrs[i].sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		rings->attrs[i].sample_regs_user = op_walk_register_mask(architecture);
+		rings->attrs[i].sample_stack_user = STACK_COPY_SIZE;
+	}
+	return 0;
+}
+
 int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 		   struct opd_target target, struct op_error *error)
 {
@@ -313,6 +356,8 @@ int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 	for (size_t i = 0; i < settings->event_count && !err; i++)
 		err = op_event_sampling_attr(&settings->events[i], settings->frequency,
 					     (uint32_t)settings->depth, &rings->attrs[i], error);
+	if (!err)
+		err = plan_copies(rings, settings, error);
 	if (err)
 		return err;
 	rings->row_length = (uint32_t)rings->plan->possible.count;
@@ -321,9 +366,13 @@ int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 
 	OP_AUTO(op_closep) int tracepoint = plan_cgroups(rings, settings->event_count);
 
-	for (size_t size = settings->ring_size;; size /= 2) {
-		err = open_all(rings, settings, size, error);
-		if (err != -ENOBUFS || size <= SMALLEST_RING)
+	for (unsigned halvings = 0;; halvings++) {
+		size_t size = ring_size_for(rings->attrs, settings->events, settings->ring_size) >>
+			      halvings;
+
+		err = open_all(rings, settings, halvings, error);
+		if (err != -ENOBUFS ||
+		    size <= MAX(SMALLEST_RING, 4 * rings->attrs[0].sample_stack_user))
 			return err;
 		close_rings(rings);
 	}

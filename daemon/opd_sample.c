@@ -4,8 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "daemon/opd_jit.h"
-
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* Tasks that we know nothing about are told apart by pid, outside opd_thread.context's range. */
@@ -169,23 +167,6 @@ static struct opd_sfile *sfile_for(struct opd_sampler *sampler, const struct opd
 	return sfile;
 }
 
-/* Whether a frame in @image takes a generation. Also tells the JIT's follower that it ran. */
-static bool is_timed(const struct opd_thread *thread, const struct opd_image *image)
-{
-	struct opd_jit *jit = image->stored.kind == ODB_IMAGE_ANON ? thread->proc->jit : NULL;
-
-	if (!jit)
-		return false;
-	jit->is_sampled = true;
-	return jit->facts.header.timed_from && odb_image_has_generations(&image->stored);
-}
-
-static uint64_t generation_of(const struct opd_thread *thread, const struct op_sample *sample)
-{
-	return odb_jit_generation(&thread->proc->jit->facts.header, sample->time)
-	       << ODB_GENERATION_SHIFT;
-}
-
 /* An unknown address gets a range that matches nothing. */
 static const struct opd_range_memo *
 fill_range(struct opd_sampler *sampler, struct opd_cpu_memo *memo, unsigned mode, uint64_t address)
@@ -205,7 +186,7 @@ fill_range(struct opd_sampler *sampler, struct opd_cpu_memo *memo, unsigned mode
 	range->sfile =
 		sfile_for(sampler, memo, mapping ? mapping->image : sampler->images->unknown);
 	range->sfile->pins++;
-	range->sfile->is_timed = is_timed(memo->thread, range->sfile->key.image);
+	range->sfile->is_timed = opd_is_timed(memo->thread, range->sfile->key.image);
 	if (mapping) {
 		range->start = mapping->start;
 		range->size = mapping->end - mapping->start;
@@ -239,55 +220,6 @@ static inline const struct opd_range_memo *known_range(const struct opd_cpu_memo
 	if (UNLIKELY(mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER))
 		return NULL;
 	return covers(&memo->ranges[number], sample->ip) ? &memo->ranges[number] : NULL;
-}
-
-/* Resolve the call chain into sampler->callers. Returns how many there are. */
-static size_t resolve_callers(struct opd_sampler *sampler, const struct opd_thread *thread,
-			      const struct op_sample *sample, uint32_t depth)
-{
-	const struct opd_mapping *mapping = NULL;
-	struct opd_frame *next = sampler->callers;
-	uint64_t mode = PERF_CONTEXT_USER;
-	bool is_return_address = false;
-	uint32_t frames = 0;
-
-	for (size_t i = 0; i < sample->callchain.count; i++) {
-		uint64_t address = sample->callchain.words[i];
-
-		if (address >= (uint64_t)PERF_CONTEXT_MAX) {
-			mode = address;
-			mapping = NULL;
-			is_return_address = false;
-			continue;
-		}
-		if (!address || (mode != PERF_CONTEXT_USER && mode != PERF_CONTEXT_KERNEL))
-			break;
-		/* A call can be a function's last instruction, so step back into it. */
-		address -= is_return_address;
-		is_return_address = true;
-		/* The first address is the sample's own. */
-		if (frames++) {
-			if (!mapping || address < mapping->start || address >= mapping->end)
-				mapping = mapping_at(sampler, thread, mode == PERF_CONTEXT_KERNEL,
-						     address);
-			if (!mapping) {
-				*next++ = (struct opd_frame){ sampler->images->cut,
-							      ODB_CUT_AT_UNMAPPED_CALLER };
-				break;
-			}
-			*next = (struct opd_frame){ mapping->image,
-						    address - mapping->start + mapping->offset };
-			if (is_timed(thread, mapping->image))
-				next->offset |= generation_of(thread, sample);
-			next++;
-		}
-		if (frames == depth) {
-			*next++ =
-				(struct opd_frame){ sampler->images->cut, ODB_CUT_AT_DEPTH_LIMIT };
-			break;
-		}
-	}
-	return (size_t)(next - sampler->callers);
 }
 
 static uint32_t take_place(struct opd_sampler *sampler, const struct opd_cpu_memo *memo,
@@ -327,7 +259,7 @@ static uint32_t store_callers(struct opd_sampler *sampler, const struct op_sampl
 	uint32_t node = 0;
 
 	while (count--) {
-		const struct opd_frame *frame = &sampler->callers[count];
+		const struct opd_frame *frame = &sampler->callers.frames[count];
 		uint32_t image =
 			opd_slices_image(sampler->slices, counter, frame->image, sample->pid);
 
@@ -387,12 +319,13 @@ static bool fold(struct opd_sampler *sampler, const struct op_sample *sample,
 		 struct located *located)
 {
 	struct opd_counter *counter = &sampler->slices->counters[sample->counter];
-	struct opd_frame caller = sampler->callers[0];
+	struct opd_frame caller = sampler->callers.frames[0];
 	struct located leaf = *located;
 	struct located image = { located->memo, located->sfile, ODB_TABLE_ANYWHERE, 0 };
 
 	leaf.caller_count = MIN(leaf.caller_count, 1);
-	sampler->callers[0] = (struct opd_frame){ located->sfile->key.image, ODB_TABLE_ANYWHERE };
+	sampler->callers.frames[0] =
+		(struct opd_frame){ located->sfile->key.image, ODB_TABLE_ANYWHERE };
 	odb_table_set_ceiling(counter->table, FOR_LEAVES);
 
 	bool has_leaf = store(sampler, sample, &leaf);
@@ -402,7 +335,7 @@ static bool fold(struct opd_sampler *sampler, const struct op_sample *sample,
 	bool is_stored = has_leaf || store(sampler, sample, &image);
 
 	odb_table_set_ceiling(counter->table, FOR_STACKS);
-	sampler->callers[0] = caller;
+	sampler->callers.frames[0] = caller;
 	if (is_stored && (!has_leaf || located->caller_count)) {
 		counter->stats.of[ODB_FOLDED_SAMPLES]++;
 		located->caller_count = 0;
@@ -439,10 +372,16 @@ static void trace(struct opd_sampler *sampler, const struct op_sample *sample,
 		  "sample: cpu %u pid %d tid %d at 0x%" PRIx64 " is %s+0x%" PRIx64 ": %s",
 		  sample->cpu, (int)sample->pid, (int)sample->tid, sample->ip,
 		  callee.image->stored.name, callee.offset, odb_stat_name(outcome));
-	for (size_t i = 0; i < located->caller_count; callee = sampler->callers[i++])
+	for (size_t i = 0; i < located->caller_count; callee = sampler->callers.frames[i++])
 		OPD_TRACE(sampler->log, OP_VERBOSE_ARCS, "arc: %s+0x%" PRIx64 " -> %s+0x%" PRIx64,
-			  sampler->callers[i].image->stored.name, sampler->callers[i].offset,
-			  callee.image->stored.name, callee.offset);
+			  sampler->callers.frames[i].image->stored.name,
+			  sampler->callers.frames[i].offset, callee.image->stored.name,
+			  callee.offset);
+}
+
+static bool has_stack(const struct op_sample *sample)
+{
+	return sample->callchain.count | sample->user_registers.abi;
 }
 
 /* Returns what became of the sample. */
@@ -464,17 +403,17 @@ static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *m
 	if (range->sfile->is_ignored)
 		return ODB_FILTERED;
 	if (range->sfile->is_timed)
-		located->offset |= generation_of(memo->thread, sample);
-	if (sample->callchain.count && counter->event.depth)
-		located->caller_count = resolve_callers(sampler, memo->thread, sample,
-							MIN(counter->event.depth, OP_MAX_DEPTH));
+		located->offset |= opd_generation_of(memo->thread, sample);
+	if (has_stack(sample) && counter->event.depth)
+		located->caller_count = opd_callers_find(&sampler->callers, memo->thread, sample,
+							 MIN(counter->event.depth, OP_MAX_DEPTH));
 	if (UNLIKELY(!store(sampler, sample, located)) &&
 	    !store_despite_full_table(sampler, sample, located))
 		return ODB_LOST_NO_TABLE;
 	if (UNLIKELY(!range->size))
 		counter->stats.of[ODB_UNMAPPED_SAMPLES]++;
 	if (located->caller_count &&
-	    sampler->callers[located->caller_count - 1].image == sampler->images->cut)
+	    sampler->callers.frames[located->caller_count - 1].image == sampler->images->cut)
 		counter->stats.of[ODB_CUT_STACKS]++;
 	return ODB_STORED;
 }
@@ -510,7 +449,7 @@ void opd_sampler_add(void *context, const struct op_sample *sample)
 	struct opd_counter *counter = &sampler->slices->counters[sample->counter];
 	enum odb_stat outcome = ODB_STORED;
 
-	if (sample->callchain.count || sampler->log->verbose ||
+	if (has_stack(sample) || sampler->log->verbose ||
 	    !add_familiar(memo, counter->table, sample))
 		outcome = add_any(sampler, memo, sample);
 	counter->stats.of[ODB_RECEIVED]++;

@@ -1,8 +1,9 @@
 /* The per-sample path: from a decoded sample to a count in a live table. It allocates nothing,
  * makes no system call and compares no string. It calls out only when a table is full, or for
- * a cgroup that has to be looked up. */
+ * a cgroup or an unwind table that has to be looked up. */
 #pragma once
 
+#include "daemon/opd_callers.h"
 #include "daemon/opd_cgroups.h"
 #include "daemon/opd_kernel.h"
 #include "daemon/opd_proc.h"
@@ -43,11 +44,6 @@ struct opd_cpu_memo {
 	struct opd_range_memo ranges[OPD_USER_RANGES + 1];
 };
 
-struct opd_frame {
-	struct opd_image *image;
-	uint64_t offset;
-};
-
 /** The owner fills in everything before the memos and zeroes the rest. */
 struct opd_sampler {
 	struct opd_images *images;
@@ -69,8 +65,8 @@ struct opd_sampler {
 	struct opd_cpu_memo memos[OPD_CPU_MEMOS];
 	/* The memos from here on have never been used. */
 	size_t memos_used;
-	/* The current sample's callers, innermost first. */
-	struct opd_frame callers[OP_MAX_DEPTH + 1];
+	/* The current sample's. The owner sets them up too. */
+	struct opd_callers callers;
 };
 
 /** An op_sink's sample(), with the sampler as its context. */

@@ -49,6 +49,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_table.c \
 	libdb/odb_table.h \
 	libdb/odb_table_read.c \
+	libdb/odb_unwind.c \
+	libdb/odb_unwind.h \
 	libdb/odb_upkeep.c \
 	libdb/odb_upkeep.h \
 	libdb/odb_uses.c \

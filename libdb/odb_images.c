@@ -12,7 +12,7 @@ enum { HEX_DIGITS_PER_HALF = 16 };
 
 struct odb_name odb_kept_name(struct op_id id, enum odb_kept_kind kind)
 {
-	static const char *const suffixes[ODB_KEPT_KINDS] = { "file", "symbols", "jit" };
+	static const char *const suffixes[ODB_KEPT_KINDS] = { "file", "symbols", "jit", "unwind" };
 	struct odb_name name;
 
 	snprintf(name.text, sizeof(name.text), "%016" PRIx64 "%016" PRIx64 ".%s", id.high, id.low,

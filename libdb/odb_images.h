@@ -10,6 +10,8 @@ enum odb_kept_kind {
 	ODB_KEPT_FILE,
 	ODB_KEPT_SYMBOLS,
 	ODB_KEPT_JIT,
+	/* A cache. */
+	ODB_KEPT_UNWIND,
 	ODB_KEPT_KINDS,
 };
 

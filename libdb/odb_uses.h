@@ -20,7 +20,11 @@ struct odb_use {
 
 static inline uint64_t odb_use_bytes(const struct odb_use *use)
 {
-	return use->bytes[ODB_KEPT_FILE] + use->bytes[ODB_KEPT_SYMBOLS] + use->bytes[ODB_KEPT_JIT];
+	uint64_t bytes = 0;
+
+	for (size_t kind = 0; kind < ODB_KEPT_KINDS; kind++)
+		bytes += use->bytes[kind];
+	return bytes;
 }
 
 /** All zeros knows nothing yet. */

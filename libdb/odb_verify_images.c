@@ -7,6 +7,7 @@
 #include "libdb/odb_jit.h"
 #include "libdb/odb_store.h"
 #include "libdb/odb_symbols.h"
+#include "libdb/odb_unwind.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 
@@ -125,6 +126,14 @@ static int check_log(struct kept *kept)
 	return err ? err : check_end_of_log(kept);
 }
 
+static int check_rules(struct kept *kept)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer rows = { 0 };
+	OP_AUTO(op_buffer_free) struct op_buffer rules = { 0 };
+
+	return odb_unwind_load(kept->images_fd, kept->image->id, &rows, &rules, &kept->error);
+}
+
 static const struct {
 	int (*check)(struct kept *kept);
 	/* What is lost of the image whose name follows. */
@@ -137,6 +146,8 @@ static const struct {
 			       "restore it from a backup, or remove it" },
 	[ODB_KEPT_JIT] = { check_log, "reports lack names that a JIT gave to its code in",
 			   "restore it from a backup, or remove it" },
+	[ODB_KEPT_UNWIND] = { check_rules, "the recorder has to compile anew the unwind table of",
+			      "remove it" },
 };
 
 static int check_patiently(struct kept *kept, enum odb_kept_kind kind)
@@ -172,7 +183,7 @@ static int check_file(struct odb_audit *audit, int images_fd, const char *name)
 
 	if (err == -ENOMEM || odb_audit_has_gone(images_fd, name, &err, &kept.error))
 		return err == -ENOMEM ? err : 0;
-	need->is_found = true;
+	need->is_found |= kind != ODB_KEPT_UNWIND;
 	audit->verdict->files++;
 	if (!err)
 		return 0;

@@ -116,6 +116,21 @@ static int set_depth(struct op_settings *settings, char *text, struct op_error *
 	return 0;
 }
 
+static const char *const unwinding_names[] = {
+	[OP_UNWIND_AUTO] = "auto",
+	[OP_UNWIND_TABLES] = "tables",
+	[OP_UNWIND_FP] = "fp",
+};
+
+static int set_unwinding(struct op_settings *settings, char *name, struct op_error *error)
+{
+	for (settings->unwinding = 0; settings->unwinding < OP_COUNT_OF(unwinding_names);
+	     settings->unwinding++)
+		if (!strcasecmp(name, unwinding_names[settings->unwinding]))
+			return 0;
+	return op_fail(error, -EINVAL, "'%s' is none of auto, tables, fp", name);
+}
+
 static int set_images(struct op_settings *settings, char *list, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer paths = { 0 };
@@ -278,6 +293,8 @@ static const struct setting {
 	  set_frequency },
 	{ "separate", 'p', 0, "LIST", "none, lib, kernel, thread, cpu, all", set_separate },
 	{ "callgraph", 'c', 0, "DEPTH", "frames per call stack; 0 for none", set_depth },
+	{ "unwind", 0, 0, "METHOD", "how call stacks are found: auto, tables or fp",
+	  set_unwinding },
 	{ "image", 'i', 0, "LIST", "keep only the samples of these files, or all", set_images },
 	{ "cgroup", 0, 0, "PATH", "sample only this cgroup and those below it, or all",
 	  set_cgroup },
@@ -439,6 +456,7 @@ void op_settings_write(const struct op_settings *settings, struct op_buffer *wor
 	write_flags(settings->separate, separate_names, words);
 	op_buffer_add_string(words, "");
 	op_word_add(words, "callgraph", "%" PRIu64, settings->depth);
+	op_word_add(words, "unwind", "%s", unwinding_names[settings->unwinding]);
 	op_word_add(words, "image", "%s", settings->images[0] ? settings->images : "all");
 	op_word_add(words, "cgroup", "%s", settings->cgroup[0] ? settings->cgroup : "all");
 	op_word_add(words, "exclude-cgroup", "%s",

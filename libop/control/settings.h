@@ -27,6 +27,8 @@ enum op_verbose {
 	OP_VERBOSE_ALL = 31,
 };
 
+enum op_unwinding { OP_UNWIND_AUTO, OP_UNWIND_TABLES, OP_UNWIND_FP };
+
 /** Holds no memory of its own, so it can be copied. */
 struct op_settings {
 	struct op_event events[OP_MAX_EVENTS];
@@ -49,6 +51,7 @@ struct op_settings {
 	char vmlinux[PATH_MAX];
 	char group[256];
 	bool records_cmdline;
+	enum op_unwinding unwinding;
 	struct op_retention retention;
 	/* In bytes, and in millionths of the machine; 0 for no limit. */
 	uint64_t max_memory;

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "libop/perf/record.h"
+
 struct op_ring {
 	struct perf_event_mmap_page *control;
 	const uint8_t *data;
@@ -48,3 +50,7 @@ void op_ring_unmap(struct op_ring *ring);
 /** Copy out what the kernel has written and give the room back. *ret is NULL if there was nothing.
  *  Returns 0, or -ENOMEM with the records still in the ring. */
 int op_ring_take(struct op_ring *ring, size_t largest_record, struct op_chunk **ret);
+
+/** The same for samples with copies of stacks, which are cut down to the part that is filled. */
+int op_ring_take_trimmed(struct op_ring *ring, const struct op_layout *layout,
+			 struct op_chunk **ret);

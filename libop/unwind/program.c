@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-enum { MOST_REMEMBERED = 32, PRIMARY_MASK = 0xc0, NOT_SAVED = OP_SAVED_COUNT };
+enum { MOST_REMEMBERED = 32, PRIMARY_MASK = 0xc0, OPERAND_MASK = 0x3f, NOT_SAVED = OP_SAVED_COUNT };
 
 struct machine {
 	const struct op_architecture *architecture;
@@ -229,7 +229,7 @@ static bool describe_frame_address(struct machine *machine, uint8_t operation)
 static bool execute(struct machine *machine, uint64_t *advance)
 {
 	uint8_t operation = (uint8_t)op_field(&machine->program, 1);
-	uint8_t operand = operation & ~PRIMARY_MASK;
+	uint8_t operand = operation & OPERAND_MASK;
 
 	switch (operation & PRIMARY_MASK ? operation & PRIMARY_MASK : operation) {
 	case DW_CFA_advance_loc:

@@ -1,0 +1,49 @@
+/* The callers of a sample: the kernel's chain, and in user code either its chain of frame pointers
+ * or a walk of the stack's copy. */
+#pragma once
+
+#include "daemon/opd_jit.h"
+#include "daemon/opd_kernel.h"
+#include "daemon/opd_tables.h"
+#include "libop/control/settings.h"
+
+struct opd_frame {
+	struct opd_image *image;
+	uint64_t offset;
+};
+
+/** The owner sets the first four fields. */
+struct opd_callers {
+	const struct opd_images *images;
+	const struct opd_kernel *kernel;
+	/* NULL if samples have no copies. */
+	struct opd_tables *tables;
+	/* The most frames in a chain of the kernel's, if that is less than a stack may have. */
+	uint32_t chain_depth;
+
+	/* Innermost first. A stack that is cut ends with a frame that says why. */
+	struct opd_frame frames[OP_MAX_DEPTH + 1];
+};
+
+/** Find those of a sample in @thread, which may be NULL, for a stack of at most @depth frames.
+ *  Returns how many there are. */
+size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *thread,
+			const struct op_sample *sample, uint32_t depth);
+
+/** Whether a frame in @image takes a generation. Also tells the JIT's follower that it ran. */
+static inline bool opd_is_timed(const struct opd_thread *thread, const struct opd_image *image)
+{
+	struct opd_jit *jit = image->stored.kind == ODB_IMAGE_ANON ? thread->proc->jit : NULL;
+
+	if (!jit)
+		return false;
+	jit->is_sampled = true;
+	return jit->facts.header.timed_from && odb_image_has_generations(&image->stored);
+}
+
+static inline uint64_t opd_generation_of(const struct opd_thread *thread,
+					 const struct op_sample *sample)
+{
+	return odb_jit_generation(&thread->proc->jit->facts.header, sample->time)
+	       << ODB_GENERATION_SHIFT;
+}

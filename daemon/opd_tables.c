@@ -22,6 +22,7 @@ struct opd_table_order {
 
 int opd_tables_start(struct opd_tables *tables)
 {
+	tables->now = op_now();
 	tables->memos = calloc(OPD_RULE_MEMOS, sizeof(*tables->memos));
 	return tables->memos ? op_worker_create("op-unwinder", &tables->worker) : -ENOMEM;
 }

@@ -9,3 +9,8 @@ libop_libwalk_a_SOURCES = \
 	libop/unwind/table.h \
 	libop/unwind/walk.c \
 	libop/unwind/walk.h
+
+# With which the system tests compare it to libdw's unwinder.
+check_PROGRAMS += tests/tools/compare
+tests_tools_compare_SOURCES = tests/tools/compare.c
+tests_tools_compare_LDADD = libop/libwalk.a $(SYMBOL_LIBS) libop/libop.a $(BASE_LIBS)

@@ -14,3 +14,5 @@ libop_libwalk_a_SOURCES = \
 check_PROGRAMS += tests/tools/compare
 tests_tools_compare_SOURCES = tests/tools/compare.c
 tests_tools_compare_LDADD = libop/libwalk.a $(SYMBOL_LIBS) libop/libop.a $(BASE_LIBS)
+
+dist_doc_DATA += docs/stacks.md

@@ -17,7 +17,8 @@ tests_fuzz_fuzz_SOURCES = \
 	tests/fuzz/session.c \
 	tests/fuzz/store.c \
 	tests/fuzz/support.c \
-	tests/fuzz/symbols.c
+	tests/fuzz/symbols.c \
+	tests/fuzz/unwind.c
 tests_fuzz_fuzz_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
 tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer \
 	-Wl,--wrap=opd_source_open,--wrap=opd_recording_start,--wrap=opd_parser_ask

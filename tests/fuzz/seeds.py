@@ -72,6 +72,8 @@ BUILDS = {
     "elf-packed": [("lines.c", "-g", "-gz")],
     "eh-frame": [("stacks.c", "-s", "-fvisibility=hidden"),
                  ("stacks.c", "-s", "-fvisibility=hidden", "-Wl,--no-eh-frame-hdr")],
+    "frame-programs": [("awkward.c", "-s", "-fvisibility=hidden"),
+                       ("stacks.c", "-g1", "-fno-asynchronous-unwind-tables")],
     "go-functions": [("../fuzz/go_table.s", "-s")],
 }
 

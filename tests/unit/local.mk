@@ -47,6 +47,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/vault_test.c \
 	tests/unit/truncation_test.c \
 	tests/unit/verify_test.c \
+	tests/unit/unwind_test.c \
 	tests/unit/upkeep_test.c \
 	tests/unit/when_test.c \
 	tests/unit/worker_test.c \

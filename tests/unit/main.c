@@ -41,6 +41,7 @@ static const struct {
 	{ "symbols", add_symbols_tests },
 	{ "text", add_text_tests },
 	{ "truncation", add_truncation_tests },
+	{ "unwind", add_unwind_tests },
 	{ "upkeep", add_upkeep_tests },
 	{ "vault", add_vault_tests },
 	{ "verify", add_verify_tests },

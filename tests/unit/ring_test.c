@@ -50,8 +50,51 @@ START_TEST(ring_was_full_if_the_kernel_would_have_refused_the_largest_record)
 }
 END_TEST
 
+static void write_word(struct perf_event_mmap_page *control, uint8_t *data, uint64_t word)
+{
+	memcpy(data + control->data_head % RING_SIZE, &word, sizeof(word));
+	control->data_head += sizeof(word);
+}
+
+START_TEST(stack_copies_are_cut_down_to_what_is_filled)
+{
+	enum { ROOM = 64 };
+	const struct op_layout layout = { PERF_SAMPLE_IP | PERF_SAMPLE_STACK_USER |
+					  PERF_SAMPLE_CGROUP };
+	struct perf_event_mmap_page control = { .data_head = starts[_i], .data_tail = starts[_i] };
+	_Alignas(uint64_t) uint8_t data[RING_SIZE];
+	struct op_ring ring = { &control, data, RING_SIZE };
+
+	for (uint64_t filled = 0; filled <= ROOM; filled++) {
+		OP_AUTO(op_freep) struct op_chunk *chunk = NULL;
+		struct op_sample sample;
+
+		write_word(&control, data, PERF_RECORD_SAMPLE | (uint64_t)(ROOM + 40) << 48);
+		write_word(&control, data, 0x1234);
+		write_word(&control, data, ROOM);
+		for (uint64_t i = 0; i < ROOM / 8; i++)
+			write_word(&control, data, i * UINT64_C(0x0101010101010101));
+		write_word(&control, data, filled);
+		write_word(&control, data, 77);
+		write_word(&control, data, PERF_RECORD_THROTTLE | UINT64_C(8) << 48);
+		require_ok(op_ring_take_trimmed(&ring, &layout, &chunk));
+
+		const struct perf_event_header *header = (const void *)chunk->data;
+
+		ck_assert_uint_eq(header->size, 40 + (filled ? (filled + 7) / 8 * 8 : 8));
+		require(chunk->size == header->size + 8U && control.data_tail == control.data_head);
+		require(op_sample_decode(&layout, header, &sample));
+		require(sample.ip == 0x1234 && sample.cgroup == 77 &&
+			sample.user_stack.size == filled);
+		for (uint64_t i = 0; i < filled; i++)
+			require(sample.user_stack.data[i] == i / 8);
+	}
+}
+END_TEST
+
 void add_ring_tests(TCase *tests)
 {
 	add_table_test(tests, bytes_come_out_once_and_in_order_across_the_wrap, starts);
+	add_table_test(tests, stack_copies_are_cut_down_to_what_is_filled, starts);
 	tcase_add_test(tests, ring_was_full_if_the_kernel_would_have_refused_the_largest_record);
 }

@@ -32,6 +32,7 @@ void add_text_tests(TCase *tests);
 void add_vault_tests(TCase *tests);
 void add_truncation_tests(TCase *tests);
 void add_verify_tests(TCase *tests);
+void add_unwind_tests(TCase *tests);
 void add_upkeep_tests(TCase *tests);
 void add_when_tests(TCase *tests);
 void add_worker_tests(TCase *tests);

@@ -161,9 +161,11 @@ static void tell_of(const struct doctor_facts *facts, const struct doctor_culpri
 	case DOCTOR_BROKEN_STACKS:
 		doctor_find(report, level, "%.1f%% of the stacks break off in %s", culprit->percent,
 			    where);
-		doctor_fix(report, "%s",
-			   runtime->for_stacks ? runtime->for_stacks
-					       : "build it with -fno-omit-frame-pointer");
+		doctor_fix(
+			report, "%s",
+			runtime->for_stacks
+				? runtime->for_stacks
+				: "use --unwind=tables, or build it with -fno-omit-frame-pointer");
 		break;
 	case DOCTOR_DEEP_STACKS:
 		doctor_find(report, level, "%.1f%% of the stacks are cut at %u frames, in %s",

@@ -68,6 +68,7 @@ static void print_settings(const struct status *status)
 	print_line("vmlinux file", op_word_value(status->words, "vmlinux"));
 	print_line("Image filter", settings->images[0] ? settings->images : "none");
 	printf("Call-graph depth: %" PRIu64 "\n", settings->depth);
+	print_line("Unwinding", op_word_value(status->words, "unwind"));
 	printf("Frequency: %" PRIu64 " Hz\n", settings->frequency);
 	print_line("Cgroup", op_word_value(status->words, "cgroup"));
 	print_line("Excluded cgroups", op_word_value(status->words, "exclude-cgroup"));
@@ -207,6 +208,7 @@ static void put_settings(struct json_writer *writer, json_object *object,
 	json_put_count(writer, object, "frequency", settings->frequency);
 	json_put_text(writer, object, "separate", op_word_value(status->words, "separate"));
 	json_put_count(writer, object, "callgraph", settings->depth);
+	json_put_text(writer, object, "unwind", op_word_value(status->words, "unwind"));
 	json_put_text(writer, object, "image", op_word_value(status->words, "image"));
 	json_put_text(writer, object, "cgroup", op_word_value(status->words, "cgroup"));
 	json_put_text(writer, object, "exclude_cgroup",

@@ -169,7 +169,7 @@ START_TEST(program_that_cannot_be_followed_is_unsupported_from_there_on)
 {
 	const struct op_cursor programs[] = {
 		BYTES(DW_CFA_advance_loc | 4, DW_CFA_restore_state),
-		BYTES(DW_CFA_advance_loc | 4, DW_CFA_lo_user),
+		BYTES(DW_CFA_advance_loc | 4, 0x3f),
 		BYTES(DW_CFA_advance_loc | 4, DW_CFA_def_cfa, RSP),
 		BYTES(DW_CFA_advance_loc | 4, DW_CFA_def_cfa, 99, 8),
 		BYTES(DW_CFA_advance_loc | 4, DW_CFA_def_cfa_expression, 3, DW_OP_breg7, 8,

@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -I$(top_srcdir) -include config.h $(BASE_CFLAGS) $(JSON_CFLAGS) $(ELF_CFLAGS) \
-	$(SECCOMP_CFLAGS)
+	$(SECCOMP_CFLAGS) $(BPF_CFLAGS)
 
 # C11, with the GNU extensions for cleanup attributes and type-safe containers.
 LANGUAGE_CFLAGS = -std=gnu11 -pthread
@@ -47,6 +47,7 @@ include libop/symbols/local.mk
 include libop/unwind/local.mk
 include libdb/local.mk
 include daemon/local.mk
+include daemon/bpf/local.mk
 include daemon/service/local.mk
 include utils/local.mk
 include tests/unit/local.mk

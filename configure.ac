@@ -6,10 +6,12 @@ AC_CONFIG_HEADERS([config.h])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
+AC_CANONICAL_HOST
 AC_PROG_CC
 AC_USE_SYSTEM_EXTENSIONS
 AC_SYS_LARGEFILE
 AM_PROG_AR
+AM_PROG_AS
 AC_PROG_RANLIB
 PKG_PROG_PKG_CONFIG
 
@@ -36,6 +38,19 @@ AC_DEFUN([OP_OPTIONAL], [
 
 OP_OPTIONAL([debuginfod], [DEBUGINFOD], [libdebuginfod], [fetching debug files])
 OP_OPTIONAL([seccomp], [SECCOMP], [libseccomp], [names for JIT code])
+
+AS_CASE([$host_cpu], [x86_64], [], [aarch64], [BPF_TARGET_FLAGS=-DOP_FOR_ARM64], [with_bpf=no])
+OP_OPTIONAL([bpf], [BPF], [libbpf >= 1.0], [unwinding in the kernel and --off-cpu])
+AM_CONDITIONAL([HAVE_BPF], [test "$with_bpf" != no])
+AC_ARG_VAR([CLANG], [the compiler for BPF])
+AS_IF([test "$with_bpf" != no], [
+	AC_CHECK_PROG([CLANG], [clang], [clang])
+	AC_CHECK_PROG([LLVM_STRIP], [llvm-strip], [llvm-strip])
+	AS_IF([test -z "$CLANG" || test -z "$LLVM_STRIP"],
+	      [OP_MISSING([clang or llvm-strip, which --without-bpf leaves out,])])
+	dnl With BPF as its target, clang does not look where Debian has <asm/types.h>.
+	AC_SUBST([BPF_TARGET_FLAGS],
+		 ["$BPF_TARGET_FLAGS -idirafter /usr/include/$($CC -print-multiarch)"])])
 
 dnl Only the tests need these, and make check says so if they are absent.
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])

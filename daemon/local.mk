@@ -2,6 +2,7 @@ noinst_LIBRARIES += daemon/librecorder.a
 daemon_librecorder_a_SOURCES = \
 	daemon/opd_anon.c \
 	daemon/opd_anon.h \
+	daemon/opd_bpf.h \
 	daemon/opd_budget.c \
 	daemon/opd_budget.h \
 	daemon/opd_callers.c \
@@ -84,6 +85,7 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_recording.h \
 	daemon/opd_repair.c \
 	daemon/opd_repair.h \
+	daemon/opd_report.h \
 	daemon/opd_rings.c \
 	daemon/opd_rings.h \
 	daemon/opd_rules.c \
@@ -96,10 +98,14 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_scan_processes.c \
 	daemon/opd_sfile.c \
 	daemon/opd_sfile.h \
+	daemon/opd_shelf.c \
+	daemon/opd_shelf.h \
 	daemon/opd_slices.c \
 	daemon/opd_slices.h \
 	daemon/opd_source.c \
 	daemon/opd_source.h \
+	daemon/opd_stacking.c \
+	daemon/opd_stacking.h \
 	daemon/opd_symbols.c \
 	daemon/opd_symbols.h \
 	daemon/opd_tables.c \
@@ -115,8 +121,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_vmlinux.c \
 	daemon/opd_vmlinux.h
 
-RECORDER_LIBS = daemon/librecorder.a libop/libwalk.a libop/libsymbols.a $(STORE_LIBS) $(SECCOMP_LIBS) \
-	$(ELF_LIBS) $(LZMA_LIBS) -lz
+RECORDER_LIBS = daemon/librecorder.a libop/libwalk.a libop/libsymbols.a $(STORE_LIBS) \
+	$(SECCOMP_LIBS) $(BPF_LIBS) $(ELF_LIBS) $(LZMA_LIBS) -lz
 
 bin_PROGRAMS += bin/oprofiled
 dist_man_MANS += docs/man/oprofiled.8

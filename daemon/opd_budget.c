@@ -24,6 +24,7 @@ struct opd_budget opd_budget_of(uint64_t max_memory, size_t counter_count)
 		.cmdlines = MIN(2 * share, 64 << 20),
 		.sfiles = MIN(share / SFILE_BYTES, 1 << 16),
 		.unwind_tables = max_memory ? max_memory : 256 << 20,
+		.shelf = (max_memory ? MIN(max_memory, UINT32_MAX) : 256 << 20) / 4 * 3,
 		.mappings = MIN(7 * share, 64 << 20),
 	};
 

@@ -13,6 +13,8 @@ struct opd_budget {
 	size_t mappings;
 	/* Beside the limit, since frame pointers need none. */
 	size_t unwind_tables;
+	/* Of that, for those in the kernel if there are any. */
+	size_t shelf;
 	/* A number. */
 	size_t sfiles;
 };

@@ -2,6 +2,8 @@
 
 #include "libop/unwind/walk.h"
 
+#define STRANGER_TIME (2 * OP_SECOND)
+
 struct search {
 	struct opd_callers *callers;
 	const struct opd_thread *thread;
@@ -52,9 +54,8 @@ static void add_frame(struct search *search, uint64_t address)
 }
 
 /* Returns false if the stack has been cut. */
-static bool follow_chain(struct search *search, bool with_user_code)
+static bool follow_chain(struct search *search, const struct op_words *chain, bool with_user_code)
 {
-	const struct op_words *chain = &search->sample->callchain;
 	uint64_t mode = PERF_CONTEXT_USER;
 	bool is_return_address = false;
 
@@ -84,49 +85,117 @@ static bool follow_chain(struct search *search, bool with_user_code)
 	return true;
 }
 
-static bool follow_copy(struct search *search, struct op_walk *walk)
+static bool end_by(struct search *search, unsigned ending)
 {
-	static const enum odb_cut_cause causes[] = {
-		[OP_STEP_COPY_ENDS] = ODB_CUT_AT_END_OF_COPY,
-		[OP_STEP_NO_RULE] = ODB_CUT_FOR_WANT_OF_RULE,
-		[OP_STEP_NO_FRAME_POINTER] = ODB_CUT_FOR_WANT_OF_FRAME_POINTER,
-	};
+	switch (ending) {
+	case OP_STEP_WAS_OUTERMOST:
+		return true;
+	case OP_STEP_STACK_ENDS:
+		return cut(search, ODB_CUT_AT_END_OF_COPY);
+	case OP_STEP_NO_FRAME_POINTER:
+		return cut(search, ODB_CUT_FOR_WANT_OF_FRAME_POINTER);
+	case OPD_BPF_AT_DEPTH_LIMIT:
+		return cut(search, ODB_CUT_AT_DEPTH_LIMIT);
+	case OPD_BPF_AT_UNMAPPED_CALLER:
+		return cut(search, ODB_CUT_AT_UNMAPPED_CALLER);
+	default:
+		return cut(search, ODB_CUT_FOR_WANT_OF_RULE);
+	}
+}
+
+/* Returns false if the stack has been cut. */
+static bool reach(struct search *search, uint64_t address)
+{
+	if (search->frames == search->depth)
+		return cut(search, ODB_CUT_AT_DEPTH_LIMIT);
+	return find_mapping(search, false, address) || cut(search, ODB_CUT_AT_UNMAPPED_CALLER);
+}
+
+/* So that the kernel needs no copy the next time. @handover is the frame's, or NULL. */
+static void shelve(const struct search *search, uint64_t offset,
+		   const struct opd_bpf_handover *handover)
+{
+	struct opd_shelf *shelf = search->callers->shelf;
+	struct opd_image *image = search->mapping->image;
+
+	if (!shelf->bpf || !image->table)
+		return;
+	opd_shelf_add(shelf, image, &image->table->rules);
+	if (handover && handover->offset == offset)
+		opd_shelf_recognise(shelf, image, handover);
+}
+
+static bool follow_copy(struct search *search, struct op_walk *walk,
+			const struct opd_bpf_handover *handover)
+{
+	/* Without one, the program had no room for a copy. */
+	bool has_stack = !handover || walk->stack.size;
 	enum op_step step = OP_STEP_TO_CALLER;
 
-	search->mapping = NULL;
-	while (step == OP_STEP_TO_CALLER) {
-		uint64_t address = op_walk_address(walk);
+	for (; step == OP_STEP_TO_CALLER; handover = NULL) {
+		uint64_t address = op_frame_address(&walk->frame);
 
-		if (search->frames == search->depth)
-			return cut(search, ODB_CUT_AT_DEPTH_LIMIT);
-		if (!find_mapping(search, false, address))
-			return cut(search, ODB_CUT_AT_UNMAPPED_CALLER);
+		if (!reach(search, address))
+			return false;
 
+		uint64_t offset = offset_of(search, address);
 		const struct op_rule *rule =
-			opd_tables_rule(search->callers->tables, search->mapping->image,
-					offset_of(search, address), search->sample->pid);
+			opd_tables_rule(search->callers->tables, search->mapping->image, offset,
+					search->sample->pid);
 
-		/* Nothing has called the code that a handler returns to. */
-		add_frame(search, rule && rule->kind == OP_RULE_SIGNAL ? walk->pc : address);
+		add_frame(search, rule ? op_frame_place(&walk->frame, rule) : address);
 		if (!rule)
 			return cut(search, ODB_CUT_FOR_WANT_OF_TABLE);
+		shelve(search, offset, handover);
 		step = op_walk_step(walk, rule);
 	}
-	return step == OP_STEP_WAS_OUTERMOST || cut(search, causes[step]);
+	return has_stack || step == OP_STEP_WAS_OUTERMOST ? end_by(search, step)
+							  : cut(search, ODB_CUT_FOR_WANT_OF_TABLE);
+}
+
+static bool follow_report(struct search *search, const struct opd_report *report)
+{
+	struct op_walk walk;
+
+	if (report->header->ending == OPD_BPF_AS_CHAIN)
+		return follow_chain(search, &report->frames, true);
+	for (size_t i = 0; i < report->frames.count; i++) {
+		if (!reach(search, report->frames.words[i]))
+			return false;
+		add_frame(search, report->frames.words[i]);
+		opd_shelf_touch(search->callers->shelf, search->mapping->image);
+	}
+	if (!report->handover)
+		return end_by(search, report->header->ending);
+	op_walk_resume(&walk, op_native_architecture(), &report->handover->frame, report->stack);
+	return follow_copy(search, &walk, report->handover);
 }
 
 size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *thread,
 			const struct op_sample *sample, uint32_t depth)
 {
 	struct search search = { callers, thread, sample, .depth = depth };
+	struct opd_report report = opd_report_of(sample);
 	struct op_walk walk;
 	bool has_copy = callers->tables && op_walk_start(&walk, op_native_architecture(), sample);
 
-	if (follow_chain(&search, !has_copy) && has_copy) {
-		/* The kernel's own frames may be hidden, and then so is the sample's. */
-		search.frames += !search.frames && (sample->misc & PERF_RECORD_MISC_CPUMODE_MASK) !=
-							   PERF_RECORD_MISC_USER;
-		follow_copy(&search, &walk);
-	}
+	if (!follow_chain(&search, &sample->callchain, !has_copy))
+		return search.count;
+	/* The kernel's own frames may be hidden, and then so is the sample's. */
+	search.frames += !search.frames &&
+			 (sample->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
+	search.mapping = NULL;
+	if (has_copy)
+		follow_copy(&search, &walk, NULL);
+	else if (callers->tables && report.header)
+		follow_report(&search, &report);
 	return search.count;
+}
+
+void opd_callers_disown(const struct opd_callers *callers, const struct op_sample *sample)
+{
+	const struct opd_bpf_handover *handover = opd_report_of(sample).handover;
+
+	if (handover && callers->shelf->bpf)
+		opd_bpf_ignore(callers->shelf->bpf, handover->task, sample->time + STRANGER_TIME);
 }

@@ -1,9 +1,11 @@
-/* The callers of a sample: the kernel's chain, and in user code either its chain of frame pointers
- * or a walk of the stack's copy. */
+/* The callers of a sample: the kernel's chain, and in user code its chain of frame pointers, or
+ * the BPF program's frames and a walk of the stack's copy. */
 #pragma once
 
 #include "daemon/opd_jit.h"
 #include "daemon/opd_kernel.h"
+#include "daemon/opd_report.h"
+#include "daemon/opd_shelf.h"
 #include "daemon/opd_tables.h"
 #include "libop/control/settings.h"
 
@@ -12,12 +14,13 @@ struct opd_frame {
 	uint64_t offset;
 };
 
-/** The owner sets the first four fields. */
+/** The owner sets the first five fields. */
 struct opd_callers {
 	const struct opd_images *images;
 	const struct opd_kernel *kernel;
 	/* NULL if samples have no copies. */
 	struct opd_tables *tables;
+	struct opd_shelf *shelf;
 	/* The most frames in a chain of the kernel's, if that is less than a stack may have. */
 	uint32_t chain_depth;
 
@@ -29,6 +32,9 @@ struct opd_callers {
  *  Returns how many there are. */
 size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *thread,
 			const struct op_sample *sample, uint32_t depth);
+
+/** The sample's task is not being recorded, so the BPF program need not copy its stack. */
+void opd_callers_disown(const struct opd_callers *callers, const struct op_sample *sample);
 
 /** Whether a frame in @image takes a generation. Also tells the JIT's follower that it ran. */
 static inline bool opd_is_timed(const struct opd_thread *thread, const struct opd_image *image)

@@ -54,10 +54,21 @@ int opd_code_start(struct opd_code *code, const struct opd_kernel *kernel, uint6
 	return err ? err : opd_jits_start(&code->jits);
 }
 
+int opd_code_start_unwinding(struct opd_code *code, struct opd_bpf *bpf,
+			     const struct opd_budget *budget)
+{
+	code->shelf = (struct opd_shelf){ bpf, code->keeper.log, budget->shelf, .now = op_now() };
+	code->tables =
+		(struct opd_tables){ &code->keeper, .most_bytes = budget->unwind_tables -
+								  (bpf ? budget->shelf : 0) };
+	return opd_tables_start(&code->tables);
+}
+
 void opd_code_free(struct opd_code *code)
 {
 	bool is_idle = opd_tables_free(&code->tables);
 
+	opd_shelf_free(&code->shelf);
 	is_idle &= opd_keeper_free(&code->keeper);
 	opd_vault_leave(code->vault, opd_jits_free(&code->jits) && is_idle);
 	opd_files_free(&code->files);

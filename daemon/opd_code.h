@@ -2,9 +2,11 @@
  * name it. */
 #pragma once
 
+#include "daemon/opd_budget.h"
 #include "daemon/opd_file.h"
 #include "daemon/opd_jit.h"
 #include "daemon/opd_keeper.h"
+#include "daemon/opd_shelf.h"
 #include "daemon/opd_tables.h"
 
 /** The owner fills in the first four fields and zeroes the rest. */
@@ -21,11 +23,16 @@ struct opd_code {
 	struct opd_jits jits;
 	/* Started only if stacks are unwound. */
 	struct opd_tables tables;
+	struct opd_shelf shelf;
 };
 
 /** In a replay of @kernel nothing on this machine is looked at. Free @code whatever the result. */
 int opd_code_start(struct opd_code *code, const struct opd_kernel *kernel, uint64_t jit_tick,
 		   struct opd_log *log);
+/** After that: keep unwind tables, also for @bpf unless that is NULL. */
+int opd_code_start_unwinding(struct opd_code *code, struct opd_bpf *bpf,
+			     const struct opd_budget *budget);
+
 void opd_code_free(struct opd_code *code);
 
 /** Prepare for a mapping's record that will be delivered later. */

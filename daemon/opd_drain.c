@@ -57,6 +57,9 @@ static enum side_records judge(const struct opd_drain *drain, const struct opd_r
 
 static int take_chunk(struct opd_ring *ring, struct op_chunk **ret)
 {
+	opd_ring_renew_allowance(ring);
+	if (ring->allowance)
+		return op_ring_take(&ring->ring, UINT16_MAX, ret);
 	if (ring->stream.layout.sample_type & PERF_SAMPLE_STACK_USER)
 		return op_ring_take_trimmed(&ring->ring, &ring->stream.layout, ret);
 	return op_ring_take(&ring->ring,

@@ -65,8 +65,9 @@ struct opd_image {
 	/* Anonymous regions only: the mapping of a file that it took the place of, if any. */
 	struct opd_mapping replaced;
 	bool is_being_compared;
-	/* Its unwind table, which holds it; or NULL. */
+	/* Its unwind table, here and in the kernel; or NULL. Each holds it. */
 	struct opd_table *table;
+	struct opd_shelved *shelved;
 	/* Its handle in each counter's live table, or 0. */
 	uint32_t handles[];
 };

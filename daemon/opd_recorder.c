@@ -143,10 +143,8 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		       budget.mappings);
 	if (!err)
 		err = set_up_labels(recorder, options, &budget);
-	recorder->code.tables =
-		(struct opd_tables){ &recorder->code.keeper, .most_bytes = budget.unwind_tables };
-	if (!err && options->chain_depth_with_copies)
-		err = opd_tables_start(&recorder->code.tables);
+	if (!err && options->chain_depth_with_tables)
+		err = opd_code_start_unwinding(&recorder->code, options->bpf, &budget);
 	recorder->sampler = (struct opd_sampler){
 		.images = &recorder->images,
 		.kernel = &recorder->kernel,
@@ -161,8 +159,9 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		.on_full_table = on_full_table,
 		.owner = recorder,
 		.callers = { &recorder->images, &recorder->kernel,
-			     options->chain_depth_with_copies ? &recorder->code.tables : NULL,
-			     .chain_depth = options->chain_depth_with_copies },
+			     options->chain_depth_with_tables ? &recorder->code.tables : NULL,
+			     &recorder->code.shelf,
+			     .chain_depth = options->chain_depth_with_tables },
 	};
 	set_deadline(recorder, MAX(options->start, options->sampling_start));
 	return err;
@@ -409,6 +408,7 @@ void opd_recorder_advance(struct opd_recorder *recorder, uint64_t time)
 		open_slice(recorder, now);
 	opd_slices_poll(&recorder->slices, now);
 	opd_tables_advance(&recorder->code.tables, now);
+	opd_shelf_advance(&recorder->code.shelf, now);
 	opd_files_advance(&recorder->code.files, now);
 	if (is_due || recorder->images.count > recorder->images_after_sweep + IMAGES_PER_SWEEP)
 		sweep_images(recorder, now);

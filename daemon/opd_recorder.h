@@ -2,6 +2,7 @@
  * All calls, the sink's included, come from one thread. */
 #pragma once
 
+#include "daemon/opd_bpf.h"
 #include "daemon/opd_familiar.h"
 #include "daemon/opd_hierarchy.h"
 #include "daemon/opd_log.h"
@@ -34,8 +35,11 @@ struct opd_recorder_options {
 	/* What the records say about cgroups; NULL if it is all in samples and CGROUP records. */
 	const struct opd_hierarchy *hierarchy;
 	bool records_cmdline;
-	/* Samples have copies of their stacks, and chains of at most so many frames; or 0. */
-	uint32_t chain_depth_with_copies;
+	/* Stacks are unwound by tables, and the kernel's chains have at most so many frames; or 0.
+	 */
+	uint32_t chain_depth_with_tables;
+	/* What writes the samples, or NULL. It is used until the last of them, and no later. */
+	struct opd_bpf *bpf;
 	/* 0 for no limit. */
 	uint64_t max_memory;
 	uint64_t max_disk;

@@ -162,7 +162,7 @@ static struct odb_event describe_event(const struct op_event *event, uint64_t fr
 		.flags = (event->in_kernel ? ODB_EVENT_IN_KERNEL : 0U) |
 			 (event->in_user ? ODB_EVENT_IN_USER : 0U) |
 			 (op_event_is_clock(event) ? ODB_EVENT_IS_TIME : 0U),
-		.depth = attr->sample_stack_user ? depth : attr->sample_max_stack,
+		.depth = depth,
 	};
 
 	op_text_fill(stored.name, sizeof(stored.name), event->name);
@@ -174,12 +174,14 @@ static void describe_events(const struct opd_recording *recording, struct odb_ev
 			    struct op_buffer *text)
 {
 	const struct op_settings *settings = &recording->settings;
+	const struct opd_rings *rings = opd_source_rings(recording->source);
 	uint32_t slowdown = recording->governor.slowdown;
+	uint32_t depth = rings->stacking.method == OP_UNWIND_FP ? rings->stacking.chain_depth
+								: (uint32_t)settings->depth;
 
 	for (size_t i = 0; i < settings->event_count; i++) {
 		events[i] = describe_event(&settings->events[i], settings->frequency / slowdown,
-					   (uint32_t)settings->depth,
-					   &opd_source_rings(recording->source)->attrs[i]);
+					   depth, &rings->attrs[i]);
 		op_buffer_printf(text, "%s", i ? ", " : "");
 		op_event_describe_rate(&settings->events[i], settings->frequency, slowdown, text);
 	}
@@ -207,8 +209,9 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.excluded_cgroups = settings->excluded_cgroups,
 		.hierarchy = &rings->hierarchy,
 		.records_cmdline = settings->records_cmdline,
-		.chain_depth_with_copies =
-			rings->attrs[0].sample_stack_user ? rings->attrs[0].sample_max_stack : 0,
+		.chain_depth_with_tables =
+			rings->stacking.method == OP_UNWIND_FP ? 0 : rings->stacking.chain_depth,
+		.bpf = rings->stacking.bpf,
 		.max_memory = settings->max_memory,
 		.max_disk = settings->retention.max_disk,
 		.vmlinux = settings->vmlinux[0] ? settings->vmlinux : NULL,
@@ -232,6 +235,10 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 	recording->sink = opd_recorder_sink(recording->recorder);
 	opd_log_note(recording->log, "sampling %s on %u CPUs", op_buffer_text(&names),
 		     rings->cpu_count);
+	if (rings->stacking.fallback.message[0])
+		opd_log_note(recording->log, "unwinding with %s: %s",
+			     op_unwinding_name(rings->stacking.method),
+			     rings->stacking.fallback.message);
 	return 0;
 }
 

@@ -12,22 +12,18 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/base/text.h"
-#include "libop/unwind/walk.h"
 
 enum {
 	SMALLEST_RING = 16 << 10,
 	SMALLEST_SIDE_RING = 32 << 10,
-	/* A record's size has 16 bits, and the kernel shortens the copy to fit. */
-	STACK_COPY_SIZE = 63 << 10,
-	LARGEST_RING_FOR_COPIES = 16 << 20,
-	FEWEST_COPIES_IN_RING = 64,
-	RINGS_PER_SECOND = 20,
 };
 
 /* One event to open on every CPU. */
 struct request {
 	char name[64];
 	struct perf_event_attr *attr;
+	/* Writes its samples for it, if it has a size. */
+	struct perf_event_attr output_attr;
 	size_t ring_size;
 };
 
@@ -105,6 +101,8 @@ static int make_plan(struct opd_plan *plan, const struct op_settings *settings,
 static void close_ring(struct opd_ring *ring)
 {
 	op_ring_unmap(&ring->ring);
+	if (OP_TAKE(ring->allowance))
+		close(ring->link_fd);
 	OP_FOR_EACH (fd, &ring->fds)
 		close(*fd);
 	op_array_free(&ring->fds);
@@ -122,6 +120,7 @@ void opd_rings_close(struct opd_rings *rings)
 {
 	close_rings(rings);
 	destroy_plan(OP_TAKE(rings->plan));
+	opd_bpf_destroy(OP_TAKE(rings->stacking.bpf));
 }
 
 /* Returns -ENOBUFS if the ring is more than the kernel will lock for us. */
@@ -156,8 +155,10 @@ static int fill_ring(struct opd_ring *ring, const struct opd_plan *plan,
 					  opd_ring_is_side(ring) ? -1 : plan->cgroup_fd };
 		int fd = op_event_open(request->attr, scope);
 
-		if (fd == -ENODEV && plan->possible.count > 1)
+		if (fd == -ENODEV && plan->possible.count > 1) {
+			close_ring(ring);
 			return 0;
+		}
 		if (fd == -ESRCH)
 			continue;
 
@@ -171,25 +172,50 @@ static int fill_ring(struct opd_ring *ring, const struct opd_plan *plan,
 			       : op_fail(error, -ESRCH, "process %u has exited", plan->target.pid);
 }
 
-static int add_moves(struct opd_ring *ring, struct opd_plan *plan, struct op_error *error)
+/* An event on the ring's whole CPU. It is left out if that has just gone offline. */
+static int add_helper(struct opd_ring *ring, struct perf_event_attr *attr, size_t ring_size,
+		      const char *purpose, struct op_error *error)
 {
-	int fd =
-		op_event_open(&plan->move_attr, (struct op_scope){ -1, (int)ring->stream.cpu, -1 });
+	int fd = op_event_open(attr, (struct op_scope){ -1, (int)ring->stream.cpu, -1 });
 
 	if (fd == -ENODEV)
 		return 0;
-	return fd < 0 ? op_fail_system(error, fd, "cannot watch tasks move between cgroups")
-		      : attach(ring, fd, 0, error);
+	return fd < 0 ? op_fail_system(error, fd, "cannot %s", purpose)
+		      : attach(ring, fd, ring_size, error);
+}
+
+static int fill_ring_for_program(struct opd_ring *ring, const struct opd_rings *rings,
+				 struct request *request, struct op_error *error)
+{
+	struct opd_bpf *bpf = rings->stacking.bpf;
+	const struct op_stream *stream = &ring->stream;
+	int err = add_helper(ring, &request->output_attr, request->ring_size,
+			     "open a ring for the BPF program", error);
+
+	if (!err && ring->fds.count)
+		err = fill_ring(ring, rings->plan, request, error);
+	if (err || !ring->fds.count)
+		return err;
+	err = opd_bpf_set_ring(bpf, stream->counter, stream->cpu, ring->fds.items[0]);
+	ring->link_fd = err ? err : opd_bpf_attach(bpf, stream->counter, ring->fds.items[1]);
+	if (ring->link_fd < 0)
+		return op_fail_system(error, ring->link_fd, "cannot attach the BPF program to '%s'",
+				      request->name);
+	ring->allowance = opd_bpf_allowance(bpf, stream->counter, stream->cpu);
+	opd_ring_renew_allowance(ring);
+	return 0;
 }
 
 static int open_ring(struct opd_rings *rings, size_t number, struct op_error *error)
 {
 	struct opd_ring *ring = &rings->all.items[number];
-	int err = fill_ring(ring, rings->plan, &rings->plan->requests[number / rings->row_length],
-			    error);
+	struct request *request = &rings->plan->requests[number / rings->row_length];
+	int err = request->output_attr.size ? fill_ring_for_program(ring, rings, request, error)
+					    : fill_ring(ring, rings->plan, request, error);
 
 	if (!err && opd_ring_is_side(ring) && ring->fds.count && rings->plan->move_attr.size)
-		err = add_moves(ring, rings->plan, error);
+		err = add_helper(ring, &rings->plan->move_attr, 0,
+				 "watch tasks move between cgroups", error);
 	if (err)
 		close_ring(ring);
 	rings->cpu_count += opd_ring_is_side(ring) && ring->fds.count;
@@ -211,20 +237,22 @@ static int open_row(struct opd_rings *rings, uint32_t counter, const char *name,
 	struct request *request = &plan->requests[rings->all.count / rings->row_length];
 	struct perf_event_attr *attr =
 		counter == OP_NO_COUNTER ? &plan->side_attr : &rings->attrs[counter];
+	struct perf_event_attr *writer = request->output_attr.size ? &request->output_attr : attr;
 	bool has_any = false;
 
 	op_text_fill(request->name, sizeof(request->name), name);
 	request->attr = attr;
 	request->ring_size = MAX(ring_size, (size_t)getpagesize());
 	attr->read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED;
-	attr->watermark = 1;
-	attr->wakeup_watermark = (uint32_t)(request->ring_size / 4);
+	writer->read_format = attr->read_format;
+	writer->watermark = 1;
+	writer->wakeup_watermark = (uint32_t)(request->ring_size / 4);
 	attr->inherit = plan->target.per_task;
 	attr->enable_on_exec = plan->target.per_task && plan->target.is_command;
 	OP_FOR_EACH (cpu, &plan->possible) {
 		size_t number = rings->all.count;
 		struct opd_ring vacant = {
-			.stream = { .layout = op_layout_of(attr),
+			.stream = { .layout = op_layout_of(writer),
 				    .counter = counter,
 				    .cpu = *cpu,
 				    .period = attr->freq ? 0 : attr->sample_period }
@@ -244,19 +272,16 @@ static int open_row(struct opd_rings *rings, uint32_t counter, const char *name,
 	return has_any ? 0 : op_fail(error, -ENODEV, "no CPU can sample '%s'", name);
 }
 
-/* The kernel gives each copy its whole room, however shallow the stack. */
-static size_t ring_size_for(const struct perf_event_attr *attr, const struct op_event *event,
-			    size_t wanted)
+static size_t ring_size_for(const struct opd_rings *rings, const struct op_settings *settings,
+			    size_t counter)
 {
-	uint64_t rate = attr->freq		   ? attr->sample_freq
-			: op_event_is_clock(event) ? OP_SECOND / attr->sample_period
-						   : UINT32_MAX;
-	size_t size = wanted;
+	const struct perf_event_attr *attr = &rings->attrs[counter];
+	uint64_t rate = attr->freq ? attr->sample_freq
+			: op_event_is_clock(&settings->events[counter])
+				? OP_SECOND / attr->sample_period
+				: UINT32_MAX;
 
-	while (size < LARGEST_RING_FOR_COPIES &&
-	       size < attr->sample_stack_user * MAX(rate / RINGS_PER_SECOND, FEWEST_COPIES_IN_RING))
-		size *= 2;
-	return size;
+	return opd_stacking_ring_size(&rings->stacking, rate, settings->ring_size);
 }
 
 static int open_all(struct opd_rings *rings, const struct op_settings *settings, unsigned halvings,
@@ -267,10 +292,7 @@ static int open_all(struct opd_rings *rings, const struct op_settings *settings,
 
 	for (uint32_t i = 0; i < settings->event_count && !err; i++)
 		err = open_row(rings, i, settings->events[i].name,
-			       ring_size_for(&rings->attrs[i], &settings->events[i],
-					     settings->ring_size) >>
-				       halvings,
-			       error);
+			       ring_size_for(rings, settings, i) >> halvings, error);
 	return err;
 }
 
@@ -324,21 +346,14 @@ static int plan_cgroups(struct opd_rings *rings, size_t event_count)
 	return fd;
 }
 
-static int plan_copies(struct opd_rings *rings, const struct op_settings *settings,
-		       struct op_error *error)
+static int choose_stacking(struct opd_rings *rings, const struct op_settings *settings,
+			   struct op_error *error)
 {
-	const struct op_architecture *architecture = op_native_architecture();
+	const op_cpu_list *cpus = &rings->plan->possible;
 
-	if (settings->unwinding != OP_UNWIND_TABLES || !settings->depth)
-		return 0;
-	if (!architecture)
-		return op_fail(error, -ENOTSUP, "--unwind=tables needs x86-64 or arm64");
-	for (size_t i = 0; i < settings->event_count; i++) {
-		rings->attrs[i].sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-		rings->attrs[i].sample_regs_user = op_walk_register_mask(architecture);
-		rings->attrs[i].sample_stack_user = STACK_COPY_SIZE;
-	}
-	return 0;
+	return opd_stacking_choose(
+		&rings->stacking, settings,
+		rings->plan->target.per_task ? 0 : cpus->items[cpus->count - 1] + 1, error);
 }
 
 int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
@@ -357,7 +372,7 @@ int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 		err = op_event_sampling_attr(&settings->events[i], settings->frequency,
 					     (uint32_t)settings->depth, &rings->attrs[i], error);
 	if (!err)
-		err = plan_copies(rings, settings, error);
+		err = choose_stacking(rings, settings, error);
 	if (err)
 		return err;
 	rings->row_length = (uint32_t)rings->plan->possible.count;
@@ -366,13 +381,15 @@ int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 
 	OP_AUTO(op_closep) int tracepoint = plan_cgroups(rings, settings->event_count);
 
+	for (size_t i = 0; i < settings->event_count; i++)
+		rings->plan->requests[1 + i].output_attr =
+			opd_stacking_adapt(&rings->stacking, &rings->attrs[i]);
 	for (unsigned halvings = 0;; halvings++) {
-		size_t size = ring_size_for(rings->attrs, settings->events, settings->ring_size) >>
-			      halvings;
+		size_t size = ring_size_for(rings, settings, 0) >> halvings;
 
 		err = open_all(rings, settings, halvings, error);
 		if (err != -ENOBUFS ||
-		    size <= MAX(SMALLEST_RING, 4 * rings->attrs[0].sample_stack_user))
+		    size <= MAX(SMALLEST_RING, opd_stacking_smallest_ring(&rings->stacking)))
 			return err;
 		close_rings(rings);
 	}
@@ -432,6 +449,7 @@ int opd_rings_set_rate(struct opd_rings *rings, uint32_t counter, uint64_t value
 	OP_FOR_EACH (ring, &rings->all)
 		OP_FOR_EACH (fd, &ring->fds)
 			if (ring->stream.counter == counter &&
+			    (!ring->allowance || fd != ring->fds.items) &&
 			    ioctl(*fd, PERF_EVENT_IOC_PERIOD, &value) < 0)
 				err = op_errno();
 	return err;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/opd_hierarchy.h"
+#include "daemon/opd_stacking.h"
 #include "libop/base/array.h"
 #include "libop/control/settings.h"
 #include "libop/perf/order.h"
@@ -23,6 +24,10 @@ struct opd_ring {
 	/* The events that write to it; the first is the one that is mapped. None in a vacant place.
 	 */
 	OP_ARRAY(int) fds;
+	/* If a BPF program writes the samples, to the first event: what attaches it to the last,
+	 * and how much it may copy. */
+	int link_fd;
+	struct opd_bpf_allowance *allowance;
 	/* By the events that had this place before. */
 	uint64_t lost_earlier;
 };
@@ -36,6 +41,7 @@ struct opd_rings {
 	struct opd_plan *plan;
 	/* What their records say about cgroups. */
 	struct opd_hierarchy hierarchy;
+	struct opd_stacking stacking;
 	/* How much may wait once it has been taken out of them, if they hold less. */
 	size_t queue_size;
 	/* As the kernel took them; the side event's is not among them. */
@@ -45,6 +51,14 @@ struct opd_rings {
 static inline bool opd_ring_is_side(const struct opd_ring *ring)
 {
 	return ring->stream.counter == OP_NO_COUNTER;
+}
+
+/** Call before the ring is emptied. */
+static inline void opd_ring_renew_allowance(const struct opd_ring *ring)
+{
+	if (ring->allowance)
+		__atomic_store_n(&ring->allowance->bytes, (int64_t)ring->ring.size / 2,
+				 __ATOMIC_RELAXED);
 }
 
 /** Open the events, disabled, into the zeroed @rings, which the caller closes whatever the result.

@@ -278,6 +278,13 @@ struct located {
 	size_t caller_count;
 };
 
+static uint64_t weight_of(const struct op_sample *sample)
+{
+	const struct opd_bpf_report *report = opd_report_of(sample).header;
+
+	return report ? report->weight : sample->period;
+}
+
 /* Returns false, having counted nothing, if there is no table or no room in it. */
 static bool store(struct opd_sampler *sampler, const struct op_sample *sample,
 		  const struct located *located)
@@ -298,7 +305,7 @@ static bool store(struct opd_sampler *sampler, const struct op_sample *sample,
 		if (!caller)
 			return false;
 	}
-	return odb_table_add_sample(table, *place, caller, located->offset, sample->period);
+	return odb_table_add_sample(table, *place, caller, located->offset, weight_of(sample));
 }
 
 static bool keeps_reserve(const struct opd_sampler *sampler, const struct opd_counter *counter)
@@ -381,7 +388,7 @@ static void trace(struct opd_sampler *sampler, const struct op_sample *sample,
 
 static bool has_stack(const struct op_sample *sample)
 {
-	return sample->callchain.count | sample->user_registers.abi;
+	return sample->callchain.count | sample->user_registers.abi | sample->raw.size;
 }
 
 /* Returns what became of the sample. */
@@ -392,21 +399,26 @@ static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *m
 
 	if (!is_memo_of(memo, sample))
 		switch_task(sampler, memo, sample);
-	if (memo->is_filtered)
+	if (memo->is_filtered) {
+		opd_callers_disown(&sampler->callers, sample);
 		return ODB_FILTERED;
+	}
 
 	const struct opd_range_memo *range = known_range(memo, sample);
 
 	if (!range)
 		range = fill_range(sampler, memo, mode_of(sample), sample->ip);
 	*located = (struct located){ memo, range->sfile, sample->ip + range->bias, 0 };
-	if (range->sfile->is_ignored)
+	/* Until the kernel has the tables, it goes on copying such stacks. */
+	if (range->sfile->is_ignored && !opd_report_of(sample).handover)
 		return ODB_FILTERED;
 	if (range->sfile->is_timed)
 		located->offset |= opd_generation_of(memo->thread, sample);
 	if (has_stack(sample) && counter->event.depth)
 		located->caller_count = opd_callers_find(&sampler->callers, memo->thread, sample,
 							 MIN(counter->event.depth, OP_MAX_DEPTH));
+	if (range->sfile->is_ignored)
+		return ODB_FILTERED;
 	if (UNLIKELY(!store(sampler, sample, located)) &&
 	    !store_despite_full_table(sampler, sample, located))
 		return ODB_LOST_NO_TABLE;

@@ -118,9 +118,15 @@ static int set_depth(struct op_settings *settings, char *text, struct op_error *
 
 static const char *const unwinding_names[] = {
 	[OP_UNWIND_AUTO] = "auto",
+	[OP_UNWIND_BPF] = "bpf",
 	[OP_UNWIND_TABLES] = "tables",
 	[OP_UNWIND_FP] = "fp",
 };
+
+const char *op_unwinding_name(enum op_unwinding unwinding)
+{
+	return unwinding_names[unwinding];
+}
 
 static int set_unwinding(struct op_settings *settings, char *name, struct op_error *error)
 {
@@ -293,7 +299,7 @@ static const struct setting {
 	  set_frequency },
 	{ "separate", 'p', 0, "LIST", "none, lib, kernel, thread, cpu, all", set_separate },
 	{ "callgraph", 'c', 0, "DEPTH", "frames per call stack; 0 for none", set_depth },
-	{ "unwind", 0, 0, "METHOD", "how call stacks are found: auto, tables or fp",
+	{ "unwind", 0, 0, "METHOD", "how call stacks are found: auto, bpf, tables or fp",
 	  set_unwinding },
 	{ "image", 'i', 0, "LIST", "keep only the samples of these files, or all", set_images },
 	{ "cgroup", 0, 0, "PATH", "sample only this cgroup and those below it, or all",

@@ -13,7 +13,7 @@
 enum {
 	OP_MAX_EVENTS = 24,
 	OP_MAX_DEPTH = 1024,
-	OP_DEFAULT_DEPTH = 127,
+	OP_DEFAULT_DEPTH = 512,
 	/* Room for op_settings_options(). */
 	OP_SETTINGS_OPTIONS = 32,
 };
@@ -27,7 +27,9 @@ enum op_verbose {
 	OP_VERBOSE_ALL = 31,
 };
 
-enum op_unwinding { OP_UNWIND_AUTO, OP_UNWIND_TABLES, OP_UNWIND_FP };
+enum op_unwinding { OP_UNWIND_AUTO, OP_UNWIND_BPF, OP_UNWIND_TABLES, OP_UNWIND_FP };
+
+const char *op_unwinding_name(enum op_unwinding unwinding);
 
 /** Holds no memory of its own, so it can be copied. */
 struct op_settings {

@@ -182,6 +182,19 @@ int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uin
 	return 0;
 }
 
+struct perf_event_attr op_event_output_attr(const struct perf_event_attr *sampling)
+{
+	struct perf_event_attr attr = common_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_BPF_OUTPUT);
+
+	attr.sample_period = 1;
+	attr.sample_type =
+		(sampling->sample_type & ~(uint64_t)PERF_SAMPLE_PERIOD) | PERF_SAMPLE_RAW;
+	attr.sample_max_stack = sampling->sample_max_stack;
+	attr.exclude_callchain_kernel = sampling->exclude_callchain_kernel;
+	attr.exclude_callchain_user = 1;
+	return attr;
+}
+
 struct perf_event_attr op_event_side_attr(void)
 {
 	struct perf_event_attr attr = common_attr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);

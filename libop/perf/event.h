@@ -42,6 +42,10 @@ int op_event_check_rate(const struct op_event *event, uint64_t frequency, struct
 int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uint32_t depth,
 			   struct perf_event_attr *ret, struct op_error *error);
 
+/** Attributes of an event through which a BPF program writes samples like those of @sampling, with
+ *  a raw field and without their period and user frames. */
+struct perf_event_attr op_event_output_attr(const struct perf_event_attr *sampling);
+
 /** Attributes of an event that takes no samples and reports mappings and tasks. */
 struct perf_event_attr op_event_side_attr(void);
 

@@ -6,8 +6,7 @@
 enum op_rule_kind {
 	/* Nothing is known of the code, so the frame pointer is all there is. */
 	OP_RULE_FRAME_POINTER,
-	/* The frame address, which is the caller's stack pointer, is a register plus an offset...
-	 */
+	/* The frame address, the caller's stack pointer, is a register plus an offset... */
 	OP_RULE_OFFSET,
 	/* ...or is stored there, less the extra: a realigned stack... */
 	OP_RULE_STORED,

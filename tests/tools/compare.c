@@ -94,13 +94,13 @@ static bool unwind_by_tables(struct op_walk walk, struct stack *stack)
 {
 	for (enum op_step step = OP_STEP_TO_CALLER;
 	     step == OP_STEP_TO_CALLER && stack->count < MOST_FRAMES;) {
-		const struct op_rule *rule = rule_at(op_walk_address(&walk));
+		const struct op_rule *rule = rule_at(op_frame_address(&walk.frame));
 
 		if (!rule)
-			return !walk.is_interrupted;
+			return !walk.frame.is_interrupted;
 		if (rule->kind == OP_RULE_FRAME_POINTER)
 			return false;
-		stack->frames[stack->count++] = walk.pc;
+		stack->frames[stack->count++] = walk.frame.pc;
 		step = op_walk_step(&walk, rule);
 	}
 	return true;
@@ -132,13 +132,13 @@ static bool set_registers(Dwfl_Thread *thread, void *argument)
 {
 	const struct op_walk *walk = argument;
 
-	int count = __builtin_popcount(walk->known);
+	int count = __builtin_popcount(walk->frame.known);
 
 	/* On x86-64 the pc is the next register, and the PLT's rule refers to it. */
-	dwfl_thread_state_register_pc(thread, walk->pc);
-	return dwfl_thread_state_registers(thread, 0, (unsigned)count, walk->registers) &&
+	dwfl_thread_state_register_pc(thread, walk->frame.pc);
+	return dwfl_thread_state_registers(thread, 0, (unsigned)count, walk->frame.registers) &&
 	       (count == OP_UNWIND_REGISTERS ||
-		dwfl_thread_state_registers(thread, count, 1, &walk->pc));
+		dwfl_thread_state_registers(thread, count, 1, &walk->frame.pc));
 }
 
 static int take_frame(Dwfl_Frame *frame, void *argument)
@@ -154,12 +154,12 @@ static int take_frame(Dwfl_Frame *frame, void *argument)
 /* In an epilogue libdw looks for a popped register below the stack pointer, which no copy has. */
 static bool is_in_epilogue(const struct op_walk *walk)
 {
-	const struct op_rule *rule = rule_at(walk->pc);
+	const struct op_rule *rule = rule_at(walk->frame.pc);
 	struct op_walk caller = *walk;
 
 	op_walk_step(&caller, rule);
 
-	uint64_t frame_address = caller.registers[walk->architecture->stack_pointer];
+	uint64_t frame_address = caller.frame.registers[walk->architecture->stack_pointer];
 
 	for (size_t saved = OP_SAVED_FRAME_POINTER; saved < OP_SAVED_COUNT; saved++)
 		if (rule->places[saved] == OP_PLACE_FROM_FRAME_ADDRESS &&
@@ -184,7 +184,7 @@ static void compare_stack(Dwfl *dwfl, const struct op_walk *walk)
 	    !memcmp(ours.frames, theirs.frames, ours.count * sizeof(*ours.frames)))
 		return;
 	different++;
-	printf("at %#" PRIx64 ": %zu frames, and libdw has %zu\n", walk->pc, ours.count,
+	printf("at %#" PRIx64 ": %zu frames, and libdw has %zu\n", walk->frame.pc, ours.count,
 	       theirs.count);
 }
 

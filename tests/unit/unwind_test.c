@@ -63,7 +63,7 @@ static struct op_walk start_on_arm64(const uint64_t *registers, const uint64_t *
 static void step_to(struct op_walk *walk, struct op_rule rule, uint64_t pc)
 {
 	ck_assert_int_eq(op_walk_step(walk, &rule), OP_STEP_TO_CALLER);
-	ck_assert_uint_eq(walk->pc, pc);
+	ck_assert_uint_eq(walk->frame.pc, pc);
 }
 
 START_TEST(arm64_leaf_returns_through_its_link_register_and_no_caller_does)
@@ -74,9 +74,9 @@ START_TEST(arm64_leaf_returns_through_its_link_register_and_no_caller_does)
 	struct op_rule at_entry = rule_at(&op_arm64, ARM64_PROLOGUE, 0);
 
 	step_to(&walk, at_entry, 0x1004);
-	ck_assert_uint_eq(op_walk_address(&walk), 0x1003);
+	ck_assert_uint_eq(op_frame_address(&walk.frame), 0x1003);
 	step_to(&walk, rule_at(&op_arm64, ARM64_PROLOGUE, 4), 0x2008);
-	ck_assert_uint_eq(walk.registers[SP], STACK + 32);
+	ck_assert_uint_eq(walk.frame.registers[SP], STACK + 32);
 	ck_assert_int_eq(op_walk_step(&walk, &at_entry), OP_STEP_NO_RULE);
 }
 END_TEST
@@ -89,7 +89,7 @@ START_TEST(arm64_finds_its_stack_pointer_again_after_generated_code)
 
 	step_to(&walk, (struct op_rule){ OP_RULE_FRAME_POINTER }, 0x1004);
 	step_to(&walk, rule_at(&op_arm64, ARM64_PROLOGUE, 4), 0x2008);
-	ck_assert_uint_eq(walk.registers[SP], STACK + 80);
+	ck_assert_uint_eq(walk.frame.registers[SP], STACK + 80);
 }
 END_TEST
 
@@ -105,9 +105,9 @@ START_TEST(arm64_signal_frame_gives_back_the_link_register)
 	struct op_rule signal = { OP_RULE_SIGNAL };
 
 	step_to(&walk, signal, 0x1000);
-	ck_assert_uint_eq(op_walk_address(&walk), 0x1000);
+	ck_assert_uint_eq(op_frame_address(&walk.frame), 0x1000);
 	step_to(&walk, rule_at(&op_arm64, ARM64_PROLOGUE, 0), 0x2008);
-	ck_assert_int_eq(op_walk_step(&shorter, &signal), OP_STEP_COPY_ENDS);
+	ck_assert_int_eq(op_walk_step(&shorter, &signal), OP_STEP_STACK_ENDS);
 }
 END_TEST
 
@@ -132,7 +132,7 @@ START_TEST(register_that_an_epilogue_has_popped_is_taken_as_it_is)
 	struct op_walk walk = start_on_x86_64(0x500, 0xabc0, stack, 1);
 
 	step_to(&walk, rule_at(&op_x86_64, BYTES(DW_CFA_offset | RBP, 2), 0), 0x1005);
-	require(walk.known >> RBP & 1 && walk.registers[RBP] == 0xabc0);
+	require(walk.frame.known >> RBP & 1 && walk.frame.registers[RBP] == 0xabc0);
 }
 END_TEST
 

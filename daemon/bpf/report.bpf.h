@@ -1,0 +1,190 @@
+/* Sends a sample, with the current task's user stack, into a ring. */
+#pragma once
+
+#include "daemon/bpf/walk.bpf.h"
+
+/* The recorder sets the sizes. These two are by ring. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__type(key, uint32_t);
+	__type(value, uint32_t);
+} op_rings SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, uint32_t);
+	__type(value, struct opd_bpf_allowance);
+} op_allowances SEC(".maps");
+
+/* By CPU: the kernel runs no program of an event within another. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, uint32_t);
+	__type(value, struct op_walk);
+} op_walks SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, OPD_BPF_STRANGERS);
+	__type(key, uint32_t);
+	__type(value, struct opd_bpf_stranger);
+} op_strangers SEC(".maps");
+
+enum user_code { NO_USER_CODE, USER_CODE_OF_32_BITS, USER_CODE };
+
+/* Read into walk->frame what the kernel has saved on the way in. That layout is part of its ABI. */
+static __always_inline enum user_code take_registers(struct op_walk *walk)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct op_frame *frame = &walk->frame;
+	uint64_t *saved = walk->blocks[0];
+
+	if (!task->mm || (task->flags & PF_KTHREAD))
+		return NO_USER_CODE;
+	frame->known = 0;
+	frame->is_interrupted = true;
+	frame->is_in_chain = false;
+#ifdef OP_FOR_ARM64
+	enum { STATE = ARM64_VALUES, SAVED, STATE_OF_32_BITS = 0x10 };
+
+	bpf_probe_read_kernel(saved, SAVED * WORD, (void *)bpf_task_pt_regs(task));
+#pragma unroll
+	for (uint32_t i = 0; i < ARM64_VALUES; i++)
+		set_register(frame, i, saved[i]);
+
+	bool is_narrow = saved[STATE] & STATE_OF_32_BITS;
+#else
+	enum { SEGMENT = 17, SAVED = 20, SEGMENT_OF_32_BITS = 0x23, OTHER = 0xff };
+	const uint8_t order[SAVED] = { 15, 14, 13, 12, 6, 3,	 11, 10,    9,	   8,
+				       0,  2,  1,  4,  5, OTHER, PC, OTHER, OTHER, 7 };
+
+	bpf_probe_read_kernel(saved, SAVED * WORD, (void *)bpf_task_pt_regs(task));
+#pragma unroll
+	for (uint32_t i = 0; i < SAVED; i++)
+		if (order[i] != OTHER)
+			set_register(frame, order[i], saved[i]);
+
+	bool is_narrow = (uint16_t)saved[SEGMENT] == SEGMENT_OF_32_BITS;
+#endif
+	/* The kernel's workers for a process, such as io_uring's, have none. */
+	if (!frame->pc)
+		return NO_USER_CODE;
+	return is_narrow ? USER_CODE_OF_32_BITS : USER_CODE;
+}
+
+static __always_inline uint64_t current_task_token(void)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+
+	return ((uint64_t)task->tgid << 32 | (uint32_t)task->self_exec_id) +
+	       bpf_get_current_cgroup_id() * 0x9e3779b97f4a7c15;
+}
+
+static __always_inline bool is_stranger(uint64_t task)
+{
+	uint32_t key = (uint32_t)(task % OPD_BPF_STRANGERS);
+	const struct opd_bpf_stranger *stranger = bpf_map_lookup_elem(&op_strangers, &key);
+
+	return stranger && stranger->task == task && bpf_ktime_get_ns() < stranger->until;
+}
+
+/* Copy a page, or up to its end, to walk->bytes[@at]. Returns the size, or 0. */
+__noinline int copy_page(struct op_walk *walk, uint64_t at, uint64_t address)
+{
+	uint64_t size = SMALLEST_PAGE - address % SMALLEST_PAGE;
+
+	OPAQUE(size);
+	if (!walk || at > LARGEST_REPORT || size > SMALLEST_PAGE ||
+	    bpf_probe_read_user(walk->bytes + at, (uint32_t)size, (void *)address))
+		return 0;
+	return (int)size;
+}
+
+/* Append the handover and the stack to the frames. Returns where they end in walk->bytes. */
+__noinline int hand_over(struct op_walk *walk, uint32_t ring)
+{
+	struct opd_bpf_allowance *allowance = bpf_map_lookup_elem(&op_allowances, &ring);
+
+	if (!walk || !allowance)
+		return 0;
+
+	uint64_t at = walk->report.frame_count % OPD_BPF_MOST_FRAMES * (uint64_t)WORD;
+	struct opd_bpf_handover *handover = (void *)(walk->bytes + at);
+	uint64_t address = stack_pointer_of(walk);
+
+	handover->frame = walk->frame;
+	handover->file = walk->missing_file;
+	handover->offset = walk->missing_offset;
+	handover->modified_if_deleted = walk->modified_if_deleted;
+	handover->task = current_task_token();
+	at += sizeof(*handover);
+	if (allowance->bytes <= 0 || is_stranger(handover->task))
+		return (int)at;
+
+	uint64_t end = find_stack(walk) ? walk->stack.end : UINT64_MAX;
+
+	for (int i = 0; i <= LARGEST_REPORT / SMALLEST_PAGE && address < end; i++) {
+		uint64_t size = (uint32_t)copy_page(walk, at, address);
+
+		if (!size)
+			break;
+		at += size;
+		address += size;
+	}
+	at = at < LARGEST_REPORT ? at & -(uint64_t)WORD : LARGEST_REPORT;
+	allowance->bytes -= (int64_t)at;
+	return (int)at;
+}
+
+static __always_inline uint64_t take_chain(void *context, struct op_walk *walk)
+{
+	long size = bpf_get_stack(context, walk->frames, config.depth * WORD, BPF_F_USER_STACK);
+
+	walk->report.ending = OPD_BPF_AS_CHAIN;
+	walk->report.frame_count = (uint16_t)(size > 0 ? (uint64_t)size / WORD : 0);
+	return walk->report.frame_count * (uint64_t)WORD;
+}
+
+/* Returns the size of what follows the report. */
+static __always_inline uint64_t take_stack(void *context, struct op_walk *walk, uint32_t ring)
+{
+	enum user_code code = take_registers(walk);
+
+	walk->report.frame_count = 0;
+	walk->report.ending = OP_STEP_WAS_OUTERMOST;
+	if (code == NO_USER_CODE)
+		return 0;
+	if (code == USER_CODE_OF_32_BITS || config.method == OPD_BPF_CHAIN)
+		return take_chain(context, walk);
+	walk->stack = (struct area){ 0 };
+	walk->missing_offset = UINT64_MAX;
+	if (config.method == OPD_BPF_WALK)
+		walk_stack(walk);
+	else
+		walk->report.ending = OPD_BPF_HANDED_OVER;
+	return walk->report.ending == OPD_BPF_HANDED_OVER
+		       ? (uint32_t)hand_over(walk, ring)
+		       : walk->report.frame_count * (uint64_t)WORD;
+}
+
+/* Use the scratch space op_walks[@scratch]. */
+static __always_inline void send_sample(void *context, uint32_t counter, uint32_t scratch,
+					uint64_t weight)
+{
+	uint32_t ring = counter * config.cpu_limit + bpf_get_smp_processor_id();
+	struct op_walk *walk = bpf_map_lookup_elem(&op_walks, &scratch);
+
+	if (!walk)
+		return;
+
+	uint64_t size = take_stack(context, walk, ring);
+
+	walk->report.weight = weight;
+	OPAQUE(size);
+	/* The kernel puts the size in front. */
+	if (size <= LARGEST_REPORT)
+		bpf_perf_event_output(context, &op_rings, ring, &walk->report.frame_count,
+				      sizeof(walk->report) - sizeof(walk->report.size) + size);
+}

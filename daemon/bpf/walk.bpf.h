@@ -1,0 +1,215 @@
+/* Walks the current task's user stack where it lies. All state is in a map, so that the verifier
+ * has none to follow. */
+#pragma once
+
+#include "daemon/bpf/areas.bpf.h"
+#include "daemon/bpf/rules.bpf.h"
+
+const volatile struct opd_bpf_config config SEC(".rodata.config") = { 0 };
+
+enum {
+	/* The stack is read in aligned blocks, which cannot reach into another page. */
+	BLOCK_SIZE = 512,
+	BLOCKS = 2,
+	KNOWN_CODE = 8,
+	SMALLEST_PAGE = 4096,
+	/* A record has a size of 16 bits, and also holds the kernel's frames. */
+	LARGEST_REPORT = 63 << 10,
+};
+
+/* A mapping that this walk has been through. */
+struct code {
+	uint64_t start;
+	uint64_t size;
+	/* Added to an address, gives the offset. */
+	uint64_t bias;
+	/* Its id is 0 for generated code. */
+	struct opd_bpf_table table;
+};
+
+struct op_walk {
+	struct op_frame frame;
+	struct op_rule rule;
+	uint32_t next_code;
+	struct code code[KNOWN_CODE];
+	/* The last one that was looked at. */
+	struct area stack;
+	struct opd_bpf_file missing_file;
+	uint64_t missing_offset;
+	uint64_t modified_if_deleted;
+	uint64_t block_starts[BLOCKS];
+	uint64_t blocks[BLOCKS][BLOCK_SIZE / sizeof(uint64_t)];
+	uint64_t word;
+	struct node node;
+	struct memo memos[1 << MEMO_BITS];
+	struct opd_bpf_report report;
+	union {
+		uint64_t frames[OPD_BPF_MOST_FRAMES];
+		/* The verifier does not see that a copy ends within the largest report. */
+		uint8_t bytes[LARGEST_REPORT + SMALLEST_PAGE];
+	};
+};
+
+static __always_inline const struct op_architecture *architecture_of(const struct op_walk *walk)
+{
+	(void)walk;
+#ifdef OP_FOR_ARM64
+	return &op_arm64;
+#else
+	return &op_x86_64;
+#endif
+}
+
+/* Into walk->word. Returns whether it could be read. */
+__noinline int fetch_word(struct op_walk *walk, uint64_t address)
+{
+	uint64_t start = address & -(uint64_t)BLOCK_SIZE;
+	uint64_t block = address / BLOCK_SIZE % BLOCKS;
+
+	if (!walk || address % sizeof(uint64_t))
+		return false;
+	if (walk->block_starts[block] != start) {
+		walk->block_starts[block] = UINT64_MAX;
+		if (bpf_probe_read_user(walk->blocks[block], BLOCK_SIZE, (void *)start))
+			return false;
+		walk->block_starts[block] = start;
+	}
+	walk->word = walk->blocks[block][address % BLOCK_SIZE / sizeof(uint64_t)];
+	return true;
+}
+
+static __always_inline bool read_word(struct op_walk *walk, uint64_t address, uint64_t *ret)
+{
+	bool is_read = fetch_word(walk, address);
+
+	*ret = walk->word;
+	return is_read;
+}
+
+/* Makes walk->stack the mapping that the stack pointer is in, and returns whether there is one. */
+__noinline int find_stack(struct op_walk *walk)
+{
+	if (!walk)
+		return false;
+
+	uint64_t pointer = walk->frame.registers[architecture_of(walk)->stack_pointer];
+
+	if (pointer - walk->stack.start < walk->stack.end - walk->stack.start ||
+	    find_area(&walk->stack, &walk->node, pointer) == FOUND)
+		return true;
+	walk->stack = (struct area){ 0 };
+	return false;
+}
+
+static __always_inline bool is_in_stack(struct op_walk *walk, uint64_t address)
+{
+	return find_stack(walk) && address < walk->stack.end;
+}
+
+#include "libop/unwind/step.h"
+
+/* Enter the mapping at @address in walk->code. Returns its place there, or minus how the walk ends.
+ */
+__noinline int learn_code(struct op_walk *walk, uint64_t address)
+{
+	struct area area = { 0 };
+	uint64_t first_page = 0;
+
+	if (!walk)
+		return -OPD_BPF_HANDED_OVER;
+
+	int finding = find_area(&area, &walk->node, address);
+	enum code_kind kind =
+		finding == FOUND ? identify(&area, &walk->missing_file, &first_page) : NO_CODE;
+	struct code code = { area.start, area.end - area.start,
+			     .bias = first_page * config.page_size - area.start };
+
+	/* That the first frame is in no code says more about our reading of the tree. */
+	if (kind == NO_CODE)
+		return finding == NO_TELLING || !walk->report.frame_count
+			       ? -OPD_BPF_HANDED_OVER
+			       : -OPD_BPF_AT_UNMAPPED_CALLER;
+	if (kind == CODE_OF_FILE) {
+		const struct opd_bpf_table *table =
+			bpf_map_lookup_elem(&op_tables, &walk->missing_file);
+
+		if (!table) {
+			walk->missing_offset = address + code.bias;
+			walk->modified_if_deleted = modified_if_deleted(&area);
+			return -OPD_BPF_HANDED_OVER;
+		}
+		code.table = *table;
+	}
+
+	uint32_t place = walk->next_code++ % KNOWN_CODE;
+
+	walk->code[place] = code;
+	return (int)place;
+}
+
+/* Into walk->rule. Returns 0, or how the walk ends. */
+__noinline int find_rule(struct op_walk *walk, uint64_t address)
+{
+	int place = 0;
+
+	if (!walk)
+		return OPD_BPF_HANDED_OVER;
+	while (place < KNOWN_CODE && address - walk->code[place].start >= walk->code[place].size)
+		place++;
+	if (place == KNOWN_CODE)
+		place = learn_code(walk, address);
+	if (place < 0)
+		return -place;
+
+	const struct code *code = &walk->code[(uint32_t)place % KNOWN_CODE];
+	uint64_t offset = address + code->bias;
+
+	if (!code->table.id || offset >= UINT32_MAX) {
+		walk->rule.kind = OP_RULE_FRAME_POINTER;
+		return 0;
+	}
+
+	struct memo *memo = &walk->memos[memo_number(code->table.id, (uint32_t)offset)];
+
+	if ((memo->table != code->table.id || memo->offset != offset) &&
+	    fill_memo(memo, &code->table, (uint32_t)offset))
+		return OPD_BPF_HANDED_OVER;
+	walk->rule = memo->rule;
+	return 0;
+}
+
+/* Report the frame and leave it. Returns 0, or how the walk ends. */
+__noinline int take_frame(struct op_walk *walk)
+{
+	if (!walk)
+		return OPD_BPF_HANDED_OVER;
+
+	int ending = find_rule(walk, op_frame_address(&walk->frame));
+
+	if (ending)
+		return ending;
+	walk->frames[walk->report.frame_count++ % OPD_BPF_MOST_FRAMES] =
+		op_frame_place(&walk->frame, &walk->rule);
+	return (int)step_by(walk, &walk->rule);
+}
+
+static long take_next_frame(uint32_t index, struct op_walk **walk)
+{
+	int ending = take_frame(*walk);
+
+	(void)index;
+	if (ending)
+		(*walk)->report.ending = (uint16_t)ending;
+	return ending != 0;
+}
+
+/* Fill in the report from walk->frame on. */
+static __always_inline void walk_stack(struct op_walk *walk)
+{
+	for (int i = 0; i < KNOWN_CODE; i++)
+		walk->code[i].size = 0;
+	for (int i = 0; i < BLOCKS; i++)
+		walk->block_starts[i] = UINT64_MAX;
+	walk->report.ending = OPD_BPF_AT_DEPTH_LIMIT;
+	bpf_loop(config.depth, take_next_frame, &walk, 0);
+}

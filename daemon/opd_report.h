@@ -1,0 +1,35 @@
+/* Reading what the BPF program has put into a sample. */
+#pragma once
+
+#include "daemon/bpf/shared.h"
+#include "libop/base/cursor.h"
+#include "libop/perf/record.h"
+
+struct opd_report {
+	/* NULL if the sample has none. */
+	const struct opd_bpf_report *header;
+	struct op_words frames;
+	/* NULL unless the walk was handed over. */
+	const struct opd_bpf_handover *handover;
+	struct op_bytes stack;
+};
+
+static inline struct opd_report opd_report_of(const struct op_sample *sample)
+{
+	if (!sample->raw.size)
+		return (struct opd_report){ 0 };
+
+	/* With the size, which the decoder has stepped over. */
+	struct op_cursor bytes = op_cursor_over(sample->raw.data - sizeof(uint32_t),
+						sample->raw.size + sizeof(uint32_t));
+	struct opd_report report = { .header = op_cursor_take(&bytes, 1, sizeof(*report.header)) };
+
+	if (!report.header)
+		return report;
+	report.frames.count = report.header->frame_count;
+	report.frames.words = op_cursor_take(&bytes, report.frames.count, sizeof(uint64_t));
+	if (report.header->ending == OPD_BPF_HANDED_OVER)
+		report.handover = op_cursor_take(&bytes, 1, sizeof(*report.handover));
+	report.stack = (struct op_bytes){ bytes.next, bytes.left };
+	return bytes.failed ? (struct opd_report){ 0 } : report;
+}

@@ -1,0 +1,33 @@
+/* What a way of unwinding asks of the sampling events and their rings. */
+#pragma once
+
+#include "daemon/opd_bpf.h"
+#include "libop/control/settings.h"
+
+/** All zeros is for samples without stacks. */
+struct opd_stacking {
+	/* What the settings come to on this machine. */
+	enum op_unwinding method;
+	/* Why that is not BPF, although they leave the choice; or "". */
+	struct op_error fallback;
+	/* NULL unless the samples come from its program. */
+	struct opd_bpf *bpf;
+	/* The most frames in a chain of the kernel's. */
+	uint32_t chain_depth;
+};
+
+/** Choose, for events on CPUs below @cpu_limit, or on tasks if that is 0. The caller destroys
+ *  stacking->bpf. */
+int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings *settings,
+			uint32_t cpu_limit, struct op_error *error);
+
+/** Adapt the finished @sampling attributes. Returns those of the event that is to write their
+ *  samples instead, or all zeros. */
+struct perf_event_attr opd_stacking_adapt(struct opd_stacking *stacking,
+					  struct perf_event_attr *sampling);
+
+/** At least @wanted, for about so many samples a second. */
+size_t opd_stacking_ring_size(const struct opd_stacking *stacking, uint64_t rate, size_t wanted);
+
+/** Below this a ring is of no use; or 0. */
+size_t opd_stacking_smallest_ring(const struct opd_stacking *stacking);

@@ -14,13 +14,20 @@ utils_libreport_a_SOURCES = \
 	utils/format/heading.c \
 	utils/format/heading.h \
 	utils/format/json.c \
+	utils/format/json_parts.h \
 	utils/format/json_writer.c \
 	utils/format/json_writer.h \
 	utils/format/line.c \
 	utils/format/line.h \
 	utils/format/table.c \
 	utils/format/text.c \
+	utils/format/tree_json.c \
+	utils/format/tree_text.c \
+	utils/profile/amount.h \
 	utils/profile/arcs.c \
+	utils/profile/arcs.h \
+	utils/profile/callgraph.c \
+	utils/profile/callgraph.h \
 	utils/profile/cgroup.c \
 	utils/profile/cgroup.h \
 	utils/profile/code.c \
@@ -31,6 +38,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/diff.h \
 	utils/profile/filter.c \
 	utils/profile/filter.h \
+	utils/profile/folds.c \
+	utils/profile/folds.h \
 	utils/profile/groups.c \
 	utils/profile/groups.h \
 	utils/profile/load.c \
@@ -42,6 +51,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/original.h \
 	utils/profile/path.c \
 	utils/profile/path.h \
+	utils/profile/paths.c \
+	utils/profile/paths.h \
 	utils/profile/profile.c \
 	utils/profile/profile.h \
 	utils/profile/quality.c \
@@ -58,12 +69,18 @@ utils_libreport_a_SOURCES = \
 	utils/profile/steps.h \
 	utils/profile/taken.c \
 	utils/profile/taken.h \
+	utils/profile/through.c \
+	utils/profile/through.h \
 	utils/profile/timeline.c \
 	utils/profile/timeline.h \
+	utils/profile/tree.c \
+	utils/profile/tree.h \
 	utils/profile/vmlinux.c \
 	utils/profile/vmlinux.h \
 	utils/profile/when.c \
-	utils/profile/when.h
+	utils/profile/when.h \
+	utils/profile/wholeness.c \
+	utils/profile/wholeness.h
 
 bin_PROGRAMS += bin/opannotate
 dist_man_MANS += docs/man/opannotate.1

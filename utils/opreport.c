@@ -13,22 +13,24 @@
 static const struct format {
 	const char *name;
 	format_fn *write;
-	/* These two are NULL if it has no such view. */
+	/* These are NULL if it has no such view. */
 	format_fn *write_timeline;
+	format_fn *write_tree;
 	format_diff_fn *write_diff;
 	/* It shows the stacks of the first event. */
 	bool needs_callers;
 } formats[] = {
-	{ "text", format_text, format_chart, format_text_diff, false },
-	{ "json", format_json, format_json_timeline, format_json_diff, false },
-	{ "folded", format_folded, NULL, NULL, true },
+	{ "text", format_text, format_chart, format_text_tree, format_text_diff, false },
+	{ "json", format_json, format_json_timeline, format_json_tree, format_json_diff, false },
+	{ "folded", format_folded, NULL, NULL, NULL, true },
 };
 
 struct arguments {
 	struct request request;
-	/* In a comparison. It borrows the other's symbol filter. */
+	/* In a comparison. It borrows the other's filters. */
 	struct request old;
 	const char *output_file;
+	bool wants_callgraph;
 	const struct format *format;
 	/* Its report options are the request's, once all are known. */
 	struct format_options options;
@@ -36,18 +38,24 @@ struct arguments {
 
 static void arguments_free(struct arguments *arguments)
 {
-	arguments->old.symbols = (struct symbol_filter){ 0 };
+	arguments->old.symbols = arguments->old.through = (struct symbol_filter){ 0 };
 	request_free(&arguments->old);
 	request_free(&arguments->request);
 }
 
-enum { OPTION_FORMAT = REQUEST_OPTION_OWN, OPTION_BY, OPTION_TIMELINE };
+enum { OPTION_FORMAT = REQUEST_OPTION_OWN, OPTION_BY, OPTION_TIMELINE, OPTION_TREE };
 
 enum { TIMELINE_STEPS = 60 };
+
+/* In percent. It leaves a tree at most 200 branches. */
+#define TREE_THRESHOLD 0.5
 
 static const struct poptOption option_table[] = {
 	OP_FLAG("symbols", 'l', 'l', "a row per symbol"),
 	OP_FLAG("details", 'd', 'd', "a row per symbol, with its addresses"),
+	OP_FLAG("callgraph", 'c', 'c', "each symbol with its callers and callees"),
+	{ "tree", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, OPTION_TREE,
+	  "a call tree: top-down, or with =callers bottom-up", "callees|callers" },
 	OP_VALUED("by", 0, OPTION_BY, "LIST",
 		  "a row per app, comm, unit, container, pod, cgroup, cmdline, pid, tid, cpu, "
 		  "image, symbol, file, line"),
@@ -74,6 +82,17 @@ static int take_format(struct arguments *arguments, const char *name, struct op_
 	return op_fail(error, -EINVAL, "--format: '%s' is none of text, json, folded", name);
 }
 
+static int take_tree(struct report_options *report, const char *name, struct op_error *error)
+{
+	if (!name || !strcmp(name, "callees") || !strcmp(name, "top-down"))
+		report->tree = REPORT_TREE_OF_CALLEES;
+	else if (!strcmp(name, "callers") || !strcmp(name, "bottom-up"))
+		report->tree = REPORT_TREE_OF_CALLERS;
+	else
+		return op_fail(error, -EINVAL, "--tree: '%s' is neither callees nor callers", name);
+	return 0;
+}
+
 static int take_option(void *context, int option, const char *argument, struct op_error *error)
 {
 	struct arguments *arguments = context;
@@ -89,6 +108,13 @@ static int take_option(void *context, int option, const char *argument, struct o
 		report->view = REPORT_DETAILS;
 		options->shows_addresses = true;
 		break;
+	case 'c':
+		arguments->wants_callgraph = true;
+		if (report->view == REPORT_SUMMARY)
+			report->view = REPORT_SYMBOLS;
+		break;
+	case OPTION_TREE:
+		return take_tree(report, argument, error);
 	case OPTION_BY:
 		return group_keys_parse(&report->keys, argument, error);
 	case OPTION_TIMELINE:
@@ -120,12 +146,41 @@ static int take_option(void *context, int option, const char *argument, struct o
 	return 0;
 }
 
+static int check_stack_views(const struct arguments *arguments, struct op_error *error)
+{
+	const struct report_options *report = &arguments->request.report;
+	bool is_timeline = arguments->request.profile.query.most_steps;
+
+	if (arguments->wants_callgraph &&
+	    (report->view == REPORT_DETAILS || report->keys.count || report->tree || is_timeline))
+		return op_fail(
+			error, -EINVAL,
+			"--callgraph does not go with --details, --by, --tree or --timeline");
+	if ((arguments->wants_callgraph || report->tree) && !arguments->format->write_tree)
+		return op_fail(error, -EINVAL, "--callgraph and --tree go with text or json");
+	if (!report->tree)
+		return 0;
+	if (report->view != REPORT_SUMMARY || is_timeline || report->has_lines ||
+	    arguments->options.shows_addresses)
+		return op_fail(error, -EINVAL,
+			       "--tree does not go with -l, -d, -g, -w or --timeline");
+	for (size_t i = 0; i < report->keys.count; i++)
+		if (report->keys.items[i]->aspect == PROFILE_CODE)
+			return op_fail(error, -EINVAL,
+				       "--tree goes with keys that say who ran, not with --by=%s",
+				       report->keys.items[i]->name);
+	return 0;
+}
+
 static int check_arguments(const struct arguments *arguments, struct op_error *error)
 {
 	const struct request *request = &arguments->request;
 	const struct report_options *report = &request->report;
 	bool is_summary = report->view == REPORT_SUMMARY;
+	int err = check_stack_views(arguments, error);
 
+	if (err)
+		return err;
 	if (request->profile.query.most_steps &&
 	    (!is_summary || !arguments->format->write_timeline))
 		return op_fail(error, -EINVAL, "--timeline goes with --by, and with text or json");
@@ -139,11 +194,13 @@ static int check_arguments(const struct arguments *arguments, struct op_error *e
 	if (report->has_lines && is_summary)
 		return op_fail(error, -EINVAL, "--debug-info needs --symbols");
 	if (symbol_filter_is_set(&request->symbols) && is_summary && !report->keys.count &&
-	    !arguments->format->needs_callers)
+	    !report->tree && !arguments->format->needs_callers)
 		return op_fail(error, -EINVAL,
 			       "--include-symbols and --exclude-symbols need --symbols or --by");
-	if (report->has_global_percent && report->view == REPORT_SYMBOLS)
-		return op_fail(error, -EINVAL, "--global-percent needs the summary or --details");
+	if (report->has_global_percent && report->view == REPORT_SYMBOLS &&
+	    !arguments->wants_callgraph)
+		return op_fail(error, -EINVAL,
+			       "--global-percent needs the summary, --details or --callgraph");
 	if (request->profile.query.excludes_dependent && request->profile.query.merges_libraries)
 		return op_fail(error, -EINVAL, "--exclude-dependent does not go with --merge=lib");
 	return 0;
@@ -154,7 +211,7 @@ static unsigned ignored_aspects(const struct request *request)
 	const struct group_keys *keys = &request->report.keys;
 	unsigned ignored = PROFILE_ASPECTS;
 
-	if (!keys->count || symbol_filter_is_set(&request->symbols))
+	if (!keys->count || request->report.tree || symbol_filter_is_set(&request->symbols))
 		ignored &= ~(unsigned)PROFILE_CODE;
 	for (size_t i = 0; i < keys->count; i++)
 		ignored &= ~keys->items[i]->aspect;
@@ -165,17 +222,26 @@ static void settle_arguments(struct arguments *arguments)
 {
 	struct request *request = &arguments->request;
 
-	if (request->report.keys.count) {
+	if (request->report.keys.count)
 		request->report.view = REPORT_GROUPS;
-		if (!request->has_chosen_style)
-			request->style = NAMES_BRIEF;
+	if ((request->report.keys.count || request->report.tree) && !request->has_chosen_style)
+		request->style = NAMES_BRIEF;
+	if (arguments->wants_callgraph) {
+		request->report.view = REPORT_CALLGRAPH;
+		request->needs_stacks = "--callgraph";
+	}
+	if (request->report.tree) {
+		request->needs_stacks = "--tree";
+		if (!request->has_chosen_threshold)
+			request->report.threshold = TREE_THRESHOLD;
 	}
 	request->report.separates_versions =
 		request->report.has_lines || request->report.view == REPORT_DETAILS;
 	request->profile.query.needs_source =
 		request->report.has_lines ||
 		group_keys_without_source(&request->report.keys).count < request->report.keys.count;
-	request->profile.query.with_callers = arguments->format->needs_callers;
+	request->profile.query.with_callers =
+		arguments->format->needs_callers || request->needs_stacks;
 	request->profile.query.ignored = ignored_aspects(request);
 	arguments->options.report = request->report;
 }
@@ -184,6 +250,10 @@ static int check_comparison(const struct arguments *arguments, struct op_error *
 {
 	const struct report_options *report = &arguments->request.report;
 
+	if (arguments->request.needs_stacks)
+		return op_fail(error, -EINVAL,
+			       "a comparison does not go with %s; through: chooses stacks for one",
+			       arguments->request.needs_stacks);
 	if (report->view != REPORT_SYMBOLS && report->view != REPORT_GROUPS)
 		return op_fail(error, -EINVAL, "a comparison needs --symbols or --by");
 	if (!arguments->format->write_diff || arguments->request.profile.query.most_steps ||
@@ -200,6 +270,9 @@ static int print(const struct arguments *arguments, const struct diff *diff)
 
 	if (diff)
 		return format->write_diff(stdout, diff, &arguments->options);
+	if (request->report.tree)
+		return format->write_tree(stdout, &request->profile, request->namer,
+					  &arguments->options);
 	return (request->profile.query.most_steps ? format->write_timeline : format->write)(
 		stdout, &request->profile, request->namer, &arguments->options);
 }
@@ -293,7 +366,9 @@ static int run(struct arguments *arguments, const char *const *words, struct op_
 	if (!err && pair.sides[DIFF_OLD].count)
 		err = load_both(arguments, &pair, error);
 	else if (!err)
-		err = load(request, words, is_timeline || arguments->format->needs_callers, error);
+		err = load(request, words,
+			   is_timeline || request->report.tree || arguments->format->needs_callers,
+			   error);
 	if (!err)
 		err = write_report(arguments, error);
 	explain(&arguments->old, !err);
@@ -302,6 +377,14 @@ static int run(struct arguments *arguments, const char *const *words, struct op_
 		profile_warn_about_overlap(&arguments->old.profile, &request->profile,
 					   op_terminal_warner(PROGRAM));
 	return err;
+}
+
+/* popt would take the first word of the specification for the value of a bare --tree. */
+static void spell_out_tree(char **argv)
+{
+	for (; *argv && strcmp(*argv, "--") != 0; argv++)
+		if (!strcmp(*argv, "--tree"))
+			*argv = (char *)"--tree=callees";
 }
 
 int main(int argc, char **argv)
@@ -313,6 +396,9 @@ int main(int argc, char **argv)
 				      take_option,  &arguments };
 	OP_AUTO(op_options_free) struct op_options options = { 0 };
 	struct op_error error;
+
+	spell_out_tree(argv);
+
 	int err = op_options_parse(&command, argc, argv, stdout, &options, &error);
 
 	if (!err && !options.answered)

@@ -6,8 +6,16 @@
 #include "libop/base/clock.h"
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
+#include "utils/profile/folds.h"
+#include "utils/profile/through.h"
 
-enum { OPTION_SESSION_DIR = OP_OPTION_OWN, OPTION_SINCE, OPTION_UNTIL };
+enum {
+	OPTION_SESSION_DIR = OP_OPTION_OWN,
+	OPTION_SINCE,
+	OPTION_UNTIL,
+	OPTION_THROUGH,
+	OPTION_NOT_THROUGH
+};
 
 const struct poptOption request_options[] = {
 	OP_VALUED("session-dir", 0, OPTION_SESSION_DIR, "DIR",
@@ -20,6 +28,9 @@ const struct poptOption request_options[] = {
 	OP_VALUED("root", 'R', 'R', "DIR", "look for those, and debug files beside them, here"),
 	OP_VALUED("include-symbols", 'i', 'i', "LIST", "only samples in these symbols"),
 	OP_VALUED("exclude-symbols", 'e', 'e', "LIST", "no samples in these symbols"),
+	OP_VALUED("through", 0, OPTION_THROUGH, "LIST", "only stacks with one of these functions"),
+	OP_VALUED("not-through", 0, OPTION_NOT_THROUGH, "LIST",
+		  "no stacks with one of these functions"),
 	OP_FLAG("exclude-dependent", 'x', 'x', "only samples in each application's own image"),
 	OP_VALUED("merge", 'm', 'm', "LIST", "add up cpu, tid, tgid, lib, unitmask, all"),
 	OP_VALUED("threshold", 't', 't', "PERCENT", "hide what has a smaller share"),
@@ -34,6 +45,7 @@ void request_free(struct request *request)
 	profile_free(&request->profile);
 	spec_free(&request->spec);
 	symbol_filter_free(&request->symbols);
+	symbol_filter_free(&request->through);
 }
 
 static int take_merge(struct request *request, const char *item, struct op_error *error)
@@ -93,6 +105,7 @@ static int take_threshold(struct request *request, const char *text, struct op_e
 		return op_fail(error, -EINVAL,
 			       "--threshold: '%s' is not a percentage from 0 to 100", text);
 	request->report.threshold = percent;
+	request->has_chosen_threshold = true;
 	return 0;
 }
 
@@ -122,6 +135,13 @@ int request_take(struct request *request, int option, const char *argument, stru
 	case 'i':
 	case 'e':
 		if (symbol_list_add(option == 'i' ? &symbols->included : &symbols->excluded,
+				    argument))
+			return op_fail_memory(error);
+		break;
+	case OPTION_THROUGH:
+	case OPTION_NOT_THROUGH:
+		if (symbol_list_add(option == OPTION_THROUGH ? &request->through.included
+							     : &request->through.excluded,
 				    argument))
 			return op_fail_memory(error);
 		break;
@@ -179,6 +199,69 @@ static void tell(const struct request *request)
 		op_text_say(stderr, "image", "%s", namer_image(request->namer, i));
 }
 
+static bool asks_through(const struct request *request)
+{
+	return symbol_filter_is_set(&request->through) || spec_has(&request->spec, SPEC_THROUGH) ||
+	       spec_has(&request->spec, SPEC_NOT_THROUGH);
+}
+
+static int check_stacks(const struct request *request, struct op_error *error)
+{
+	const char *asker = request->needs_stacks;
+
+	if (!asker && !asks_through(request))
+		return 0;
+	OP_FOR_EACH (counter, &request->profile.sum.counters)
+		if (counter->event.depth || counter->counts[ODB_ARCS].count)
+			return 0;
+	return op_fail(error, -ENODATA,
+		       "%s needs call stacks, and these samples have none; record with operf "
+		       "--callgraph, or opcontrol --callgraph=DEPTH",
+		       asker ? asker : "choosing by through or not-through");
+}
+
+/* If the specification has @tag, fill @list from it and let that replace *chosen. */
+static int take_tag(const struct spec *spec, enum spec_tag tag, struct symbol_list *list,
+		    struct symbol_list *chosen)
+{
+	list->is_given = spec_has(spec, tag);
+	OP_FOR_EACH (value, &spec->values[tag])
+		if (!op_pool_intern(&list->names, value->text))
+			return -ENOMEM;
+	if (list->is_given)
+		*chosen = *list;
+	return 0;
+}
+
+static int choose_stacks(struct request *request, struct op_warner warner, struct op_error *error)
+{
+	OP_AUTO(symbol_filter_free) struct symbol_filter tags = { 0 };
+	struct symbol_filter borrowed = request->through;
+
+	if (take_tag(&request->spec, SPEC_THROUGH, &tags.included, &borrowed.included) ||
+	    take_tag(&request->spec, SPEC_NOT_THROUGH, &tags.excluded, &borrowed.excluded))
+		return op_fail_memory(error);
+	return through_apply(&borrowed, &request->profile, request->namer, warner, error);
+}
+
+/* Of a folded stack, a report can have the function or all the callers that were kept. */
+static int choose_samples(struct request *request, bool prefers_callers, struct op_warner warner,
+			  struct op_error *error)
+{
+	struct profile *profile = &request->profile;
+	int err = asks_through(request) ? choose_stacks(request, warner, error) : 0;
+
+	if (!err && symbol_filter_is_set(&request->symbols) && folds_open_all(profile))
+		return op_fail_memory(error);
+	if (!err)
+		err = symbol_filter_apply(&request->symbols, profile, request->namer, error);
+	if (err || !profile->query.with_callers)
+		return err;
+	if (wholeness_measure(profile) || (!prefers_callers && folds_open_all(profile)))
+		return op_fail_memory(error);
+	return 0;
+}
+
 int request_load(struct request *request, const char *const *words, struct op_warner warner,
 		 struct op_error *error)
 {
@@ -186,8 +269,14 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 	int err = spec_parse(words, &request->spec, error);
 	const char *since = spec_time(&request->spec, SPEC_SINCE, request->since);
 	const char *until = spec_time(&request->spec, SPEC_UNTIL, request->until);
+	bool prefers_callers =
+		profile->query.with_callers && request->report.tree != REPORT_TREE_OF_CALLERS;
 
 	profile->query.spec = &request->spec;
+	if (asks_through(request)) {
+		profile->query.with_callers = true;
+		profile->query.ignored &= ~(unsigned)PROFILE_CODE;
+	}
 	if (!err && (since || until))
 		err = when_parse_range(since, until, op_clock(CLOCK_REALTIME),
 				       &profile->query.range, error);
@@ -195,6 +284,8 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 		request->session_dir = default_session_dir();
 	if (!err)
 		err = profile_load(profile, request->session_dir, warner, error);
+	if (!err)
+		err = check_stacks(request, error);
 	if (err)
 		return err;
 	if (namer_create(profile, request->style, warner, &request->namer))
@@ -208,5 +299,5 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 			    op_buffer_text(&profile->sources));
 		coverage_explain(&profile->covered, profile->query.range, warner);
 	}
-	return symbol_filter_apply(&request->symbols, profile, request->namer, error);
+	return choose_samples(request, prefers_callers, warner, error);
 }

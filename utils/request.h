@@ -19,7 +19,11 @@ struct request {
 	struct report_options report;
 	enum name_style style;
 	bool has_chosen_style;
+	bool has_chosen_threshold;
 	struct symbol_filter symbols;
+	struct symbol_filter through;
+	/* The option, if any, that makes no sense without stacks. */
+	const char *needs_stacks;
 	bool tells_statistics;
 	bool tells_images;
 

@@ -36,8 +36,16 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 		if (view == REPORT_SYMBOLS || view == REPORT_GROUPS)
 			print_diff(out, &(struct diff_input){ profile, namer }, &options);
 	}
-	if (profile->events.items[0].samples)
-		format_folded(out, profile, namer, &options);
+	if (!profile->events.items[0].samples)
+		return;
+	format_folded(out, profile, namer, &options);
+	options.report.keys = (struct group_keys){ 0 };
+	for (enum report_tree tree = REPORT_TREE_OF_CALLEES; tree <= REPORT_TREE_OF_CALLERS;
+	     tree++) {
+		options.report.tree = tree;
+		format_text_tree(out, profile, namer, &options);
+		format_json_tree(out, profile, namer, &options);
+	}
 }
 
 static void report(const struct odb_samples *samples, struct profile_query query)
@@ -65,6 +73,7 @@ static void report(const struct odb_samples *samples, struct profile_query query
 		return;
 	expect(!namer_create(&profile, NAMES_SHORT, (struct op_warner){ 0 }, &namer));
 	if (!query.most_steps) {
+		expect(!wholeness_measure(&profile));
 		print_views(out, &profile, namer, options);
 	} else if (profile.events.items[0].samples) {
 		format_chart(out, &profile, namer, &options);

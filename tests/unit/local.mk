@@ -36,6 +36,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/scene.h \
 	tests/unit/session_test.c \
 	tests/unit/sfile_test.c \
+	tests/unit/stack_views_test.c \
 	tests/unit/store_test.c \
 	tests/unit/subjects.h \
 	tests/unit/support.c \

@@ -6,6 +6,7 @@
 #include "tests/unit/subjects.h"
 #include "tests/unit/support.h"
 #include "utils/format/format.h"
+#include "utils/profile/arcs.h"
 #include "utils/profile/path.h"
 
 OP_DEFINE_CLEANUP(struct namer, namer_destroy)
@@ -79,12 +80,28 @@ static int make_profile(struct scene *scene, const char *word, bool with_callers
 	return profile_finish(&scene->profile, error);
 }
 
+struct arc_model {
+	const struct odb_samples *sum;
+	uint64_t samples[4][4];
+};
+
+static int subtract_arc(void *context, const struct arc *arc)
+{
+	struct arc_model *model = context;
+	uint64_t caller = odb_samples_leaf(model->sum, arc->caller)->offset - 'a';
+	uint64_t callee = odb_samples_leaf(model->sum, arc->callee.node)->offset - 'a';
+
+	require(caller < 4 && callee < 4);
+	ck_assert_uint_eq(arc->callee.weight, 10 * arc->callee.samples);
+	model->samples[caller][callee] -= arc->callee.samples;
+	return 0;
+}
+
 START_TEST(arcs_add_up_from_stacks_and_from_calls_without_stacks)
 {
 	OP_AUTO(scene_free) struct scene scene = { 0 };
 	struct rng rng = { _i };
-	uint64_t model[4][4] = { 0 };
-	profile_arcs arcs = { 0 };
+	struct arc_model model = { &scene.profile.sum };
 	struct op_error error;
 
 	scene_init(&scene);
@@ -98,22 +115,13 @@ START_TEST(arcs_add_up_from_stacks_and_from_calls_without_stacks)
 		for (size_t at = 1; at <= depth; at++)
 			stack[at] = (char)('a' + rng_below(&rng, 4));
 		for (size_t at = 1; at < depth; at++)
-			model[stack[at] - 'a'][stack[at + 1] - 'a'] += samples;
-		add(&scene, kind, 0, 0, stack + (kind == ODB_ARCS || i % 4), samples);
+			model.samples[stack[at] - 'a'][stack[at + 1] - 'a'] += samples;
+		add(&scene, kind, OP_SEPARATE_CPU, i % 3, stack + (kind == ODB_ARCS || i % 4),
+		    samples);
 	}
 	require_ok(make_profile(&scene, NULL, true, &error));
-	require_ok(profile_find_arcs(&scene.profile, 0, &arcs));
-	OP_FOR_EACH (arc, &arcs) {
-		uint64_t caller = scene.profile.sum.frames.items[arc->caller].offset - 'a';
-		uint64_t callee = scene.profile.sum.frames.items[arc->callee].offset - 'a';
-
-		require(caller < 4 && callee < 4);
-		ck_assert_uint_eq(arc->samples, model[caller][callee]);
-		ck_assert_uint_eq(arc->weight, 10 * arc->samples);
-		model[caller][callee] = 0;
-	}
-	ck_assert_mem_eq(model, (uint64_t[16]){ 0 }, sizeof(model));
-	op_array_free(&arcs);
+	require_ok(arcs_find(&scene.profile, 0, subtract_arc, &model));
+	ck_assert_mem_eq(model.samples, (uint64_t[16]){ 0 }, sizeof(model.samples));
 }
 END_TEST
 

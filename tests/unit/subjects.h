@@ -26,6 +26,7 @@ void add_sample_tests(TCase *tests);
 void add_scan_tests(TCase *tests);
 void add_session_tests(TCase *tests);
 void add_sfile_tests(TCase *tests);
+void add_stack_views_tests(TCase *tests);
 void add_store_tests(TCase *tests);
 void add_symbols_tests(TCase *tests);
 void add_text_tests(TCase *tests);

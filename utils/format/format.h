@@ -26,6 +26,10 @@ format_fn format_folded;
 
 format_fn format_json;
 
+/** These two show the first event, and need a profile with callers. */
+format_fn format_text_tree;
+format_fn format_json_tree;
+
 /** These two need a profile with steps, and the keys of groups. */
 format_fn format_chart;
 format_fn format_json_timeline;

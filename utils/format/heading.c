@@ -1,6 +1,7 @@
 #include "utils/format/heading.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
@@ -82,6 +83,28 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 			 period_of(profile, counter));
 }
 
+static void add_share(struct op_buffer *text, const struct profile_event *event,
+		      struct amount amount, const char *state, const char *cause)
+{
+	if (amount.samples)
+		op_buffer_printf(text, ", %.2f%% %s%s",
+				 MAX(amount_percent(amount, event->weight), 0.01), state, cause);
+}
+
+static void describe_stacks(struct op_buffer *text, const struct profile_event *event)
+{
+	const struct wholeness *stacks = &event->stacks;
+	/* Rounding must not hide that some are not. */
+	double most = stacks->whole.samples == event->samples ? 100 : 99.99;
+
+	op_buffer_printf(text, "Stacks: %.2f%% whole",
+			 MIN(amount_percent(stacks->whole, event->weight), most));
+	for (unsigned i = 0; i < WHOLENESS_CAUSES; i++)
+		add_share(text, event, stacks->cut[i], "cut ", cut_cause_of(i).phrase);
+	add_share(text, event, stacks->folded, "folded", "");
+	add_share(text, event, stacks->unrecorded, "not recorded", "");
+}
+
 static void describe_column(struct op_buffer *text, const struct profile *profile, struct axes axes,
 			    const struct report_column *column)
 {
@@ -112,8 +135,15 @@ void heading_add_preamble(struct op_buffer *text, const struct report *report, c
 	op_buffer_printf(text, ", speed %g MHz (estimated)", info->cpu_khz / 1000.0);
 	OP_FOR_EACH (column, &report->columns) {
 		if (column == report->columns.items || column->counter != column[-1].counter) {
+			const struct profile_event *event =
+				&report->profile->events.items[column->counter];
+
 			op_buffer_printf(text, "\n%s", prefix);
 			describe_event(text, report->profile, column->counter);
+			if (event->stacks.is_measured) {
+				op_buffer_printf(text, "\n%s", prefix);
+				describe_stacks(text, event);
+			}
 		}
 	}
 	OP_FOR_EACH (column, &report->columns) {

@@ -2,7 +2,7 @@
 
 #include "libop/base/cleanup.h"
 #include "utils/format/format.h"
-#include "utils/format/json_writer.h"
+#include "utils/format/json_parts.h"
 #include "utils/profile/timeline.h"
 
 /* Raised only when a field changes its meaning or goes; new fields may come at any time. */
@@ -13,6 +13,37 @@ static void put_cores(struct json_writer *writer, json_object *object,
 {
 	if (profile_has_cores(profile, counter))
 		json_put_ratio(writer, object, "cores", profile_cores(profile, counter, weight));
+}
+
+json_object *json_put_amount(struct json_writer *writer, json_object *parent, const char *key,
+			     const struct profile *profile, uint32_t counter, struct amount amount)
+{
+	json_object *object = json_put(writer, parent, key, json_object_new_object());
+
+	json_put_count(writer, object, "samples", amount.samples);
+	json_put_count(writer, object, "weight", amount.weight);
+	json_put_ratio(writer, object, "percent",
+		       amount_percent(amount, profile->events.items[counter].weight));
+	put_cores(writer, object, profile, counter, amount.weight);
+	return object;
+}
+
+static void put_stacks(struct json_writer *writer, json_object *event,
+		       const struct profile *profile, uint32_t counter)
+{
+	const struct wholeness *stacks = &profile->events.items[counter].stacks;
+	json_object *object = json_put(writer, event, "stacks", json_object_new_object());
+
+	json_put_amount(writer, object, "whole", profile, counter, stacks->whole);
+	json_put_amount(writer, object, "folded", profile, counter, stacks->folded);
+	json_put_amount(writer, object, "unrecorded", profile, counter, stacks->unrecorded);
+
+	json_object *cut = json_put(writer, object, "cut", json_object_new_object());
+
+	for (unsigned i = 0; i < WHOLENESS_CAUSES; i++)
+		if (stacks->cut[i].samples)
+			json_put_amount(writer, cut, cut_cause_of(i).key, profile, counter,
+					stacks->cut[i]);
 }
 
 static void put_event(struct json_writer *writer, json_object *events,
@@ -31,6 +62,8 @@ static void put_event(struct json_writer *writer, json_object *events,
 		json_put_count(writer, object, "period", event->period);
 	json_put_count(writer, object, "duration_ns", totals->duration);
 	put_cores(writer, object, profile, counter, totals->weight);
+	if (totals->stacks.is_measured)
+		put_stacks(writer, object, profile, counter);
 }
 
 static void put_id(struct json_writer *writer, json_object *object, const char *key, uint32_t id)
@@ -58,8 +91,8 @@ static void put_names(struct json_writer *writer, json_object *object, const str
 	}
 }
 
-static void put_group(struct json_writer *writer, json_object *object,
-		      const struct group_keys *keys, const struct group *group)
+void json_put_group(struct json_writer *writer, json_object *object, const struct group_keys *keys,
+		    const struct group *group)
 {
 	for (size_t i = 0; i < keys->count; i++) {
 		const struct group_key *key = keys->items[i];
@@ -78,6 +111,29 @@ static void put_group(struct json_writer *writer, json_object *object,
 	}
 }
 
+/* The callers or callees of a row of a call graph, in one column. */
+static void put_calls(struct json_writer *writer, json_object *object, const struct report *report,
+		      const struct report_row *row, uint32_t column, enum report_relation relation)
+{
+	json_object *list =
+		json_put(writer, object, relation == REPORT_CALLER ? "callers" : "callees",
+			 json_object_new_array());
+
+	for (size_t i = 0; i < row->nested_count; i++) {
+		/* The largest first, which for callers is the last. */
+		const struct report_row *other =
+			&row->nested[relation == REPORT_CALLER ? row->nested_count - 1 - i : i];
+		struct report_cell cell = report_cell(other, column);
+
+		if (other->relation == relation && cell.samples)
+			put_names(writer,
+				  json_put_amount(writer, list, NULL, report->profile,
+						  report->columns.items[column].counter,
+						  (struct amount){ cell.samples, cell.weight }),
+				  other);
+	}
+}
+
 /* One object for each column in which the row has samples. */
 static void put_row(struct json_writer *writer, json_object *rows, const struct report *report,
 		    const struct report_row *row)
@@ -90,7 +146,7 @@ static void put_row(struct json_writer *writer, json_object *rows, const struct 
 		json_object *object = json_put(writer, rows, NULL, json_object_new_object());
 
 		if (row->group)
-			put_group(writer, object, &report->groups.keys, row->group);
+			json_put_group(writer, object, &report->groups.keys, row->group);
 		else
 			put_names(writer, object, row);
 		json_put_text(writer, object, "event",
@@ -104,6 +160,10 @@ static void put_row(struct json_writer *writer, json_object *rows, const struct 
 		json_put_ratio(writer, object, "percent",
 			       whole ? 100.0 * (double)cell->weight / (double)whole : 0);
 		put_cores(writer, object, profile, column->counter, cell->weight);
+		if (report->view == REPORT_CALLGRAPH) {
+			put_calls(writer, object, report, row, cell->column, REPORT_CALLER);
+			put_calls(writer, object, report, row, cell->column, REPORT_CALLEE);
+		}
 	}
 }
 
@@ -127,8 +187,7 @@ static void put_coverage(struct json_writer *writer, json_object *root, const co
 			  covered->items[i - 1].until, covered->items[i].since);
 }
 
-/* All but the rows. */
-static json_object *new_root(struct json_writer *writer, const struct profile *profile)
+json_object *json_new_report(struct json_writer *writer, const struct profile *profile)
 {
 	json_object *root = json_object_new_object();
 	struct odb_stats stats = { 0 };
@@ -159,7 +218,7 @@ static void put_steps(struct json_writer *writer, json_object *rows,
 		json_object *object = json_put(writer, rows, NULL, json_object_new_object());
 		uint64_t start = steps->start + step * steps->length;
 
-		put_group(writer, object, &timeline->groups.keys, row->group);
+		json_put_group(writer, object, &timeline->groups.keys, row->group);
 		put_range(writer, object, start, start + steps->length);
 		json_put_text(writer, object, "event", profile->sum.counters.items[0].event.name);
 		json_put_count(writer, object, "samples", row->cells[step].samples);
@@ -180,7 +239,7 @@ int format_json_timeline(FILE *out, const struct profile *profile, struct namer 
 			   options->report.threshold, SIZE_MAX))
 		return -ENOMEM;
 
-	json_object *root = new_root(&writer, profile);
+	json_object *root = json_new_report(&writer, profile);
 
 	json_put_count(&writer, root, "step_ns", profile->steps.length);
 
@@ -210,9 +269,9 @@ int format_json_diff(FILE *out, const struct diff *diff, const struct format_opt
 {
 	const struct profile *profile = diff->reports[DIFF_NEW].profile;
 	struct json_writer writer = { 0 };
-	json_object *root = new_root(&writer, profile);
+	json_object *root = json_new_report(&writer, profile);
 
-	json_put(&writer, root, "old", new_root(&writer, diff->reports[DIFF_OLD].profile));
+	json_put(&writer, root, "old", json_new_report(&writer, diff->reports[DIFF_OLD].profile));
 
 	json_object *rows = json_put(&writer, root, "rows", json_object_new_array());
 
@@ -220,7 +279,7 @@ int format_json_diff(FILE *out, const struct diff *diff, const struct format_opt
 		json_object *object = json_put(&writer, rows, NULL, json_object_new_object());
 
 		if (row->row->group)
-			put_group(&writer, object, &options->report.keys, row->row->group);
+			json_put_group(&writer, object, &options->report.keys, row->row->group);
 		else
 			put_names(&writer, object, row->row);
 		json_put_text(&writer, object, "event",
@@ -244,13 +303,15 @@ int format_json(FILE *out, const struct profile *profile, struct namer *namer,
 	if (report_build(&report, profile, namer, &options->report))
 		return -ENOMEM;
 
-	json_object *root = new_root(&writer, profile);
+	json_object *root = json_new_report(&writer, profile);
 	json_object *rows = json_put(&writer, root, "rows", json_object_new_array());
 
 	/* Only the innermost rows, so that they add up to the totals. */
 	for (size_t i = 0; i < report.row_count; i++) {
-		if (report.view == REPORT_SYMBOLS || report.view == REPORT_GROUPS)
+		if (report.view != REPORT_SUMMARY && report.view != REPORT_DETAILS) {
 			put_row(&writer, rows, &report, &report.rows[i]);
+			continue;
+		}
 		for (size_t nested = 0; nested < report.rows[i].nested_count; nested++)
 			put_row(&writer, rows, &report, &report.rows[i].nested[nested]);
 	}

@@ -10,6 +10,9 @@
 
 enum { SOURCE_WIDTH = 28 };
 
+#define CALLGRAPH_RULE                                                                             \
+	"-------------------------------------------------------------------------------\n"
+
 struct printer {
 	const struct report *report;
 	const struct format_options *options;
@@ -124,6 +127,30 @@ static void end_with_names(struct printer *printer, const char *image, const cha
 	line_end(&printer->line);
 }
 
+static void print_calls(struct printer *printer, const struct report_row *row)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
+	bool is_among_callers = true;
+
+	for (size_t i = 0; i < row->nested_count; i++) {
+		const struct report_row *other = &row->nested[i];
+
+		if (is_among_callers && other->relation != REPORT_CALLER) {
+			is_among_callers = false;
+			add_numbers(printer, row);
+			end_with_names(printer, row->image, row->application, row->symbol);
+		}
+		name.size = 0;
+		op_buffer_printf(&name, "%s%s", other->symbol,
+				 other->relation == REPORT_SELF ? " [self]" : "");
+		printer->line.padding = 2;
+		add_numbers(printer, other);
+		end_with_names(printer, other->image, other->application, op_buffer_text(&name));
+	}
+	printer->line.text.failed |= name.failed;
+	fputs(CALLGRAPH_RULE, printer->line.out);
+}
+
 static void print_symbols(struct printer *printer)
 {
 	const struct report *report = printer->report;
@@ -138,6 +165,12 @@ static void print_symbols(struct printer *printer)
 		if (printer->options->report.has_lines)
 			line_add(&printer->line, "linenr info", SOURCE_WIDTH);
 		end_with_names(printer, "image name", "app name", "symbol name");
+	}
+	if (report->view == REPORT_CALLGRAPH) {
+		fputs(CALLGRAPH_RULE, printer->line.out);
+		for (size_t i = 0; i < report->row_count; i++)
+			print_calls(printer, &report->rows[i]);
+		return;
 	}
 	for (size_t i = 0; i < report->row_count; i++) {
 		const struct report_row *row = &report->rows[i];

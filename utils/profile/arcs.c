@@ -1,65 +1,102 @@
+#include "utils/profile/arcs.h"
+
 #include "libop/base/cleanup.h"
-#include "utils/profile/profile.h"
+#include "utils/profile/folds.h"
 
-static int by_frames(const void *left, const void *right)
+struct finder {
+	const struct odb_samples *sum;
+	arc_fn *take;
+	void *context;
+	/* By node, for the stacks of one context. */
+	struct amount *through;
+	bool *is_met;
+	OP_ARRAY(uint32_t) met;
+	struct folds folds;
+};
+
+static void finder_free(struct finder *finder)
 {
-	const struct profile_arc *a = left;
-	const struct profile_arc *b = right;
-
-	return a->caller != b->caller ? OP_COMPARE(a->caller, b->caller)
-				      : OP_COMPARE(a->callee, b->callee);
+	free(finder->through);
+	free(finder->is_met);
+	op_array_free(&finder->met);
+	folds_free(&finder->folds);
 }
 
-static void add_up(struct profile_arc *by_node, const odb_counts *counts)
+static int take_call(const struct finder *finder, struct odb_count callee)
 {
-	OP_FOR_EACH (count, counts) {
-		by_node[count->node].samples += count->samples;
-		by_node[count->node].weight += count->weight;
-	}
-}
+	const struct odb_samples *sum = finder->sum;
+	struct arc arc = { .caller = sum->nodes.items[callee.node].caller, .callee = callee };
 
-int profile_find_arcs(const struct profile *profile, uint32_t counter, profile_arcs *arcs)
-{
-	const struct odb_samples *sum = &profile->sum;
-	const struct odb_node *nodes = sum->nodes.items;
-
-	if (!nodes)
+	if (arc.caller == ODB_NONE ||
+	    sum->images.items[odb_samples_leaf(sum, arc.caller)->image].kind == ODB_IMAGE_CUT)
 		return 0;
+	return finder->take(finder->context, &arc);
+}
 
-	/* What went through the call into each node. */
-	OP_AUTO(op_freep)
-	struct profile_arc *by_node = calloc(sum->nodes.count, sizeof(*by_node));
-	size_t count = 0;
-
-	if (!by_node)
-		return -ENOMEM;
-	add_up(by_node, &sum->counters.items[counter].counts[ODB_STACKS]);
-	for (size_t node = sum->nodes.count; node--;) {
-		if (nodes[node].caller != ODB_NONE) {
-			by_node[nodes[node].caller].samples += by_node[node].samples;
-			by_node[nodes[node].caller].weight += by_node[node].weight;
-		}
-	}
-	add_up(by_node, &sum->counters.items[counter].counts[ODB_ARCS]);
-
-	for (size_t node = 0; node < sum->nodes.count; node++) {
-		uint32_t caller = nodes[node].caller;
-
-		if (caller == ODB_NONE || !by_node[node].samples ||
-		    sum->images.items[odb_samples_leaf(sum, caller)->image].kind == ODB_IMAGE_CUT)
-			continue;
-		by_node[node].caller = nodes[caller].frame;
-		by_node[node].callee = nodes[node].frame;
-		by_node[count++] = by_node[node];
-	}
-	qsort(by_node, count, sizeof(*by_node), by_frames);
-	for (size_t i = 0; i < count; i++) {
-		if (i + 1 < count && !by_frames(&by_node[i], &by_node[i + 1])) {
-			by_node[i + 1].samples += by_node[i].samples;
-			by_node[i + 1].weight += by_node[i].weight;
-		} else if (!op_array_push(arcs, by_node[i])) {
+static int meet(struct finder *finder, const struct odb_count *stack)
+{
+	amount_add(&finder->through[stack->node], amount_of(stack));
+	for (uint32_t node = stack->node; node != ODB_NONE && !finder->is_met[node];
+	     node = finder->sum->nodes.items[node].caller) {
+		finder->is_met[node] = true;
+		if (!op_array_push(&finder->met, node))
 			return -ENOMEM;
-		}
 	}
 	return 0;
+}
+
+static int by_number(const void *a, const void *b)
+{
+	return OP_COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+static int finish_context(struct finder *finder, uint32_t context)
+{
+	int err = 0;
+
+	op_array_sort(&finder->met, by_number);
+	while (!err && finder->met.count) {
+		uint32_t node = finder->met.items[--finder->met.count];
+		uint32_t caller = finder->sum->nodes.items[node].caller;
+		struct amount through = finder->through[node];
+
+		if (caller != ODB_NONE)
+			amount_add(&finder->through[caller], through);
+		finder->through[node] = (struct amount){ 0 };
+		finder->is_met[node] = false;
+		err = take_call(finder, (struct odb_count){ context, node, through.samples,
+							    through.weight });
+	}
+	return err;
+}
+
+int arcs_find(const struct profile *profile, uint32_t counter, arc_fn *take, void *context)
+{
+	const struct odb_samples *sum = &profile->sum;
+	const odb_counts *counts = sum->counters.items[counter].counts;
+	const odb_counts *stacks = &counts[ODB_STACKS];
+	OP_AUTO(finder_free)
+	struct finder finder = { sum, take, context,
+				 .through = calloc(sum->nodes.count + 1, sizeof(struct amount)),
+				 .is_met = calloc(sum->nodes.count + 1, sizeof(bool)) };
+	int err = finder.through && finder.is_met ? folds_find(&finder.folds, profile, counter)
+						  : -ENOMEM;
+
+	for (size_t i = 0; !err && i < stacks->count; i++) {
+		uint32_t who = stacks->items[i].context;
+
+		err = meet(&finder, &stacks->items[i]);
+		if (!err && (i + 1 == stacks->count || stacks->items[i + 1].context != who))
+			err = finish_context(&finder, who);
+	}
+	OP_FOR_EACH (call, &counts[ODB_ARCS])
+		if (!err)
+			err = take_call(&finder, *call);
+	OP_FOR_EACH (leaf, &counts[ODB_LEAVES]) {
+		const struct fold *fold = err ? NULL : fold_of_leaf(&finder.folds, leaf);
+
+		if (fold)
+			err = take(context, &(struct arc){ fold->sum.node, *leaf, true });
+	}
+	return err;
 }

@@ -23,7 +23,7 @@ int symbol_list_add(struct symbol_list *list, const char *text)
 	return copy ? 0 : -ENOMEM;
 }
 
-static bool is_listed(const struct symbol_list *list, const char *shown, const char *mangled)
+bool symbol_list_has(const struct symbol_list *list, const char *shown, const char *mangled)
 {
 	static char *(*const forms[])(const char *) = { op_demangle_brief, op_demangle_short,
 							op_demangle };
@@ -56,8 +56,8 @@ static int judge(const struct symbol_filter *filter, struct namer *namer, struct
 
 	if (!verdict) {
 		bool is_chosen = (!filter->included.is_given ||
-				  is_listed(&filter->included, shown, mangled)) &&
-				 !is_listed(&filter->excluded, shown, mangled);
+				  symbol_list_has(&filter->included, shown, mangled)) &&
+				 !symbol_list_has(&filter->excluded, shown, mangled);
 
 		verdict = is_chosen ? &filter->included : &filter->excluded;
 		if (op_map_put(verdicts, key, (void *)verdict))

@@ -24,6 +24,9 @@ static inline bool symbol_filter_is_set(const struct symbol_filter *filter)
 /** Add the names of a comma list. Returns 0 or -ENOMEM. */
 int symbol_list_add(struct symbol_list *list, const char *text);
 
+/** Whether a form of the name is listed. @mangled is NULL for code without a symbol. */
+bool symbol_list_has(const struct symbol_list *list, const char *shown, const char *mangled);
+
 /** Take the other samples out of the finished @profile and its totals. A function is listed by
  *  the name that @namer shows, its brief name or its mangled one. Fails if nothing is left. */
 int symbol_filter_apply(const struct symbol_filter *filter, struct profile *profile,

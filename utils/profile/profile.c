@@ -269,12 +269,22 @@ static int add_moments(struct profile *profile, const struct odb_samples *sample
 	return 0;
 }
 
+static bool lacks_wanted_stacks(const struct chooser *chooser)
+{
+	OP_FOR_EACH (counter, &chooser->samples->counters)
+		if (counter->event.depth)
+			return false;
+	return chooser->profile->query.with_callers;
+}
+
 /* A month has millions of processes, and few reports tell them apart. */
 static void blur_context(void *context, struct odb_context *who, struct odb_labels *labels)
 {
 	unsigned ignored = ((const struct chooser *)context)->profile->query.ignored;
 
 	who->start_time = 0;
+	if (lacks_wanted_stacks(context))
+		who->separate |= PROFILE_STACKLESS;
 	if ((ignored & PROFILE_PROCESS) && !(who->separate & OP_SEPARATE_THREAD) &&
 	    who->tgid != ODB_NONE)
 		who->tgid = 0;
@@ -315,7 +325,9 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	struct odb_selection selection = {
 		.counters = targets,
 		.wants = is_chosen,
-		.edit_context = profile->query.ignored ? blur_context : NULL,
+		.edit_context = profile->query.ignored || lacks_wanted_stacks(&chooser)
+					? blur_context
+					: NULL,
 		.context = &chooser,
 		.without_callers = !profile->query.with_callers,
 		.moment_stamps = takes_totals ? stamps : NULL,

@@ -7,6 +7,7 @@
 #include "utils/profile/coverage.h"
 #include "utils/profile/spec.h"
 #include "utils/profile/steps.h"
+#include "utils/profile/wholeness.h"
 
 /** What is known of a sample, and a report may have no use for. */
 enum profile_aspect {
@@ -56,6 +57,7 @@ struct profile_event {
 	/* Of the chosen samples; set by profile_finish(). */
 	uint64_t samples;
 	uint64_t weight;
+	struct wholeness stacks;
 };
 
 /** Set the query and zero the rest. */
@@ -91,6 +93,17 @@ struct profile {
 static inline bool profile_is_timed(const struct profile *profile)
 {
 	return profile->query.range.until;
+}
+
+/** Among the separate flags of a context in a profile with callers: it ran while no stacks were
+ *  taken. */
+#define PROFILE_STACKLESS (1U << 31)
+
+static inline bool profile_has_stacks(const struct profile *profile, uint32_t counter,
+				      uint32_t context)
+{
+	return profile->sum.counters.items[counter].event.depth &&
+	       !(profile->sum.contexts.items[context].separate & PROFILE_STACKLESS);
 }
 
 /** Whether a slice overlaps the query's range. */
@@ -148,17 +161,3 @@ bool profile_has_jit_names(const struct profile *profile, const struct odb_image
 /** Append the name by which reports show an image, and specifications match it. */
 void profile_image_name(const struct profile *profile, const struct odb_image *image,
 			struct op_buffer *name);
-
-struct profile_arc {
-	/* Frames. */
-	uint32_t caller;
-	uint32_t callee;
-	uint64_t samples;
-	uint64_t weight;
-};
-
-typedef OP_ARRAY(struct profile_arc) profile_arcs;
-
-/** Fill the empty @arcs with a counter's calls, ordered by caller and callee: those within its
- *  stacks, where recursion counts each time, and those that came without a stack. */
-int profile_find_arcs(const struct profile *profile, uint32_t counter, profile_arcs *arcs);

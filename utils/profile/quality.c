@@ -9,7 +9,6 @@
 #define NOTABLE_LOSS 0.01
 #define NOTABLE_SKIPS 1.0
 #define NOTABLE_UNMAPPED 1.0
-#define NOTABLE_CUTS 5.0
 
 #define NOTABLE_OVERSHOOT (10 * OP_SECOND)
 /* In percent of the shorter side of a comparison. */
@@ -20,8 +19,7 @@ static double percent(uint64_t part, uint64_t whole)
 	return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-static void warn_about_counter(const struct odb_counter *counter, bool shows_stacks,
-			       struct op_warner warner)
+static void warn_about_counter(const struct odb_counter *counter, struct op_warner warner)
 {
 	const uint64_t *of = counter->stats.of;
 	const char *event = counter->event.name;
@@ -29,7 +27,6 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 	double skipped =
 		percent(of[ODB_SKIPPED_BY_KERNEL], of[ODB_RECEIVED] + of[ODB_SKIPPED_BY_KERNEL]);
 	double unmapped = percent(of[ODB_UNMAPPED_SAMPLES], of[ODB_STORED]);
-	double cut = percent(of[ODB_CUT_STACKS], of[ODB_STORED]);
 
 	for (enum odb_stat loss = ODB_FIRST_LOSS; loss < ODB_FIRST_NOTE; loss++)
 		if (percent(of[loss], wanted) > NOTABLE_LOSS)
@@ -67,41 +64,6 @@ static void warn_about_counter(const struct odb_counter *counter, bool shows_sta
 			"%s: %.1f%% of the recorded samples are [unknown]: their code was moved "
 			"with mremap, or its process was hidden from the recorder",
 			event, unmapped);
-	if (shows_stacks && cut > NOTABLE_CUTS)
-		op_warn(&warner,
-			"%s: %.1f%% of the recorded stacks are [truncated]: build with "
-			"-fno-omit-frame-pointer, or allow more than %u frames (--callgraph and "
-			"the sysctl kernel.perf_event_max_stack)",
-			event, cut, counter->event.depth);
-}
-
-static bool was_shed(const struct odb_samples *sum, uint32_t node)
-{
-	uint32_t caller = sum->nodes.items[node].caller;
-	const struct odb_frame *frame = caller == ODB_NONE ? NULL : odb_samples_leaf(sum, caller);
-
-	return frame && sum->images.items[frame->image].kind == ODB_IMAGE_CUT &&
-	       frame->offset == ODB_CUT_FOR_ROOM;
-}
-
-static void warn_about_shedding(const struct profile *profile, struct op_warner warner)
-{
-	const struct odb_samples *sum = &profile->sum;
-	uint64_t all = 0;
-	uint64_t shed = 0;
-
-	OP_FOR_EACH (counter, &sum->counters) {
-		OP_FOR_EACH (count, &counter->counts[ODB_STACKS]) {
-			all += count->samples;
-			if (was_shed(sum, count->node))
-				shed += count->samples;
-		}
-	}
-	if (shed)
-		op_warn(&warner,
-			"%.1f%% of the stacks are [truncated] to one frame, to stay within "
-			"--max-disk",
-			percent(shed, all));
 }
 
 static void warn_about_overshoot(const struct profile *profile, struct op_warner warner)
@@ -121,9 +83,8 @@ static void warn_about_overshoot(const struct profile *profile, struct op_warner
 void profile_warn_about_quality(const struct profile *profile, struct op_warner warner)
 {
 	OP_FOR_EACH (counter, &profile->sum.counters)
-		warn_about_counter(counter, profile->query.with_callers, warner);
-	if (profile->query.with_callers)
-		warn_about_shedding(profile, warner);
+		warn_about_counter(counter, warner);
+	wholeness_explain(profile, warner);
 	if (profile->longest_rollup && profile_is_timed(profile))
 		warn_about_overshoot(profile, warner);
 	if (profile->folded_away)

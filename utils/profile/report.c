@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "libop/base/cleanup.h"
+#include "utils/profile/arcs.h"
+#include "utils/profile/callgraph.h"
 
 struct row_key {
 	const char *application;
@@ -29,6 +31,8 @@ struct builder {
 	/* If not NULL: a report by fewer keys, outside whose rows nothing can be shown. */
 	struct report *outline;
 	bool *is_in_outline;
+	/* The counter whose calls are being added. */
+	uint32_t counter;
 };
 
 static void builder_free(struct builder *builder)
@@ -83,11 +87,13 @@ static int make_columns(struct builder *builder)
 	struct report *report = builder->report;
 	const struct odb_samples *sum = &report->profile->sum;
 	uint32_t number;
+	int last_kind = report->view == REPORT_CALLGRAPH ? ODB_ARCS : ODB_STACKS;
 
 	for (uint32_t counter = 0; counter < sum->counters.count; counter++)
-		OP_FOR_EACH (count, &sum->counters.items[counter].counts[ODB_STACKS])
-			if (find_column(builder, counter, count, &number))
-				return -ENOMEM;
+		for (int kind = ODB_STACKS; kind <= last_kind; kind++)
+			OP_FOR_EACH (count, &sum->counters.items[counter].counts[kind])
+				if (find_column(builder, counter, count, &number))
+					return -ENOMEM;
 	op_array_sort(&report->columns, by_column);
 	op_set_forget_index(&report->columns.index);
 	report->totals = calloc(report->columns.count + 1, sizeof(*report->totals));
@@ -145,8 +151,9 @@ static bool has_own_rows(const struct report_options *options, const struct code
 	       (place->precision == CODE_EXACT || !options->separates_inexact);
 }
 
+/* Puts the number of the top-level row in *ret. */
 static int add_to_image(struct builder *builder, const struct odb_count *count,
-			const struct report_cell *cell)
+			const struct report_cell *cell, uint32_t *ret)
 {
 	struct report *report = builder->report;
 	const struct odb_samples *sum = &report->profile->sum;
@@ -197,8 +204,8 @@ static int add_to_image(struct builder *builder, const struct odb_count *count,
 		top.application != report->all_rows.items[0].application;
 	report->has_dependent_images |= nested.image != top.application;
 	report->all_rows.items[row].has_dependents |= nested.image != top.application;
-	nested.parent = row;
-	return report->view == REPORT_SYMBOLS
+	*ret = nested.parent = row;
+	return report->view == REPORT_SYMBOLS || report->view == REPORT_CALLGRAPH
 		       ? 0
 		       : add_to_row(builder, &nested, nested_row, cell, &row);
 }
@@ -207,13 +214,69 @@ static int add_count(struct builder *builder, uint32_t counter, const struct odb
 {
 	struct report *report = builder->report;
 	struct report_cell cell = { .samples = count->samples, .weight = count->weight };
+	uint32_t row;
 
 	if (find_column(builder, counter, count, &cell.column))
 		return -ENOMEM;
 	report->totals[cell.column].samples += count->samples;
 	report->totals[cell.column].weight += count->weight;
 	return report->view == REPORT_GROUPS ? add_to_group(builder, count, &cell)
-					     : add_to_image(builder, count, &cell);
+					     : add_to_image(builder, count, &cell, &row);
+}
+
+/* Add @cell to the copy of the row @other that is nested in @parent. */
+static int add_relative(struct builder *builder, uint32_t parent, uint32_t other,
+			enum report_relation relation, struct report_cell cell)
+{
+	struct row_key key = builder->row_keys.items[other];
+	struct report_row row = builder->report->all_rows.items[other];
+	uint32_t number;
+
+	key.parent = parent;
+	key.offset = other;
+	key.variant = row.relation = relation;
+	return add_to_row(builder, &key, row, &cell, &number);
+}
+
+static int add_arc(void *context, const struct arc *arc)
+{
+	struct builder *builder = context;
+	struct odb_count from = { .context = arc->callee.context, .node = arc->caller };
+	struct report_cell call = { .samples = arc->callee.samples, .weight = arc->callee.weight };
+	uint32_t caller;
+	uint32_t callee;
+
+	if (find_column(builder, builder->counter, &from, &call.column))
+		return -ENOMEM;
+
+	struct report_cell gain =
+		arc->is_leaf ? call : (struct report_cell){ .column = call.column };
+	struct report_cell loss = { .column = call.column,
+				    .samples = 0 - gain.samples,
+				    .weight = 0 - gain.weight };
+
+	if (add_to_image(builder, &from, &loss, &caller) ||
+	    add_to_image(builder, &arc->callee, &gain, &callee) ||
+	    add_relative(builder, callee, caller, REPORT_CALLER, call))
+		return -ENOMEM;
+	return add_relative(builder, caller, callee, REPORT_CALLEE, call);
+}
+
+static int add_calls(struct builder *builder)
+{
+	struct report *report = builder->report;
+
+	for (; builder->counter < report->profile->sum.counters.count; builder->counter++)
+		if (arcs_find(report->profile, builder->counter, add_arc, builder))
+			return -ENOMEM;
+	for (size_t i = 0, count = report->all_cells.count; i < count; i++) {
+		struct report_cell cell = report->all_cells.items[i];
+
+		if (report->all_rows.items[cell.row].parent == ODB_NONE &&
+		    add_relative(builder, cell.row, cell.row, REPORT_SELF, cell))
+			return -ENOMEM;
+	}
+	return 0;
 }
 
 static int by_row_and_column(const void *left, const void *right)
@@ -326,7 +389,8 @@ static int find_lines(struct report *report, struct namer *namer)
 		if (namer_function_line(namer, &row->frame->place, &row->source))
 			return -ENOMEM;
 		for (size_t i = 0; i < row->nested_count; i++)
-			if (namer_line(namer, &row->nested[i].frame->place, &row->nested[i].source))
+			if ((row->nested[i].relation ? namer_function_line : namer_line)(
+				    namer, &row->nested[i].frame->place, &row->nested[i].source))
 				return -ENOMEM;
 	}
 	return 0;
@@ -346,10 +410,16 @@ static int fill(struct builder *builder)
 		OP_FOR_EACH (count, &sum->counters.items[counter].counts[ODB_STACKS])
 			if (add_count(builder, counter, count))
 				return -ENOMEM;
+	if (report->view == REPORT_CALLGRAPH && add_calls(builder))
+		return -ENOMEM;
 	/* Groups and their rows are numbered alike. */
 	for (size_t i = 0; i < report->groups.all.count; i++)
 		report->all_rows.items[i].group = &report->groups.all.items[i];
 	attach_cells(builder);
+	if (report->view == REPORT_CALLGRAPH)
+		return nest_rows(report, builder->row_keys.count)
+			       ? -ENOMEM
+			       : callgraph_arrange(report, builder->options);
 	apply_threshold(report, builder->options->threshold);
 	return nest_rows(report, builder->row_keys.count);
 }

@@ -10,9 +10,16 @@ enum report_view {
 	REPORT_SYMBOLS,
 	/* Symbols, each with its addresses. */
 	REPORT_DETAILS,
+	/* Symbols, each with its callers, its callees and itself. */
+	REPORT_CALLGRAPH,
 	/* The groups of the options' keys, with a column per event only. */
 	REPORT_GROUPS,
 };
+
+enum report_tree { REPORT_NO_TREE, REPORT_TREE_OF_CALLEES, REPORT_TREE_OF_CALLERS };
+
+/** What a nested row of a call graph is to its parent. */
+enum report_relation { REPORT_UNRELATED, REPORT_CALLER, REPORT_CALLEE, REPORT_SELF };
 
 struct report_options {
 	enum report_view view;
@@ -30,6 +37,8 @@ struct report_options {
 	/* Then also the samples without an address, apart from their function's others. */
 	bool separates_inexact;
 	struct group_keys keys;
+	/* For tree_build(), which has no view. */
+	enum report_tree tree;
 };
 
 struct report_column {
@@ -65,6 +74,7 @@ struct report_row {
 	size_t cell_count;
 	struct report_row *nested;
 	size_t nested_count;
+	enum report_relation relation;
 	/* A summary row with samples outside its own image. */
 	bool has_dependents;
 	/* For building the table. */

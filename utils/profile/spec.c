@@ -26,6 +26,8 @@ static const struct {
 	[SPEC_UNIT] = { "unit:", NAME, cgroup_is_in_unit },
 	[SPEC_CONTAINER] = { "container:", NAME, cgroup_is_in_container },
 	[SPEC_POD] = { "pod:", NAME, cgroup_is_in_pod },
+	[SPEC_THROUGH] = { "through:", .kind = NAME },
+	[SPEC_NOT_THROUGH] = { "not-through:", .kind = NAME },
 	[SPEC_SINCE] = { "since:", .kind = TIME },
 	[SPEC_UNTIL] = { "until:", .kind = TIME },
 	[SPEC_EVENT] = { "event:", .kind = EVENT },

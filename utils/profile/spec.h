@@ -24,6 +24,9 @@ enum spec_tag {
 	SPEC_UNIT,
 	SPEC_CONTAINER,
 	SPEC_POD,
+	/* Functions that a stack has, or has not. */
+	SPEC_THROUGH,
+	SPEC_NOT_THROUGH,
 	SPEC_SINCE,
 	SPEC_UNTIL,
 	SPEC_EVENT,

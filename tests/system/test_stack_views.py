@@ -2,7 +2,7 @@
 
 import re
 
-from harness import Test, matching
+from harness import Run, Test, matching
 
 
 class StackViews(Test):
@@ -29,7 +29,8 @@ class StackViews(Test):
         callers = {caller["symbol"]: caller["samples"] for caller in leaf["callers"]}
         for name in ("heavy", "light", "recurse"):
             self.assertEqual(callers[name], matching(self.stacks, f";{name};leaf(;|$)"))
-        self.assertRegex(self.opreport("-c").out, r"\n  \d+ .* heavy\n\d+ .* leaf\n  .* leaf \[self")
+        self.assertRegex(self.opreport("-c").out,
+                         r"\n  \d+ .* heavy\n\d+ .* leaf\n  .* leaf \[self")
 
         text = self.opreport("--by=app", "--tree", "app:stacks").out
         self.assertRegex(text, r"\nStacks: [\d.]+% whole.*\n.* cores .*\n.* app: stacks\n")
@@ -50,6 +51,15 @@ class StackViews(Test):
         self.assertEqual(int(re.search(r"leaf total: +(\d+)", listing)[1]),
                          matching(self.stacks, ";light;leaf(;spin|;thread_microseconds)*$"))
         self.assertIn("no stack goes through", self.opreport("through:heav", status=1).err)
+
+    def test_inlined_call_that_a_roll_up_lost_is_not_ruled_out(self):
+        tool = Run.commands.parent / "tests/tools/age"
+        if not tool.exists():
+            self.skipTest("needs tests/tools/age, which make check builds")
+        self.record()
+        self.execute(tool, self.session, "widen")
+        self.assertIn("unseen", self.opreport("through:spin", status=1).err)
+        self.assertEqual(self.total("through:heavy"), matching(self.stacks, ";heavy(;|$)"))
 
     def test_refusals(self):
         self.operf(self.build("stacks.c", "-g"), 20)

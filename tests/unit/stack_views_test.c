@@ -80,8 +80,9 @@ static void set_stage(struct stage *stage, const char *script)
 	add_slice(stage, script, 64, 0);
 	require_ok(profile_finish(&stage->profile, &error));
 	require(op_array_push(&stage->profile.image_dirs, fd));
-	for (char name = 'a'; name <= 'z'; name++)
-		require_ok(op_symtab_add(&table, (struct op_symbol){ name, 1 }, &name, 1));
+	for (int name = 'a'; name <= 'z'; name++)
+		require_ok(op_symtab_add(&table, (struct op_symbol){ name, 1 },
+					 &(char){ (char)name }, 1));
 	op_symtab_finish(&table);
 	require_ok(odb_symbols_add(&file, &table));
 	require_ok(odb_symbols_save(fd, module.id, &file));

@@ -89,12 +89,13 @@ static int name_frame(struct builder *builder, uint32_t frame)
 static int step_to(struct builder *builder, uint32_t function, uint32_t *number)
 {
 	struct paths *paths = builder->paths;
-	struct path *caller = *number == ODB_NONE ? NULL : &paths->all.items[*number];
 	struct step step = { *number, function };
 
-	if (caller && caller->caller != ODB_NONE && caller->function == function) {
+	if (*number < builder->steps.count && builder->steps.items[*number].caller != ODB_NONE &&
+	    builder->steps.items[*number].function == function) {
 		/* A name such as [kernel] stands for any number of functions. */
-		caller->is_recursive = paths->functions.items[function].symbol[0] != '[';
+		paths->all.items[*number].is_recursive =
+			paths->functions.items[function].symbol[0] != '[';
 		return 0;
 	}
 	if (op_set_intern(&builder->steps, &step, number))

@@ -271,8 +271,8 @@ static int add_moments(struct profile *profile, const struct odb_samples *sample
 
 static bool lacks_wanted_stacks(const struct chooser *chooser)
 {
-	OP_FOR_EACH (counter, &chooser->samples->counters)
-		if (counter->event.depth)
+	for (size_t i = 0; i < chooser->samples->counters.count; i++)
+		if (chooser->samples->counters.items[i].event.depth)
 			return false;
 	return chooser->profile->query.with_callers;
 }

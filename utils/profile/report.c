@@ -12,7 +12,7 @@ struct row_key {
 	const char *symbol;
 	uint64_t offset;
 	uint32_t parent;
-	/* The number of a group, or of an image whose versions are separated. */
+	/* The number of a group, or of an image whose versions are separated; or a relation. */
 	uint32_t variant;
 };
 
@@ -228,13 +228,11 @@ static int add_count(struct builder *builder, uint32_t counter, const struct odb
 static int add_relative(struct builder *builder, uint32_t parent, uint32_t other,
 			enum report_relation relation, struct report_cell cell)
 {
-	struct row_key key = builder->row_keys.items[other];
 	struct report_row row = builder->report->all_rows.items[other];
+	struct row_key key = { row.application, row.image, row.symbol, other, parent, relation };
 	uint32_t number;
 
-	key.parent = parent;
-	key.offset = other;
-	key.variant = row.relation = relation;
+	row.relation = relation;
 	return add_to_row(builder, &key, row, &cell, &number);
 }
 

@@ -106,7 +106,8 @@ static int mark_new_nodes(struct sieve *sieve)
 
 	while (sieve->by_node.count < sum->nodes.count) {
 		struct odb_node node = sum->nodes.items[sieve->by_node.count];
-		uint8_t above = node.caller == ODB_NONE ? 0 : sieve->by_node.items[node.caller];
+		uint8_t above =
+			node.caller < sieve->by_node.count ? sieve->by_node.items[node.caller] : 0;
 
 		if ((!sieve->by_frame[node.frame] && mark_frame(sieve, node.frame)) ||
 		    !op_array_push(&sieve->by_node, above | sieve->by_frame[node.frame]))

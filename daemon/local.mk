@@ -96,6 +96,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_scan_bpf.c \
 	daemon/opd_scan_kernel.c \
 	daemon/opd_scan_processes.c \
+	daemon/opd_scheduler.c \
+	daemon/opd_scheduler.h \
 	daemon/opd_sfile.c \
 	daemon/opd_sfile.h \
 	daemon/opd_shelf.c \

@@ -31,18 +31,33 @@ struct opd_bpf {
 	int pages_fd;
 	struct shared_map allowances;
 	struct shared_map strangers;
+	struct shared_map waiting;
+	/* To the scheduler. */
+	struct bpf_link *links[3];
 };
+
+static void unshare_map(const struct shared_map *map)
+{
+	if (map->memory)
+		munmap(map->memory, map->size);
+}
 
 void opd_bpf_destroy(struct opd_bpf *bpf)
 {
 	if (!bpf)
 		return;
-	if (bpf->allowances.memory)
-		munmap(bpf->allowances.memory, bpf->allowances.size);
-	if (bpf->strangers.memory)
-		munmap(bpf->strangers.memory, bpf->strangers.size);
+	for (size_t i = 0; i < OP_COUNT_OF(bpf->links); i++)
+		bpf_link__destroy(bpf->links[i]);
+	unshare_map(&bpf->allowances);
+	unshare_map(&bpf->strangers);
+	unshare_map(&bpf->waiting);
 	bpf_object__close(bpf->object);
 	free(bpf);
+}
+
+static struct bpf_program *program_named(const struct opd_bpf *bpf, const char *name)
+{
+	return bpf_object__find_program_by_name(bpf->object, name);
 }
 
 static struct bpf_map *map_named(const struct opd_bpf *bpf, const char *name)
@@ -59,7 +74,8 @@ static int configure(struct opd_bpf *bpf, const struct opd_bpf_options *options)
 	} sizes[] = {
 		{ "op_rings", rings },
 		{ "op_allowances", rings },
-		{ "op_walks", bpf->cpu_limit },
+		{ "op_walks", bpf->cpu_limit * (options->scheduler ? 2 : 1) },
+		{ "op_waits", options->scheduler ? OPD_BPF_MOST_THREADS : 1 },
 		{ "op_tables", OPD_BPF_MOST_FILES },
 		{ "op_pages", MAX(options->table_bytes / OPD_BPF_PAGE_BYTES, 1) },
 	};
@@ -70,6 +86,41 @@ static int configure(struct opd_bpf *bpf, const struct opd_bpf_options *options)
 		err = bpf_map__set_max_entries(map_named(bpf, sizes[i].name),
 					       (uint32_t)sizes[i].entries);
 	return err;
+}
+
+static void choose_programs(const struct opd_bpf *bpf, const struct opd_scheduler *scheduler)
+{
+	bpf_program__set_autoload(program_named(bpf, "op_leave"), scheduler);
+	bpf_program__set_autoload(program_named(bpf, "op_wake"), scheduler);
+	bpf_program__set_autoload(program_named(bpf, "op_return"),
+				  scheduler && scheduler->has_tracepoint);
+	bpf_program__set_autoload(program_named(bpf, "op_return_probe"),
+				  scheduler && !scheduler->has_tracepoint);
+}
+
+static int watch_scheduler(struct opd_bpf *bpf, const struct opd_bpf_options *options,
+			   struct op_error *error)
+{
+	const struct opd_scheduler *scheduler = options->scheduler;
+	uint32_t key = 0;
+
+	if (options->config.has_cgroup &&
+	    bpf_map_update_elem(bpf_map__fd(map_named(bpf, "op_cgroup")), &key, &options->cgroup_fd,
+				BPF_ANY))
+		return op_fail_system(error, op_errno(), "the cgroup is not of version 2");
+	bpf->links[0] = scheduler->has_tracepoint
+				? bpf_program__attach(program_named(bpf, "op_return"))
+				: bpf_program__attach_kprobe(program_named(bpf, "op_return_probe"),
+							     false, scheduler->function);
+	if (!bpf->links[0] && !scheduler->has_tracepoint)
+		return op_fail_system(error, op_errno(),
+				      "before Linux 6.15 it needs CONFIG_KPROBES and a probe on "
+				      "finish_task_switch");
+	if (!bpf->links[0] ||
+	    !(bpf->links[1] = bpf_program__attach(program_named(bpf, "op_wake"))) ||
+	    !(bpf->links[2] = bpf_program__attach(program_named(bpf, "op_leave"))))
+		return op_fail_system(error, op_errno(), "cannot attach to the scheduler");
+	return 0;
 }
 
 static int share(const struct bpf_map *map, struct shared_map *ret)
@@ -87,11 +138,12 @@ static int find_parts(struct opd_bpf *bpf)
 {
 	int err = share(map_named(bpf, "op_allowances"), &bpf->allowances);
 
-	bpf->sampler_fd =
-		bpf_program__fd(bpf_object__find_program_by_name(bpf->object, "op_sample"));
+	bpf->sampler_fd = bpf_program__fd(program_named(bpf, "op_sample"));
 	bpf->rings_fd = bpf_map__fd(map_named(bpf, "op_rings"));
 	bpf->tables_fd = bpf_map__fd(map_named(bpf, "op_tables"));
 	bpf->pages_fd = bpf_map__fd(map_named(bpf, "op_pages"));
+	if (!err)
+		err = share(map_named(bpf, "op_waiting"), &bpf->waiting);
 	return err ? err : share(map_named(bpf, "op_strangers"), &bpf->strangers);
 }
 
@@ -140,16 +192,20 @@ int opd_bpf_load(const struct opd_bpf_options *options, struct opd_bpf **ret,
 
 	int err = bpf->object ? configure(bpf, options) : op_errno();
 
-	if (!err)
+	if (!err) {
+		choose_programs(bpf, options->scheduler);
 		err = bpf_object__load(bpf->object);
+	}
 	if (!err)
 		err = find_parts(bpf);
 	/* libbpf has read all the kernel's types. */
 	malloc_trim(0);
 	if (err)
 		return explain(err, log, error);
-	*ret = OP_TAKE(bpf);
-	return 0;
+	err = options->scheduler ? watch_scheduler(bpf, options, error) : 0;
+	if (!err)
+		*ret = OP_TAKE(bpf);
+	return err;
 }
 
 int opd_bpf_set_ring(struct opd_bpf *bpf, uint32_t counter, uint32_t cpu, int fd)
@@ -171,6 +227,11 @@ int opd_bpf_attach(struct opd_bpf *bpf, uint32_t counter, int fd)
 	LIBBPF_OPTS(bpf_link_create_opts, how, .perf_event.bpf_cookie = counter);
 
 	return bpf_link_create(bpf->sampler_fd, fd, BPF_PERF_EVENT, &how);
+}
+
+struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf)
+{
+	return bpf->waiting.memory;
 }
 
 void opd_bpf_ignore(struct opd_bpf *bpf, uint64_t task, uint64_t until)

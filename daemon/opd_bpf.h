@@ -4,15 +4,20 @@
 #include <stddef.h>
 
 #include "daemon/bpf/shared.h"
+#include "daemon/opd_scheduler.h"
 #include "libop/base/error.h"
 
-enum { OPD_BPF_PAGE_BYTES = 4096, OPD_BPF_MOST_FILES = 8192 };
+enum { OPD_BPF_PAGE_BYTES = 4096, OPD_BPF_MOST_FILES = 8192, OPD_BPF_MOST_THREADS = 1 << 16 };
 
 struct opd_bpf_options {
 	struct opd_bpf_config config;
 	uint32_t counter_count;
 	/* For pages of tables. */
 	size_t table_bytes;
+	/* NULL unless waits are to be timed. */
+	const struct opd_scheduler *scheduler;
+	/* With config.has_cgroup. */
+	int cgroup_fd;
 };
 
 struct opd_bpf;
@@ -32,6 +37,10 @@ struct opd_bpf_allowance *opd_bpf_allowance(struct opd_bpf *bpf, uint32_t counte
 
 /** Take over the samples of the event @fd. Returns a descriptor that keeps it so, or -errno. */
 int opd_bpf_attach(struct opd_bpf *bpf, uint32_t counter, int fd);
+
+/** What steers the timing of waits, which starts with the first started_at; it lasts as long as
+ *  @bpf. */
+struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf);
 
 /** Copy no stack of the task of a handover before @until. */
 void opd_bpf_ignore(struct opd_bpf *bpf, uint64_t task, uint64_t until);

@@ -32,6 +32,11 @@ int opd_bpf_attach(struct opd_bpf *bpf, uint32_t counter, int fd)
 	abort();
 }
 
+struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf)
+{
+	abort();
+}
+
 void opd_bpf_ignore(struct opd_bpf *bpf, uint64_t task, uint64_t until)
 {
 	abort();

@@ -165,10 +165,31 @@ static bool follow_report(struct search *search, const struct opd_report *report
 		add_frame(search, report->frames.words[i]);
 		opd_shelf_touch(search->callers->shelf, search->mapping->image);
 	}
-	if (!report->handover)
+	if (!report->handover || !search->callers->tables)
 		return end_by(search, report->header->ending);
 	op_walk_resume(&walk, op_native_architecture(), &report->handover->frame, report->stack);
 	return follow_copy(search, &walk, report->handover);
+}
+
+/* Without the frames of the probe that took the sample; with them if there is no telling. */
+static bool follow_waiting_chain(struct search *search)
+{
+	const struct opd_scheduler *scheduler = &search->callers->scheduler;
+	const struct op_words *chain = &search->sample->callchain;
+	size_t first = 0;
+
+	while (first < chain->count &&
+	       chain->words[first] - scheduler->start >= scheduler->end - scheduler->start)
+		first++;
+	search->frames = 1;
+	for (size_t i = first < chain->count ? first : 1; i < chain->count; i++) {
+		if (search->frames >= search->depth)
+			return cut(search, ODB_CUT_AT_DEPTH_LIMIT);
+		if (!find_mapping(search, true, chain->words[i] - 1))
+			return cut(search, ODB_CUT_AT_UNMAPPED_CALLER);
+		add_frame(search, chain->words[i] - 1);
+	}
+	return search->frames < search->depth || cut(search, ODB_CUT_AT_DEPTH_LIMIT);
 }
 
 size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *thread,
@@ -179,7 +200,8 @@ size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *th
 	struct op_walk walk;
 	bool has_copy = callers->tables && op_walk_start(&walk, op_native_architecture(), sample);
 
-	if (!follow_chain(&search, &sample->callchain, !has_copy))
+	if (opd_report_is_wait(&report) ? !follow_waiting_chain(&search)
+					: !follow_chain(&search, &sample->callchain, !has_copy))
 		return search.count;
 	/* The kernel's own frames may be hidden, and then so is the sample's. */
 	search.frames += !search.frames &&
@@ -187,7 +209,7 @@ size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *th
 	search.mapping = NULL;
 	if (has_copy)
 		follow_copy(&search, &walk, NULL);
-	else if (callers->tables && report.header)
+	else if (report.header)
 		follow_report(&search, &report);
 	return search.count;
 }

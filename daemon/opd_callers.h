@@ -5,6 +5,7 @@
 #include "daemon/opd_jit.h"
 #include "daemon/opd_kernel.h"
 #include "daemon/opd_report.h"
+#include "daemon/opd_scheduler.h"
 #include "daemon/opd_shelf.h"
 #include "daemon/opd_tables.h"
 #include "libop/control/settings.h"
@@ -14,7 +15,7 @@ struct opd_frame {
 	uint64_t offset;
 };
 
-/** The owner sets the first five fields. */
+/** The owner sets the first six fields. */
 struct opd_callers {
 	const struct opd_images *images;
 	const struct opd_kernel *kernel;
@@ -23,6 +24,7 @@ struct opd_callers {
 	struct opd_shelf *shelf;
 	/* The most frames in a chain of the kernel's, if that is less than a stack may have. */
 	uint32_t chain_depth;
+	struct opd_scheduler scheduler;
 
 	/* Innermost first. A stack that is cut ends with a frame that says why. */
 	struct opd_frame frames[OP_MAX_DEPTH + 1];

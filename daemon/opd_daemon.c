@@ -317,9 +317,12 @@ static int do_status(struct request *request)
 		if (odb_stat_name(stat))
 			op_word_add(request->details, odb_stat_name(stat), "%" PRIu64,
 				    stats.of[stat]);
-	if (daemon->recording)
+	if (daemon->recording) {
 		op_word_add(request->details, "slowdown", "%u",
 			    opd_recording_slowdown(daemon->recording));
+		op_word_add(request->details, "unwinding", "%s",
+			    op_unwinding_name(opd_recording_unwinding(daemon->recording)));
+	}
 	opd_upkeep_write(daemon->upkeep, request->details);
 	opd_cost_write(&daemon->cost, request->details);
 	return daemon->recording != NULL;

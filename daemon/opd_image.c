@@ -32,8 +32,12 @@ int opd_images_init(struct opd_images *images, size_t counter_count, const char 
 			return -ENOMEM;
 	images->unknown = add_stand_in(images, ODB_IMAGE_UNKNOWN, "[unknown]");
 	images->cut = add_stand_in(images, ODB_IMAGE_CUT, ODB_CUT_NAME);
+	images->blocked = add_stand_in(images, ODB_IMAGE_WAIT, "[blocked]");
+	images->runnable = add_stand_in(images, ODB_IMAGE_WAIT, "[waiting for a CPU]");
 	images->vdso = add_stand_in(images, ODB_IMAGE_VDSO, OPD_VDSO_NAME);
-	return images->unknown && images->cut && images->vdso ? 0 : -ENOMEM;
+	return images->unknown && images->cut && images->blocked && images->runnable && images->vdso
+		       ? 0
+		       : -ENOMEM;
 }
 
 void opd_images_free(struct opd_images *images)

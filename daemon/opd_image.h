@@ -86,6 +86,8 @@ struct opd_images {
 	/* Stand-ins that always exist. */
 	struct opd_image *unknown;
 	struct opd_image *cut;
+	struct opd_image *blocked;
+	struct opd_image *runnable;
 	/* That of 64-bit processes, which is our own. */
 	struct opd_image *vdso;
 };

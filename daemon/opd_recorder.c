@@ -160,8 +160,8 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		.owner = recorder,
 		.callers = { &recorder->images, &recorder->kernel,
 			     options->chain_depth_with_tables ? &recorder->code.tables : NULL,
-			     &recorder->code.shelf,
-			     .chain_depth = options->chain_depth_with_tables },
+			     &recorder->code.shelf, .chain_depth = options->chain_depth_with_tables,
+			     .scheduler = options->scheduler },
 	};
 	set_deadline(recorder, MAX(options->start, options->sampling_start));
 	return err;

@@ -40,6 +40,7 @@ struct opd_recorder_options {
 	uint32_t chain_depth_with_tables;
 	/* What writes the samples, or NULL. It is used until the last of them, and no later. */
 	struct opd_bpf *bpf;
+	struct opd_scheduler scheduler;
 	/* 0 for no limit. */
 	uint64_t max_memory;
 	uint64_t max_disk;

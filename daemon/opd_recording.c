@@ -46,6 +46,7 @@ struct opd_recording {
 	/* The time of a change of rate that the recorder has yet to reach, or UINT64_MAX. */
 	uint64_t rate_changed_at;
 	struct odb_stats logged;
+	bool has_untimed_waits;
 	uint64_t losses_logged_at;
 	uint64_t statistics_logged_at;
 };
@@ -124,7 +125,8 @@ int opd_recording_start(const struct op_settings *settings, struct opd_target ta
 
 	if (!recording)
 		return op_fail_memory(error);
-	recording->settings = *settings;
+	recording->settings = op_settings_in_force(settings);
+	settings = &recording->settings;
 	recording->target = target;
 	recording->log = log;
 	recording->rate_changed_at = UINT64_MAX;
@@ -157,11 +159,12 @@ static struct odb_event describe_event(const struct op_event *event, uint64_t fr
 				       uint32_t depth, const struct perf_event_attr *attr)
 {
 	struct odb_event stored = {
-		.period = attr->freq ? 0 : attr->sample_period,
+		.period = attr->freq || op_event_is_wait(event) ? 0 : attr->sample_period,
 		.frequency = event->period ? 0 : frequency,
 		.flags = (event->in_kernel ? ODB_EVENT_IN_KERNEL : 0U) |
 			 (event->in_user ? ODB_EVENT_IN_USER : 0U) |
-			 (op_event_is_clock(event) ? ODB_EVENT_IS_TIME : 0U),
+			 (op_event_is_clock(event) ? ODB_EVENT_IS_TIME : 0U) |
+			 (op_event_is_wait(event) ? ODB_EVENT_IS_WAIT : 0U),
 		.depth = depth,
 	};
 
@@ -212,6 +215,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.chain_depth_with_tables =
 			rings->stacking.method == OP_UNWIND_FP ? 0 : rings->stacking.chain_depth,
 		.bpf = rings->stacking.bpf,
+		.scheduler = rings->stacking.scheduler,
 		.max_memory = settings->max_memory,
 		.max_disk = settings->retention.max_disk,
 		.vmlinux = settings->vmlinux[0] ? settings->vmlinux : NULL,
@@ -283,6 +287,7 @@ static void log_losses(struct opd_recording *recording)
 {
 	struct odb_stats stats = opd_recording_status(recording).stats;
 	const uint64_t *before = recording->logged.of;
+	const struct opd_bpf_waiting *waiting = opd_source_rings(recording->source)->waiting;
 
 	for (enum odb_stat loss = ODB_FIRST_LOSS; loss < ODB_FIRST_NOTE; loss++) {
 		if (stats.of[loss] == before[loss])
@@ -294,6 +299,12 @@ static void log_losses(struct opd_recording *recording)
 	/* Once; the statistics have the count. */
 	if (stats.of[ODB_THROTTLES] && !before[ODB_THROTTLES])
 		opd_log_warn(recording->log, ODB_THROTTLE_ADVICE);
+	if (waiting && waiting->untimed && !recording->has_untimed_waits) {
+		opd_log_warn(recording->log,
+			     "more than %d threads; the waits of the others are not timed",
+			     OPD_BPF_MOST_THREADS);
+		recording->has_untimed_waits = true;
+	}
 	recording->logged = stats;
 }
 
@@ -427,6 +438,11 @@ int opd_recording_finish(struct opd_recording *recording, struct op_error *error
 struct opd_recorder_status opd_recording_status(const struct opd_recording *recording)
 {
 	return opd_recorder_status(recording->recorder);
+}
+
+enum op_unwinding opd_recording_unwinding(const struct opd_recording *recording)
+{
+	return opd_source_rings(recording->source)->stacking.method;
 }
 
 uint32_t opd_recording_slowdown(const struct opd_recording *recording)

@@ -50,3 +50,6 @@ struct opd_recorder_status opd_recording_status(const struct opd_recording *reco
 
 /** How many times less often it samples than the settings say. */
 uint32_t opd_recording_slowdown(const struct opd_recording *recording);
+
+/** What --unwind has come to. */
+enum op_unwinding opd_recording_unwinding(const struct opd_recording *recording);

@@ -33,3 +33,8 @@ static inline struct opd_report opd_report_of(const struct op_sample *sample)
 	report.stack = (struct op_bytes){ bytes.next, bytes.left };
 	return bytes.failed ? (struct opd_report){ 0 } : report;
 }
+
+static inline bool opd_report_is_wait(const struct opd_report *report)
+{
+	return report->header && report->header->state != OPD_BPF_RUNNING;
+}

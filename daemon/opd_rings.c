@@ -24,6 +24,8 @@ struct request {
 	struct perf_event_attr *attr;
 	/* Writes its samples for it, if it has a size. */
 	struct perf_event_attr output_attr;
+	/* The BPF program takes the samples by itself, at the period of the attributes. */
+	bool is_wait;
 	size_t ring_size;
 };
 
@@ -101,8 +103,8 @@ static int make_plan(struct opd_plan *plan, const struct op_settings *settings,
 static void close_ring(struct opd_ring *ring)
 {
 	op_ring_unmap(&ring->ring);
-	if (OP_TAKE(ring->allowance))
-		close(ring->link_fd);
+	ring->allowance = NULL;
+	op_closep(&ring->link_fd);
 	OP_FOR_EACH (fd, &ring->fds)
 		close(*fd);
 	op_array_free(&ring->fds);
@@ -192,14 +194,15 @@ static int fill_ring_for_program(struct opd_ring *ring, const struct opd_rings *
 	int err = add_helper(ring, &request->output_attr, request->ring_size,
 			     "open a ring for the BPF program", error);
 
-	if (!err && ring->fds.count)
+	if (!err && ring->fds.count && !request->is_wait)
 		err = fill_ring(ring, rings->plan, request, error);
 	if (err || !ring->fds.count)
 		return err;
 	err = opd_bpf_set_ring(bpf, stream->counter, stream->cpu, ring->fds.items[0]);
-	ring->link_fd = err ? err : opd_bpf_attach(bpf, stream->counter, ring->fds.items[1]);
-	if (ring->link_fd < 0)
-		return op_fail_system(error, ring->link_fd, "cannot attach the BPF program to '%s'",
+	if (!err && !request->is_wait)
+		err = ring->link_fd = opd_bpf_attach(bpf, stream->counter, ring->fds.items[1]);
+	if (err < 0)
+		return op_fail_system(error, err, "cannot attach the BPF program to '%s'",
 				      request->name);
 	ring->allowance = opd_bpf_allowance(bpf, stream->counter, stream->cpu);
 	opd_ring_renew_allowance(ring);
@@ -255,7 +258,8 @@ static int open_row(struct opd_rings *rings, uint32_t counter, const char *name,
 			.stream = { .layout = op_layout_of(writer),
 				    .counter = counter,
 				    .cpu = *cpu,
-				    .period = attr->freq ? 0 : attr->sample_period }
+				    .period = attr->freq ? 0 : attr->sample_period },
+			.link_fd = -1,
 		};
 
 		if (counter == OP_NO_COUNTER)
@@ -351,9 +355,22 @@ static int choose_stacking(struct opd_rings *rings, const struct op_settings *se
 {
 	const op_cpu_list *cpus = &rings->plan->possible;
 
-	return opd_stacking_choose(
-		&rings->stacking, settings,
-		rings->plan->target.per_task ? 0 : cpus->items[cpus->count - 1] + 1, error);
+	return opd_stacking_choose(&rings->stacking, settings,
+				   rings->plan->target.per_task ? 0
+								: cpus->items[cpus->count - 1] + 1,
+				   rings->plan->cgroup_fd, error);
+}
+
+static void plan_output(struct opd_rings *rings, const struct op_event *event, size_t counter)
+{
+	struct request *request = &rings->plan->requests[1 + counter];
+
+	request->output_attr = opd_stacking_adapt(&rings->stacking, event, &rings->attrs[counter]);
+	request->is_wait = op_event_is_wait(event);
+	if (request->is_wait) {
+		rings->waiting = opd_bpf_waiting(rings->stacking.bpf);
+		rings->waiting->period = rings->attrs[counter].sample_period;
+	}
 }
 
 int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
@@ -382,8 +399,7 @@ int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 	OP_AUTO(op_closep) int tracepoint = plan_cgroups(rings, settings->event_count);
 
 	for (size_t i = 0; i < settings->event_count; i++)
-		rings->plan->requests[1 + i].output_attr =
-			opd_stacking_adapt(&rings->stacking, &rings->attrs[i]);
+		plan_output(rings, &settings->events[i], i);
 	for (unsigned halvings = 0;; halvings++) {
 		size_t size = ring_size_for(rings, settings, 0) >> halvings;
 
@@ -439,6 +455,8 @@ void opd_rings_switch(const struct opd_rings *rings, bool side, bool on)
 	OP_FOR_EACH (ring, &rings->all)
 		if (opd_ring_is_side(ring) == side)
 			switch_ring(ring, on);
+	if (rings->waiting && !side && on && !rings->waiting->started_at)
+		rings->waiting->started_at = op_now();
 }
 
 int opd_rings_set_rate(struct opd_rings *rings, uint32_t counter, uint64_t value)
@@ -446,6 +464,8 @@ int opd_rings_set_rate(struct opd_rings *rings, uint32_t counter, uint64_t value
 	int err = 0;
 
 	rings->attrs[counter].sample_period = value;
+	if (rings->plan->requests[1 + counter].is_wait)
+		rings->waiting->period = value;
 	OP_FOR_EACH (ring, &rings->all)
 		OP_FOR_EACH (fd, &ring->fds)
 			if (ring->stream.counter == counter &&

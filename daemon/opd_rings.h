@@ -24,8 +24,8 @@ struct opd_ring {
 	/* The events that write to it; the first is the one that is mapped. None in a vacant place.
 	 */
 	OP_ARRAY(int) fds;
-	/* If a BPF program writes the samples, to the first event: what attaches it to the last,
-	 * and how much it may copy. */
+	/* If a BPF program writes the samples, to the first event: what attaches it to the second,
+	 * or -1, and how much it may copy. */
 	int link_fd;
 	struct opd_bpf_allowance *allowance;
 	/* By the events that had this place before. */
@@ -42,6 +42,8 @@ struct opd_rings {
 	/* What their records say about cgroups. */
 	struct opd_hierarchy hierarchy;
 	struct opd_stacking stacking;
+	/* NULL unless waits are timed. */
+	struct opd_bpf_waiting *waiting;
 	/* How much may wait once it has been taken out of them, if they hold less. */
 	size_t queue_size;
 	/* As the kernel took them; the side event's is not among them. */

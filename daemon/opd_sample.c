@@ -275,15 +275,10 @@ struct located {
 	const struct opd_cpu_memo *memo;
 	struct opd_sfile *sfile;
 	uint64_t offset;
+	uint64_t weight;
 	size_t caller_count;
+	bool is_handed_over;
 };
-
-static uint64_t weight_of(const struct op_sample *sample)
-{
-	const struct opd_bpf_report *report = opd_report_of(sample).header;
-
-	return report ? report->weight : sample->period;
-}
 
 /* Returns false, having counted nothing, if there is no table or no room in it. */
 static bool store(struct opd_sampler *sampler, const struct op_sample *sample,
@@ -305,7 +300,7 @@ static bool store(struct opd_sampler *sampler, const struct op_sample *sample,
 		if (!caller)
 			return false;
 	}
-	return odb_table_add_sample(table, *place, caller, located->offset, weight_of(sample));
+	return odb_table_add_sample(table, *place, caller, located->offset, located->weight);
 }
 
 static bool keeps_reserve(const struct opd_sampler *sampler, const struct opd_counter *counter)
@@ -328,7 +323,8 @@ static bool fold(struct opd_sampler *sampler, const struct op_sample *sample,
 	struct opd_counter *counter = &sampler->slices->counters[sample->counter];
 	struct opd_frame caller = sampler->callers.frames[0];
 	struct located leaf = *located;
-	struct located image = { located->memo, located->sfile, ODB_TABLE_ANYWHERE, 0 };
+	struct located image = { located->memo, located->sfile, ODB_TABLE_ANYWHERE,
+				 .weight = located->weight };
 
 	leaf.caller_count = MIN(leaf.caller_count, 1);
 	sampler->callers.frames[0] =
@@ -391,6 +387,35 @@ static bool has_stack(const struct op_sample *sample)
 	return sample->callchain.count | sample->user_registers.abi | sample->raw.size;
 }
 
+/* A wait ends in a frame that says of which kind it is. Returns whether the address is known. */
+static bool locate(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
+		   const struct op_sample *sample, struct located *located)
+{
+	struct opd_report report = opd_report_of(sample);
+
+	*located =
+		(struct located){ memo,
+				  .weight = report.header ? report.header->weight : sample->period,
+				  .is_handed_over = report.handover };
+	if (opd_report_is_wait(&report)) {
+		located->sfile = sfile_for(sampler, memo,
+					   report.header->state == OPD_BPF_BLOCKED
+						   ? sampler->images->blocked
+						   : sampler->images->runnable);
+		return true;
+	}
+
+	const struct opd_range_memo *range = known_range(memo, sample);
+
+	if (!range)
+		range = fill_range(sampler, memo, mode_of(sample), sample->ip);
+	located->sfile = range->sfile;
+	located->offset = sample->ip + range->bias;
+	if (range->sfile->is_timed)
+		located->offset |= opd_generation_of(memo->thread, sample);
+	return range->size;
+}
+
 /* Returns what became of the sample. */
 static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
 			     const struct op_sample *sample, struct located *located)
@@ -404,25 +429,20 @@ static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *m
 		return ODB_FILTERED;
 	}
 
-	const struct opd_range_memo *range = known_range(memo, sample);
+	bool is_mapped = locate(sampler, memo, sample, located);
 
-	if (!range)
-		range = fill_range(sampler, memo, mode_of(sample), sample->ip);
-	*located = (struct located){ memo, range->sfile, sample->ip + range->bias, 0 };
 	/* Until the kernel has the tables, it goes on copying such stacks. */
-	if (range->sfile->is_ignored && !opd_report_of(sample).handover)
+	if (located->sfile->is_ignored && !located->is_handed_over)
 		return ODB_FILTERED;
-	if (range->sfile->is_timed)
-		located->offset |= opd_generation_of(memo->thread, sample);
 	if (has_stack(sample) && counter->event.depth)
 		located->caller_count = opd_callers_find(&sampler->callers, memo->thread, sample,
 							 MIN(counter->event.depth, OP_MAX_DEPTH));
-	if (range->sfile->is_ignored)
+	if (located->sfile->is_ignored)
 		return ODB_FILTERED;
 	if (UNLIKELY(!store(sampler, sample, located)) &&
 	    !store_despite_full_table(sampler, sample, located))
 		return ODB_LOST_NO_TABLE;
-	if (UNLIKELY(!range->size))
+	if (UNLIKELY(!is_mapped))
 		counter->stats.of[ODB_UNMAPPED_SAMPLES]++;
 	if (located->caller_count &&
 	    sampler->callers.frames[located->caller_count - 1].image == sampler->images->cut)

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "daemon/opd_budget.h"
+#include "libdb/odb_model.h"
+#include "libop/base/cleanup.h"
 #include "libop/unwind/walk.h"
 
 enum {
@@ -18,60 +20,78 @@ enum {
 _Static_assert((int)OP_MAX_DEPTH <= (int)OPD_BPF_MOST_FRAMES, "the program can take any depth");
 
 static int load(struct opd_stacking *stacking, const struct op_settings *settings,
-		uint32_t cpu_limit, struct op_error *error)
+		uint32_t cpu_limit, int cgroup_fd, struct op_error *error)
 {
+	size_t wait_counter = op_settings_wait_event(settings);
 	struct opd_bpf_options options = {
-		.config = { OPD_BPF_WALK, (uint32_t)settings->depth, cpu_limit,
-			    (uint32_t)getpagesize() },
+		.config = { .wants_chains = stacking->method == OP_UNWIND_FP,
+			    .depth = (uint32_t)settings->depth,
+			    .cpu_limit = cpu_limit,
+			    .page_size = (uint32_t)getpagesize(),
+			    .wait_counter = (uint32_t)wait_counter,
+			    .has_cgroup = cgroup_fd >= 0 },
 		.counter_count = (uint32_t)settings->event_count,
 		.table_bytes = opd_budget_of(settings->max_memory, settings->event_count).shelf,
+		.cgroup_fd = cgroup_fd,
 	};
 
 	if (!cpu_limit)
 		return op_fail(error, -EPERM,
 			       "BPF needs the right to sample whole CPUs; run as root");
+	if (wait_counter < settings->event_count) {
+		OP_AUTO(op_fclosep) FILE *kallsyms = fopen(ODB_KERNEL_NAME, "re");
+
+		if (!kallsyms)
+			return op_fail_system(error, op_errno(), "cannot read " ODB_KERNEL_NAME);
+		stacking->scheduler = opd_scheduler_find(kallsyms);
+		options.scheduler = &stacking->scheduler;
+	}
 	return opd_bpf_load(&options, &stacking->bpf, error);
 }
 
 int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings *settings,
-			uint32_t cpu_limit, struct op_error *error)
+			uint32_t cpu_limit, int cgroup_fd, struct op_error *error)
 {
 	enum op_unwinding wanted = settings->depth ? settings->unwinding : OP_UNWIND_FP;
+	bool times_waits = op_settings_wait_event(settings) < settings->event_count;
+	struct op_error *cause = &stacking->fallback;
 	int err = 0;
 
-	stacking->method = wanted;
-	if (wanted == OP_UNWIND_FP)
-		return 0;
-	if (!op_native_architecture()) {
+	stacking->method = wanted == OP_UNWIND_AUTO ? OP_UNWIND_BPF : wanted;
+	if (!op_native_architecture() && (wanted != OP_UNWIND_FP || times_waits)) {
+		err = op_fail(cause, -ENOTSUP, "that needs x86-64 or arm64");
 		stacking->method = OP_UNWIND_FP;
-		err = op_fail(&stacking->fallback, -ENOTSUP, "unwind tables need x86-64 or arm64");
-	} else if (wanted != OP_UNWIND_TABLES) {
-		err = load(stacking, settings, cpu_limit, &stacking->fallback);
-		stacking->method = err ? OP_UNWIND_TABLES : OP_UNWIND_BPF;
+	} else if (stacking->method == OP_UNWIND_BPF || times_waits) {
+		err = load(stacking, settings, cpu_limit, cgroup_fd, cause);
+		stacking->method = err ? OP_UNWIND_TABLES : stacking->method;
 	}
-	return err && wanted != OP_UNWIND_AUTO
-		       ? op_fail(error, err, "--unwind=%s: %s", op_unwinding_name(wanted),
-				 stacking->fallback.message)
-		       : 0;
+	if (err && times_waits)
+		return op_fail(error, err, "cannot record " OP_WAIT_EVENT ": %s", cause->message);
+	if (err && wanted != OP_UNWIND_AUTO)
+		return op_fail(error, err, "--unwind=%s: %s", op_unwinding_name(wanted),
+			       cause->message);
+	return 0;
 }
 
 struct perf_event_attr opd_stacking_adapt(struct opd_stacking *stacking,
+					  const struct op_event *event,
 					  struct perf_event_attr *sampling)
 {
 	struct perf_event_attr output = { 0 };
 
-	if (stacking->method == OP_UNWIND_TABLES) {
-		sampling->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-		sampling->sample_regs_user = op_walk_register_mask(op_native_architecture());
-		sampling->sample_stack_user = COPY_SIZE;
-	} else if (stacking->method == OP_UNWIND_BPF) {
+	if (stacking->bpf)
 		sampling->sample_max_stack =
 			MIN(sampling->sample_max_stack, LONGEST_CHAIN_WITH_REPORT);
+	stacking->chain_depth = sampling->sample_max_stack;
+	if (stacking->method == OP_UNWIND_BPF || op_event_is_wait(event)) {
 		output = op_event_output_attr(sampling);
 		/* The kernel works out all its fields before it asks the program. */
 		sampling->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	} else if (stacking->method == OP_UNWIND_TABLES) {
+		sampling->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+		sampling->sample_regs_user = op_walk_register_mask(op_native_architecture());
+		sampling->sample_stack_user = COPY_SIZE;
 	}
-	stacking->chain_depth = sampling->sample_max_stack;
 	return output;
 }
 

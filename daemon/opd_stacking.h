@@ -10,20 +10,23 @@ struct opd_stacking {
 	enum op_unwinding method;
 	/* Why that is not BPF, although they leave the choice; or "". */
 	struct op_error fallback;
-	/* NULL unless the samples come from its program. */
+	/* NULL unless some samples come from its programs. */
 	struct opd_bpf *bpf;
+	/* Found only if waits are timed. */
+	struct opd_scheduler scheduler;
 	/* The most frames in a chain of the kernel's. */
 	uint32_t chain_depth;
 };
 
-/** Choose, for events on CPUs below @cpu_limit, or on tasks if that is 0. The caller destroys
- *  stacking->bpf. */
+/** Choose, for events on CPUs below @cpu_limit, or on tasks if that is 0. @cgroup_fd is that of
+ *  the settings, or -1. The caller destroys stacking->bpf. */
 int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings *settings,
-			uint32_t cpu_limit, struct op_error *error);
+			uint32_t cpu_limit, int cgroup_fd, struct op_error *error);
 
-/** Adapt the finished @sampling attributes. Returns those of the event that is to write their
- *  samples instead, or all zeros. */
+/** Adapt the finished @sampling attributes of @event. Returns those of the event that is to
+ *  write their samples instead, or all zeros. */
 struct perf_event_attr opd_stacking_adapt(struct opd_stacking *stacking,
+					  const struct op_event *event,
 					  struct perf_event_attr *sampling);
 
 /** At least @wanted, for about so many samples a second. */

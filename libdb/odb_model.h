@@ -40,11 +40,13 @@ enum odb_event_flags {
 	ODB_EVENT_IN_USER = 2,
 	/* Periods and weights are nanoseconds, not occurrences. */
 	ODB_EVENT_IS_TIME = 4,
+	/* They are spent off the CPU, and the number of samples says nothing about them. */
+	ODB_EVENT_IS_WAIT = 8,
 };
 
 struct odb_event {
 	char name[128];
-	/* 0 if the kernel varied it to keep the frequency. */
+	/* 0 if it varies. */
 	uint64_t period;
 	/* 0 if the user gave a period. */
 	uint64_t frequency;
@@ -71,6 +73,8 @@ enum odb_image_kind {
 	ODB_IMAGE_ANON,
 	/* The outermost frame of a stack that was cut; the offset is an odb_cut_cause. */
 	ODB_IMAGE_CUT,
+	/* The innermost frame of a wait, named for its kind. */
+	ODB_IMAGE_WAIT,
 };
 
 enum odb_cut_cause {

@@ -71,6 +71,8 @@ struct vm_area_struct {
 
 struct task_struct {
 	unsigned int flags;
+	unsigned int __state; /* NOLINT: the kernel's name */
+	int pid;
 	int tgid;
 	struct mm_struct *mm;
 	uint64_t self_exec_id;
@@ -78,7 +80,7 @@ struct task_struct {
 
 #pragma clang attribute pop
 
-enum { VM_EXEC = 0x4, VM_MAYSHARE = 0x80, PF_KTHREAD = 0x200000 };
+enum { VM_EXEC = 0x4, VM_MAYSHARE = 0x80, PF_KTHREAD = 0x200000, TASK_DEAD = 0x80 };
 
 /* Hides from the compiler what it knows of a value, so that it keeps the checks which the verifier
  * needs. */

@@ -4,6 +4,7 @@ BPF_SOURCES = \
 	daemon/bpf/report.bpf.h \
 	daemon/bpf/rules.bpf.h \
 	daemon/bpf/sampler.bpf.c \
+	daemon/bpf/waits.bpf.h \
 	daemon/bpf/walk.bpf.h
 EXTRA_DIST += $(BPF_SOURCES)
 daemon_librecorder_a_SOURCES += daemon/bpf/shared.h

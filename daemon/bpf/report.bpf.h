@@ -17,7 +17,8 @@ struct {
 	__type(value, struct opd_bpf_allowance);
 } op_allowances SEC(".maps");
 
-/* By CPU: the kernel runs no program of an event within another. */
+/* One for each CPU, since the kernel runs no event's program within another's; then the same for
+ * waits. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, uint32_t);
@@ -150,41 +151,54 @@ static __always_inline uint64_t take_chain(void *context, struct op_walk *walk)
 /* Returns the size of what follows the report. */
 static __always_inline uint64_t take_stack(void *context, struct op_walk *walk, uint32_t ring)
 {
-	enum user_code code = take_registers(walk);
+	enum user_code code = config.depth ? take_registers(walk) : NO_USER_CODE;
 
 	walk->report.frame_count = 0;
 	walk->report.ending = OP_STEP_WAS_OUTERMOST;
 	if (code == NO_USER_CODE)
 		return 0;
-	if (code == USER_CODE_OF_32_BITS || config.method == OPD_BPF_CHAIN)
+	if (code == USER_CODE_OF_32_BITS || config.wants_chains)
 		return take_chain(context, walk);
 	walk->stack = (struct area){ 0 };
 	walk->missing_offset = UINT64_MAX;
-	if (config.method == OPD_BPF_WALK)
-		walk_stack(walk);
-	else
-		walk->report.ending = OPD_BPF_HANDED_OVER;
+	walk_stack(walk);
 	return walk->report.ending == OPD_BPF_HANDED_OVER
 		       ? (uint32_t)hand_over(walk, ring)
 		       : walk->report.frame_count * (uint64_t)WORD;
 }
 
-/* Use the scratch space op_walks[@scratch]. */
-static __always_inline void send_sample(void *context, uint32_t counter, uint32_t scratch,
-					uint64_t weight)
-{
-	uint32_t ring = counter * config.cpu_limit + bpf_get_smp_processor_id();
-	struct op_walk *walk = bpf_map_lookup_elem(&op_walks, &scratch);
+struct sample {
+	/* NULL if there is none. */
+	struct op_walk *walk;
+	uint64_t size;
+	uint32_t ring;
+};
 
-	if (!walk)
+/* It is in op_walks[@scratch]. */
+static __always_inline struct sample take_sample(void *context, uint32_t counter, uint32_t scratch)
+{
+	struct sample sample = { bpf_map_lookup_elem(&op_walks, &scratch),
+				 .ring = counter * config.cpu_limit + bpf_get_smp_processor_id() };
+
+	if (sample.walk)
+		sample.size = take_stack(context, sample.walk, sample.ring);
+	return sample;
+}
+
+static __always_inline void send_sample(void *context, const struct sample *sample,
+					enum opd_bpf_state state, uint64_t weight)
+{
+	uint64_t size = sample->size;
+
+	OPAQUE(size);
+	if (!sample->walk || size > LARGEST_REPORT)
 		return;
 
-	uint64_t size = take_stack(context, walk, ring);
+	struct opd_bpf_report *report = &sample->walk->report;
 
-	walk->report.weight = weight;
-	OPAQUE(size);
+	report->state = (uint8_t)state;
+	report->weight = weight;
 	/* The kernel puts the size in front. */
-	if (size <= LARGEST_REPORT)
-		bpf_perf_event_output(context, &op_rings, ring, &walk->report.frame_count,
-				      sizeof(walk->report) - sizeof(walk->report.size) + size);
+	bpf_perf_event_output(context, &op_rings, sample->ring, &report->frame_count,
+			      sizeof(*report) - sizeof(report->size) + size);
 }

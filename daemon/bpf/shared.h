@@ -5,16 +5,17 @@
 
 /** The programs' constants. */
 struct opd_bpf_config {
-	/* enum opd_bpf_method */
-	uint32_t method;
+	/* Leave the user frames to the kernel's chain of frame pointers. */
+	uint32_t wants_chains;
 	/* The most user frames. */
 	uint32_t depth;
 	/* A ring's number is its counter times this, plus its CPU. */
 	uint32_t cpu_limit;
 	uint32_t page_size;
+	/* That of the event off-cpu, and whether it is for one cgroup. */
+	uint32_t wait_counter;
+	uint32_t has_cgroup;
 };
-
-enum opd_bpf_method { OPD_BPF_WALK, OPD_BPF_COPY, OPD_BPF_CHAIN };
 
 /** One content of a file, as the kernel can tell it. All zeros is the vDSO. */
 struct opd_bpf_file {
@@ -71,16 +72,19 @@ enum {
 
 enum { OPD_BPF_MOST_FRAMES = 1024 };
 
+enum opd_bpf_state { OPD_BPF_RUNNING, OPD_BPF_BLOCKED, OPD_BPF_RUNNABLE };
+
 /** A sample's raw field, with the kernel's size of that in front. The user frames follow. */
 struct opd_bpf_report {
 	uint32_t size;
 	uint16_t frame_count;
-	uint16_t ending;
+	uint8_t ending;
+	/* enum opd_bpf_state */
+	uint8_t state;
 	uint64_t weight;
 };
 
-/** The rest of the walk is up to the recorder. As much of the stack follows as there was room for.
- */
+/** The rest of the walk is up to the recorder. The stack follows, as far as there was room. */
 struct opd_bpf_handover {
 	/* It is not among the report's. */
 	struct op_frame frame;
@@ -106,4 +110,13 @@ enum { OPD_BPF_STRANGERS = 1021 };
 struct opd_bpf_stranger {
 	uint64_t task;
 	uint64_t until;
+};
+
+/** Shared memory, for the event off-cpu. */
+struct opd_bpf_waiting {
+	/* 0 until all the programs are attached. */
+	uint64_t started_at;
+	uint64_t period;
+	/* Waits of threads beyond the limit. */
+	uint64_t untimed;
 };

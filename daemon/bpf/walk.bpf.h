@@ -108,8 +108,7 @@ static __always_inline bool is_in_stack(struct op_walk *walk, uint64_t address)
 
 #include "libop/unwind/step.h"
 
-/* Enter the mapping at @address in walk->code. Returns its place there, or minus how the walk ends.
- */
+/* Enter the mapping at @address in walk->code. Returns its place, or minus how the walk ends. */
 __noinline int learn_code(struct op_walk *walk, uint64_t address)
 {
 	struct area area = { 0 };
@@ -199,7 +198,7 @@ static long take_next_frame(uint32_t index, struct op_walk **walk)
 
 	(void)index;
 	if (ending)
-		(*walk)->report.ending = (uint16_t)ending;
+		(*walk)->report.ending = (uint8_t)ending;
 	return ending != 0;
 }
 

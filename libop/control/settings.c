@@ -87,10 +87,14 @@ static int set_events(struct op_settings *settings, char *list, struct op_error 
 		if (settings->event_count == OP_MAX_EVENTS)
 			return op_fail(error, -EINVAL, "at most %d events at once", OP_MAX_EVENTS);
 
-		int err = op_event_parse(item, &settings->events[settings->event_count++], error);
+		struct op_event *event = &settings->events[settings->event_count++];
+		int err = op_event_parse(item, event, error);
 
 		if (err)
 			return err;
+		if (op_event_is_wait(event) &&
+		    event != &settings->events[op_settings_wait_event(settings)])
+			return op_fail(error, -EINVAL, OP_WAIT_EVENT " can be given only once");
 	}
 	return 0;
 }
@@ -202,7 +206,7 @@ static int set_excluded_cgroups(struct op_settings *settings, char *list, struct
 	return 0;
 }
 
-static int set_record_cmdline(struct op_settings *settings, char *text, struct op_error *error)
+static int parse_answer(char *text, bool *ret, struct op_error *error)
 {
 	/* An option without its argument says "all". */
 	static const struct flag_name answers[] = {
@@ -212,8 +216,18 @@ static int set_record_cmdline(struct op_settings *settings, char *text, struct o
 	unsigned answer;
 	int err = parse_flags(text, answers, &answer, error);
 
-	settings->records_cmdline = answer;
+	*ret = answer;
 	return err;
+}
+
+static int set_record_cmdline(struct op_settings *settings, char *text, struct op_error *error)
+{
+	return parse_answer(text, &settings->records_cmdline, error);
+}
+
+static int set_off_cpu(struct op_settings *settings, char *text, struct op_error *error)
+{
+	return parse_answer(text, &settings->times_waits, error);
 }
 
 static int set_vmlinux(struct op_settings *settings, char *path, struct op_error *error)
@@ -301,6 +315,8 @@ static const struct setting {
 	{ "callgraph", 'c', 0, "DEPTH", "frames per call stack; 0 for none", set_depth },
 	{ "unwind", 0, 0, "METHOD", "how call stacks are found: auto, bpf, tables or fp",
 	  set_unwinding },
+	{ "off-cpu", 0, POPT_ARGFLAG_OPTIONAL, "no", "add the event off-cpu: time spent waiting",
+	  set_off_cpu },
 	{ "image", 'i', 0, "LIST", "keep only the samples of these files, or all", set_images },
 	{ "cgroup", 0, 0, "PATH", "sample only this cgroup and those below it, or all",
 	  set_cgroup },
@@ -388,6 +404,9 @@ int op_settings_apply(struct op_settings *settings, struct op_cursor words, stru
 			return err;
 		}
 	}
+	if (changed.times_waits && op_settings_wait_event(&changed) == OP_MAX_EVENTS)
+		return op_fail(error, -EINVAL, "--off-cpu: at most %d events at once",
+			       OP_MAX_EVENTS);
 	*settings = changed;
 	return 0;
 }
@@ -437,6 +456,26 @@ int op_settings_resolve(struct op_buffer *words, struct op_error *error)
 	return words->failed || resolved.failed ? op_fail_memory(error) : 0;
 }
 
+size_t op_settings_wait_event(const struct op_settings *settings)
+{
+	size_t number = 0;
+
+	while (number < settings->event_count && !op_event_is_wait(&settings->events[number]))
+		number++;
+	return number;
+}
+
+struct op_settings op_settings_in_force(const struct op_settings *settings)
+{
+	struct op_settings all = *settings;
+	struct op_error never;
+
+	if (all.times_waits && all.event_count < OP_MAX_EVENTS &&
+	    op_settings_wait_event(&all) == all.event_count)
+		op_event_parse(OP_WAIT_EVENT, &all.events[all.event_count++], &never);
+	return all;
+}
+
 bool op_settings_equal(const struct op_settings *a, const struct op_settings *b)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer a_words = { 0 };
@@ -463,6 +502,7 @@ void op_settings_write(const struct op_settings *settings, struct op_buffer *wor
 	op_buffer_add_string(words, "");
 	op_word_add(words, "callgraph", "%" PRIu64, settings->depth);
 	op_word_add(words, "unwind", "%s", unwinding_names[settings->unwinding]);
+	op_word_add(words, "off-cpu", settings->times_waits ? "yes" : "no");
 	op_word_add(words, "image", "%s", settings->images[0] ? settings->images : "all");
 	op_word_add(words, "cgroup", "%s", settings->cgroup[0] ? settings->cgroup : "all");
 	op_word_add(words, "exclude-cgroup", "%s",
@@ -502,7 +542,8 @@ void op_settings_options(struct poptOption options[OP_SETTINGS_OPTIONS], bool fo
 		/* An optional argument would swallow the command. */
 		if (for_operf)
 			options->argInfo &= ~POPT_ARGFLAG_OPTIONAL;
-		if (for_operf && setting->set == set_record_cmdline) {
+		if (for_operf &&
+		    (setting->set == set_record_cmdline || setting->set == set_off_cpu)) {
 			options->argInfo = POPT_ARG_NONE;
 			options->argDescrip = NULL;
 		}

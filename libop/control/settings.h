@@ -53,6 +53,8 @@ struct op_settings {
 	char vmlinux[PATH_MAX];
 	char group[256];
 	bool records_cmdline;
+	/* Beside the events; see op_settings_in_force(). */
+	bool times_waits;
 	enum op_unwinding unwinding;
 	struct op_retention retention;
 	/* In bytes, and in millionths of the machine; 0 for no limit. */
@@ -73,6 +75,12 @@ int op_settings_set(struct op_settings *settings, const char *name, const char *
 
 /** Replace @words with ones that mean the same in any working directory. */
 int op_settings_resolve(struct op_buffer *words, struct op_error *error);
+
+/** The same, with the event that --off-cpu stands for among the others. */
+struct op_settings op_settings_in_force(const struct op_settings *settings);
+
+/** The number of the event OP_WAIT_EVENT, or the count of events. */
+size_t op_settings_wait_event(const struct op_settings *settings);
 
 bool op_settings_equal(const struct op_settings *a, const struct op_settings *b);
 

@@ -23,6 +23,7 @@ static const struct known_event {
 } known_events[] = {
 	{ "cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK },
 	{ "task-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK },
+	{ OP_WAIT_EVENT, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_BPF_OUTPUT },
 	{ "page-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS },
 	{ "minor-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN },
 	{ "major-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ },
@@ -117,8 +118,14 @@ void op_event_describe_rate(const struct op_event *event, uint64_t frequency, ui
 
 bool op_event_is_clock(const struct op_event *event)
 {
-	return event->type == PERF_TYPE_SOFTWARE && (event->config == PERF_COUNT_SW_CPU_CLOCK ||
-						     event->config == PERF_COUNT_SW_TASK_CLOCK);
+	return event->type == PERF_TYPE_SOFTWARE &&
+	       (event->config == PERF_COUNT_SW_CPU_CLOCK ||
+		event->config == PERF_COUNT_SW_TASK_CLOCK || op_event_is_wait(event));
+}
+
+bool op_event_is_wait(const struct op_event *event)
+{
+	return event->type == PERF_TYPE_SOFTWARE && event->config == PERF_COUNT_SW_BPF_OUTPUT;
 }
 
 static struct perf_event_attr common_attr(uint32_t type, uint64_t config)
@@ -140,7 +147,7 @@ int op_event_check_rate(const struct op_event *event, uint64_t frequency, struct
 {
 	long max_rate = op_read_sysctl("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
 
-	if (!event->period && frequency > (uint64_t)max_rate)
+	if (!event->period && !op_event_is_wait(event) && frequency > (uint64_t)max_rate)
 		return op_fail(error, -EINVAL,
 			       "%" PRIu64
 			       " Hz is above the kernel's limit of %ld; lower --frequency "

@@ -8,6 +8,7 @@
 #include "libop/base/buffer.h"
 
 #define OP_DEFAULT_EVENT "cpu-clock"
+#define OP_WAIT_EVENT "off-cpu"
 
 struct op_event {
 	/* A constant string. */
@@ -33,6 +34,9 @@ void op_event_describe_rate(const struct op_event *event, uint64_t frequency, ui
 
 /** Whether the event counts nanoseconds. */
 bool op_event_is_clock(const struct op_event *event);
+
+/** Whether it is OP_WAIT_EVENT: a clock whose samples a BPF program takes, each with its weight. */
+bool op_event_is_wait(const struct op_event *event);
 
 /** Fails if @event has no period, and the kernel would throttle it at @frequency. */
 int op_event_check_rate(const struct op_event *event, uint64_t frequency, struct op_error *error);

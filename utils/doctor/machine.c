@@ -38,7 +38,7 @@ static void examine_kernel(struct doctor_kernel *kernel)
 	*kernel = (struct doctor_kernel){
 		SYSCTL(perf_event_paranoid, 2),
 		SYSCTL(perf_event_max_sample_rate, 100000),
-		SYSCTL(perf_event_max_stack, OP_DEFAULT_DEPTH),
+		SYSCTL(perf_event_max_stack, PERF_MAX_STACK_DEPTH),
 		SYSCTL(perf_event_mlock_kb, 516),
 		SYSCTL(kptr_restrict, 0),
 		.online_cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),

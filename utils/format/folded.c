@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
 #include "libop/base/text.h"
 #include "utils/format/format.h"
 
@@ -199,6 +200,7 @@ int format_folded(FILE *out, const struct profile *profile, struct namer *namer,
 	const odb_counts *counts = &sum->counters.items[0].counts[ODB_STACKS];
 	double least_weight =
 		options->report.threshold / 100 * (double)profile->events.items[0].weight;
+	bool is_wait = sum->counters.items[0].event.flags & ODB_EVENT_IS_WAIT;
 	const char *thread = NULL;
 	OP_AUTO(folder_free)
 	struct folder folder = {
@@ -220,6 +222,8 @@ int format_folded(FILE *out, const struct profile *profile, struct namer *namer,
 	op_array_sort(&folder.lines, by_text);
 	OP_FOR_EACH (line, &folder.lines)
 		if ((double)line->weight >= least_weight)
-			fprintf(out, "%s %" PRIu64 "\n", line->text, line->samples);
+			fprintf(out, "%s %" PRIu64 "\n", line->text,
+				is_wait ? (line->weight + OP_MICROSECOND / 2) / OP_MICROSECOND
+					: line->samples);
 	return 0;
 }

@@ -75,7 +75,9 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 	op_text_add(text, event->name, OP_TEXT_TERMINAL);
 	op_buffer_printf(text,
 			 " events (%s%s) with a unit mask of 0x%02" PRIx64 " (%s) count %" PRIu64,
-			 event->flags & ODB_EVENT_IS_TIME ? "nanoseconds on a CPU" : "occurrences",
+			 event->flags & ODB_EVENT_IS_WAIT   ? "nanoseconds off the CPU"
+			 : event->flags & ODB_EVENT_IS_TIME ? "nanoseconds on a CPU"
+							    : "occurrences",
 			 !(event->flags & ODB_EVENT_IN_KERNEL) ? ", user code only"
 			 : !(event->flags & ODB_EVENT_IN_USER) ? ", kernel only"
 							       : "",

@@ -68,7 +68,12 @@ static void print_settings(const struct status *status)
 	print_line("vmlinux file", op_word_value(status->words, "vmlinux"));
 	print_line("Image filter", settings->images[0] ? settings->images : "none");
 	printf("Call-graph depth: %" PRIu64 "\n", settings->depth);
-	print_line("Unwinding", op_word_value(status->words, "unwind"));
+	if (op_word_value(status->reply, "unwinding") && settings->unwinding == OP_UNWIND_AUTO)
+		op_text_say(stdout, "Unwinding", "auto (%s)",
+			    op_word_value(status->reply, "unwinding"));
+	else
+		print_line("Unwinding", op_word_value(status->words, "unwind"));
+	print_line("Time off the CPU", op_word_value(status->words, "off-cpu"));
 	printf("Frequency: %" PRIu64 " Hz\n", settings->frequency);
 	print_line("Cgroup", op_word_value(status->words, "cgroup"));
 	print_line("Excluded cgroups", op_word_value(status->words, "exclude-cgroup"));
@@ -86,7 +91,8 @@ static void print_settings(const struct status *status)
 
 static void print_rate(const struct status *status)
 {
-	const struct op_settings *settings = &status->client->settings;
+	const struct op_settings in_force = op_settings_in_force(&status->client->settings);
+	const struct op_settings *settings = &in_force;
 	uint32_t slowdown = (uint32_t)number_of(status, "slowdown");
 	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
 
@@ -213,6 +219,7 @@ static void put_settings(struct json_writer *writer, json_object *object,
 	json_put_text(writer, object, "cgroup", op_word_value(status->words, "cgroup"));
 	json_put_text(writer, object, "exclude_cgroup",
 		      op_word_value(status->words, "exclude-cgroup"));
+	json_put(writer, object, "off_cpu", json_object_new_boolean(settings->times_waits));
 	json_put(writer, object, "record_cmdline",
 		 json_object_new_boolean(settings->records_cmdline));
 	json_put_count(writer, object, "slice_ns", settings->slice);
@@ -229,11 +236,14 @@ static void put_settings(struct json_writer *writer, json_object *object,
 
 static void put_rate(struct json_writer *writer, json_object *root, const struct status *status)
 {
-	const struct op_settings *settings = &status->client->settings;
+	const struct op_settings in_force = op_settings_in_force(&status->client->settings);
+	const struct op_settings *settings = &in_force;
 	uint64_t slowdown = number_of(status, "slowdown");
 
 	if (!slowdown)
 		return;
+	if (op_word_value(status->reply, "unwinding"))
+		json_put_text(writer, root, "unwinding", op_word_value(status->reply, "unwinding"));
 
 	json_object *rate = json_put(writer, root, "rate", json_object_new_object());
 

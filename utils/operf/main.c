@@ -67,6 +67,9 @@ static int make_settings(struct arguments *arguments, struct op_error *error)
 	if (err)
 		return err;
 	settings->separate |= arguments->separate;
+	/* Without its stack, a wait says little. */
+	if (settings->times_waits || op_settings_wait_event(settings) < settings->event_count)
+		settings->depth = OP_MAX_DEPTH;
 	/* Unlike the daemon's, this recording can be made again at a rate that works. */
 	for (size_t i = 0; i < settings->event_count; i++)
 		if (op_event_check_rate(&settings->events[i], settings->frequency, error))

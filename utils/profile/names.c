@@ -160,7 +160,8 @@ static const char *stand_in_name(struct namer *namer, uint32_t number, uint64_t 
 	/* These offsets are run-time addresses or causes, which would only scatter the samples. */
 	if (image->kind == ODB_IMAGE_KERNEL && !image->start)
 		op_buffer_printf(&name, "[kernel]");
-	else if (image->kind == ODB_IMAGE_UNKNOWN || image->kind == ODB_IMAGE_CUT)
+	else if (image->kind == ODB_IMAGE_UNKNOWN || image->kind == ODB_IMAGE_CUT ||
+		 image->kind == ODB_IMAGE_WAIT)
 		op_buffer_printf(&name, "%s", image->name);
 	else
 		op_buffer_printf(&name, "%s+0x%" PRIx64,

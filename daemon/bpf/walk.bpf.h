@@ -112,14 +112,15 @@ static __always_inline bool is_in_stack(struct op_walk *walk, uint64_t address)
 __noinline int learn_code(struct op_walk *walk, uint64_t address)
 {
 	struct area area = { 0 };
+	/* Linux 6.1 takes no key that lies in a function's argument. */
+	struct opd_bpf_file file = { 0 };
 	uint64_t first_page = 0;
 
 	if (!walk)
 		return -OPD_BPF_HANDED_OVER;
 
 	int finding = find_area(&area, &walk->node, address);
-	enum code_kind kind =
-		finding == FOUND ? identify(&area, &walk->missing_file, &first_page) : NO_CODE;
+	enum code_kind kind = finding == FOUND ? identify(&area, &file, &first_page) : NO_CODE;
 	struct code code = { area.start, area.end - area.start,
 			     .bias = first_page * config.page_size - area.start };
 
@@ -129,10 +130,10 @@ __noinline int learn_code(struct op_walk *walk, uint64_t address)
 			       ? -OPD_BPF_HANDED_OVER
 			       : -OPD_BPF_AT_UNMAPPED_CALLER;
 	if (kind == CODE_OF_FILE) {
-		const struct opd_bpf_table *table =
-			bpf_map_lookup_elem(&op_tables, &walk->missing_file);
+		const struct opd_bpf_table *table = bpf_map_lookup_elem(&op_tables, &file);
 
 		if (!table) {
+			walk->missing_file = file;
 			walk->missing_offset = address + code.bias;
 			walk->modified_if_deleted = modified_if_deleted(&area);
 			return -OPD_BPF_HANDED_OVER;

@@ -19,7 +19,7 @@ struct opd_budget opd_budget_of(uint64_t max_memory, size_t counter_count)
 				    : UINT64_C(1) << 32;
 	struct opd_budget budget = {
 		.table = LARGEST_TABLE,
-		.queue = MIN(3 * share, 16 << 20),
+		.queue = MIN(3 * share, 256 << 20),
 		.cgroups = MIN(share, 16 << 20),
 		.cmdlines = MIN(2 * share, 64 << 20),
 		.sfiles = MIN(share / SFILE_BYTES, 1 << 16),

@@ -44,7 +44,8 @@ static bool parse_line(char *text, struct line *line)
 	line->type = rest[1];
 	line->name = rest + 3;
 	line->module = NULL;
-	rest += 3 + strcspn(line->name, "\t\n");
+	rest = strchrnul(line->name, '\t');
+	rest -= !*rest && rest > line->name && rest[-1] == '\n';
 	if (rest[0] == '\t' && rest[1] == '[') {
 		line->module = rest + 2;
 		rest[2 + strcspn(line->module, "]")] = '\0';

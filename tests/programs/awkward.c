@@ -1,8 +1,10 @@
-/* awkward WAY COUNT: touch() takes that many page faults, under callers that are hard to find.
+/* awkward WAY COUNT [wide]: touch() takes that many page faults, under callers that are hard to
+ * find. With "wide", those lie under a frame that no copy of the stack reaches across.
  * With the way "all" it says "ready" and goes through several of them for ever. */
 #include <alloca.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -15,6 +17,7 @@
 static char *page;
 static long count;
 static int spins;
+static bool is_wide;
 
 VISIBLE void touch(void)
 {
@@ -24,6 +27,24 @@ VISIBLE void touch(void)
 	}
 	for (volatile int i = 0; i < spins; i++)
 		continue;
+}
+
+VISIBLE void wide(void (*go)(void))
+{
+	char buffer[200000];
+
+	memset(buffer, 0, sizeof(buffer));
+	ESCAPE(buffer);
+	go();
+	ESCAPE(buffer);
+}
+
+INLINED void enter(void (*go)(void))
+{
+	if (is_wide)
+		wide(go);
+	else
+		go();
 }
 
 VISIBLE void plain(void)
@@ -42,6 +63,17 @@ VISIBLE void handler(int number)
 VISIBLE void signalled(void)
 {
 	signal(SIGUSR1, handler);
+	raise(SIGUSR1);
+	NO_TAIL_CALL();
+}
+
+VISIBLE void sidetracked(void)
+{
+	static char stack[1 << 17];
+
+	sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_ONSTACK },
+		  NULL);
 	raise(SIGUSR1);
 	NO_TAIL_CALL();
 }
@@ -107,7 +139,7 @@ VISIBLE void vforked(void)
 
 VISIBLE void *thread(void *unused)
 {
-	touch();
+	enter(touch);
 	return unused;
 }
 
@@ -119,14 +151,15 @@ VISIBLE void threaded(void)
 	pthread_join(other, NULL);
 }
 
-VISIBLE void wide(void)
+/* Each page is a mapping of its own, and the kernel's tree of them grows tall. */
+VISIBLE void crowded(void)
 {
-	char buffer[200000];
-
-	memset(buffer, 0, sizeof(buffer));
-	ESCAPE(buffer);
-	touch();
-	ESCAPE(buffer);
+	for (int i = 0; i < 20000; i++)
+		if (mmap(NULL, 1, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
+			 0) == MAP_FAILED)
+			abort();
+	called_back();
+	NO_TAIL_CALL();
 }
 
 /* Those that "all" goes through come first. */
@@ -134,17 +167,23 @@ static const struct {
 	const char *name;
 	void (*go)(void);
 } ways[] = {
-	{ "plain", plain },	    { "signalled", signalled },
-	{ "realigned", realigned }, { "called_back", called_back },
-	{ "deep", deep },	    { "last_call", last_call },
-	{ "vforked", vforked },	    { "threaded", threaded },
-	{ "wide", wide },
+	{ "plain", plain },
+	{ "signalled", signalled },
+	{ "realigned", realigned },
+	{ "called_back", called_back },
+	{ "deep", deep },
+	{ "last_call", last_call },
+	{ "vforked", vforked },
+	{ "threaded", threaded },
+	{ "sidetracked", sidetracked },
+	{ "crowded", crowded },
 };
 
 int main(int argc, char **argv)
 {
 	page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	count = amount(argc - 1, argv + 1);
+	is_wide = argc > 3;
 	if (page == MAP_FAILED)
 		abort();
 	if (!strcmp(argv[1], "all")) {
@@ -155,6 +194,6 @@ int main(int argc, char **argv)
 	}
 	for (size_t i = 0; i < sizeof(ways) / sizeof(*ways); i++)
 		if (!strcmp(argv[1], ways[i].name))
-			ways[i].go();
+			enter(ways[i].go);
 	return 0;
 }

@@ -28,8 +28,8 @@ class Unwinding(Test):
 
 
 class Ways(Unwinding):
-    def assert_way(self, program, way, pattern):
-        self.operf(*EVERY_FAULT, program, way, COUNT)
+    def assert_way(self, program, way, pattern, *more):
+        self.operf(*EVERY_FAULT, program, way, COUNT, *more)
         stacks = self.folded()
         self.assertGreaterEqual(matching(stacks, ";touch$"), COUNT)
         self.assertEqual(matching(stacks, pattern + ";touch$"), matching(stacks, ";touch$"), stacks)
@@ -67,7 +67,8 @@ class Ways(Unwinding):
         self.assertLess(matching(stacks, r"\[truncated\]"), 6, stacks)
 
     def test_stack_beyond_the_copy_is_cut_and_counted(self):
-        self.assert_way(self.build("awkward.c", *WITHOUT_POINTERS), "wide", r";\[truncated\];wide")
+        self.assert_way(self.build("awkward.c", *WITHOUT_POINTERS), "plain",
+                        r";\[truncated\];wide;plain", "wide")
         self.assertGreaterEqual(self.report()["notes"]["cut_stacks"], COUNT)
 
     def test_code_without_description_or_frame_pointer_gets_no_invented_caller(self):

@@ -18,6 +18,7 @@ from pathlib import Path
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
 COMMANDS = ("oprofiled", "opcontrol", "operf", "opreport", "opannotate")
 SANITIZER_STATUS = 99
+CGROUP_PREFIX = "opsight-test-"
 # Seconds after which we call it a hang. No test depends on how long anything takes.
 PATIENCE = 60
 
@@ -93,6 +94,30 @@ def remove_cgroups(top):
         os.rmdir(directory)
 
 
+def sparing_strangers(argv):
+    """The command line, with --unwind=fp if it would have the whole system sampled.
+
+    The other methods copy stacks, and a test may aim those only at processes of its own."""
+    for at, word in enumerate(argv):
+        name = word.rpartition("/")[2]
+        if "/" in word and name in ("oprofiled", "opcontrol", "operf"):
+            break
+    else:
+        return argv
+    values = dict(option.partition("=")[::2] for option in argv[at + 1:])
+    if name == "oprofiled":
+        samples_system = "--paused" not in values
+    elif name == "opcontrol":
+        samples_system = values.keys() & {"--start", "-s", "--cgroup", "--unwind"}
+    else:
+        samples_system = values.keys() & {"--system-wide", "-s"}
+    if not samples_system or CGROUP_PREFIX in values.get("--cgroup", ""):
+        return argv
+    if values.get("--unwind", "fp") != "fp":
+        raise AssertionError(f"this would copy the stacks of strangers: {argv}")
+    return [*argv[:at + 1], "--unwind=fp", *argv[at + 1:]]
+
+
 def matching(stacks, pattern):
     return sum(count for stack, count in stacks.items() if re.search(pattern, stack))
 
@@ -163,7 +188,7 @@ class Test(unittest.TestCase):
         if re.search(r"^\d+:.*perf_event.*:", Path("/proc/self/cgroup").read_text(), re.M):
             self.skipTest("the perf_event controller is not in the cgroup2 hierarchy")
         try:
-            top = Path(tempfile.mkdtemp(prefix="opsight-test-", dir=mounts[0]))
+            top = Path(tempfile.mkdtemp(prefix=CGROUP_PREFIX, dir=mounts[0]))
         except OSError as error:
             self.skipTest(f"cannot create a cgroup: {error.strerror}")
         self.addCleanup(remove_cgroups, top)
@@ -182,8 +207,8 @@ class Test(unittest.TestCase):
 
     def spawn(self, *argv):
         process = subprocess.Popen(
-            [str(word) for word in argv], cwd=self.dir, env=self.environment, **self.user,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            sparing_strangers([str(word) for word in argv]), cwd=self.dir, env=self.environment,
+            **self.user, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
             encoding="utf-8", errors="surrogateescape")
         self.processes.append(process)
         return process

@@ -13,6 +13,8 @@ from harness import COMMANDS, PATIENCE, Test, reap
 
 SOURCE = Path(__file__).resolve().parents[2]
 STORE = "/var/lib/oprofile"
+# The service starts with its file's settings alone, so sparing_strangers() cannot reach it.
+SPARING = "\nunwind=fp\n"
 
 CLEAN = """\
 event=cpu-clock
@@ -228,6 +230,9 @@ class Service(Test):
     def spawn(self, *argv):
         return super().spawn(*self.prefix, *argv)
 
+    def configure(self, text):
+        self.file.write_text(text + SPARING)
+
     def frequency(self):
         return self.status()["settings"]["frequency"]
 
@@ -248,7 +253,7 @@ class Service(Test):
     def test_only_the_file_lasts(self):
         self.opcontrol("--frequency=11")
         self.assertEqual(self.frequency(), 11)
-        self.file.write_text("frequency=22\n")
+        self.configure("frequency=22\n")
         self.assertEqual(self.frequency(), 22)
         self.opcontrol("--no-vmlinux")
         self.assert_refused("opcontrol", "--frequency=33", saying="from /etc/oprofile/daemonrc")
@@ -260,18 +265,18 @@ class Service(Test):
         self.opcontrol("--shutdown")
         self.start()
         self.assertEqual(self.frequency(), 22)
-        self.assertEqual(self.file.read_text(), "frequency=22\n")
+        self.assertEqual(self.file.read_text(), "frequency=22\n" + SPARING)
 
     def test_bad_file_stops_only_the_service(self):
         for text, saying in (("nonsense=1", "daemonrc:1: nonsense"),
                              ("SESSION_DIR=/srv", f"daemonrc:1: .* make {STORE} a link to /srv")):
-            self.file.write_text(text)
+            self.configure(text)
             self.assert_refused("opcontrol", "--start", saying=saying)
             self.assert_refused("oprofiled", saying=saying)
         self.session = self.dir / "scratch"
         self.start("--frequency=55")
         self.assertEqual(self.frequency(), 55)
-        self.assertEqual(self.file.read_text(), text)
+        self.assertEqual(self.file.read_text(), text + SPARING)
 
     def test_init_script(self):
         if not shutil.which("start-stop-daemon") or not Path("/lib/lsb/init-functions").exists():
@@ -280,16 +285,16 @@ class Service(Test):
         text = (SOURCE / "daemon/service/opsight.init.in").read_text()
         (self.root / script[1:]).write_text(text.replace("@bindir@", str(self.commands)))
         (self.root / script[1:]).chmod(0o755)
-        self.file.write_text("frequency=22")
+        self.configure("frequency=22")
         self.execute(script, "try-restart")
         self.execute(script, "status", status=3)
         self.assertIn("Starting the system-wide profiler", self.opcontrol("--start").err)
         pid = self.status()["pid"]
         self.execute(script, "start")
         self.execute(script, "status")
-        self.file.write_text("frequency=33")
+        self.configure("frequency=33")
         self.execute(script, "reload")
-        self.file.write_text("frequency=fast")
+        self.configure("frequency=fast")
         self.assertIn("daemonrc:1", self.execute(script, "reload", status=1).err)
         self.assertEqual((self.status()["pid"], self.frequency()), (pid, 33))
         stopping = self.spawn(*self.command_line("opcontrol", "--shutdown"))

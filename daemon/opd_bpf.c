@@ -208,6 +208,25 @@ int opd_bpf_load(const struct opd_bpf_options *options, struct opd_bpf **ret,
 	return err;
 }
 
+size_t opd_bpf_fixed_bytes(const struct opd_bpf *bpf)
+{
+	enum { BUCKET_BYTES = 16, ENTRY_BYTES = 48 };
+	const struct bpf_map *map;
+	size_t bytes = 0;
+
+	bpf_object__for_each_map (map, bpf->object) {
+		size_t entry = bpf_map__value_size(map);
+
+		if (bpf_map__type(map) == BPF_MAP_TYPE_HASH)
+			entry = bpf_map__map_flags(map) & BPF_F_NO_PREALLOC
+					? BUCKET_BYTES
+					: BUCKET_BYTES + ENTRY_BYTES + bpf_map__key_size(map) +
+						  entry;
+		bytes += entry * bpf_map__max_entries(map);
+	}
+	return bytes;
+}
+
 int opd_bpf_set_ring(struct opd_bpf *bpf, uint32_t counter, uint32_t cpu, int fd)
 {
 	uint32_t ring = counter * bpf->cpu_limit + cpu;

@@ -29,6 +29,9 @@ int opd_bpf_load(const struct opd_bpf_options *options, struct opd_bpf **ret,
 /** Accepts NULL. */
 void opd_bpf_destroy(struct opd_bpf *bpf);
 
+/** About what the maps take of the kernel's memory, without the pages of tables. */
+size_t opd_bpf_fixed_bytes(const struct opd_bpf *bpf);
+
 /** Send the samples of @counter on @cpu to the BPF output event @fd. */
 int opd_bpf_set_ring(struct opd_bpf *bpf, uint32_t counter, uint32_t cpu, int fd);
 

@@ -17,6 +17,11 @@ void opd_bpf_destroy(struct opd_bpf *bpf)
 {
 }
 
+size_t opd_bpf_fixed_bytes(const struct opd_bpf *bpf)
+{
+	abort();
+}
+
 int opd_bpf_set_ring(struct opd_bpf *bpf, uint32_t counter, uint32_t cpu, int fd)
 {
 	abort();

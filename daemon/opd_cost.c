@@ -105,12 +105,12 @@ static void measure_memory(uint64_t *rings, uint64_t *rest)
 	}
 }
 
-void opd_cost_write(const struct opd_cost *cost, struct op_buffer *words)
+void opd_cost_write(const struct opd_cost *cost, size_t kernel_bytes, struct op_buffer *words)
 {
 	struct usage children = usage_of_living_children();
 	struct opd_cost_mark now = mark_now(children);
 	struct opd_cost_mark then = cost->marks[0];
-	uint64_t memory = children.memory;
+	uint64_t memory = children.memory + kernel_bytes;
 	uint64_t rings = 0;
 
 	measure_memory(&rings, &memory);

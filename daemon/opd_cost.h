@@ -22,5 +22,5 @@ struct opd_cost {
 /** Call at the start, and then every few seconds. Cheap unless a mark is due. */
 void opd_cost_tend(struct opd_cost *cost);
 
-/** Append the words of the daemon's status. */
-void opd_cost_write(const struct opd_cost *cost, struct op_buffer *words);
+/** Append the words of the daemon's status. Its memory includes @kernel_bytes. */
+void opd_cost_write(const struct opd_cost *cost, size_t kernel_bytes, struct op_buffer *words);

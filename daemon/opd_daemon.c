@@ -324,7 +324,9 @@ static int do_status(struct request *request)
 			    op_unwinding_name(opd_recording_unwinding(daemon->recording)));
 	}
 	opd_upkeep_write(daemon->upkeep, request->details);
-	opd_cost_write(&daemon->cost, request->details);
+	opd_cost_write(&daemon->cost,
+		       daemon->recording ? opd_recording_kernel_bytes(daemon->recording) : 0,
+		       request->details);
 	return daemon->recording != NULL;
 }
 

@@ -474,5 +474,6 @@ struct opd_recorder_status opd_recorder_status(const struct opd_recorder *record
 		.images = recorder->images.count,
 		.sfiles = opd_sfiles_count(recorder->sfiles),
 		.cgroups = recorder->cgroups.paths.by_hash.count,
+		.shelved_bytes = recorder->code.shelf.bytes,
 	};
 }

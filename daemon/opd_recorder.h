@@ -118,6 +118,8 @@ struct opd_recorder_status {
 	size_t images;
 	size_t sfiles;
 	size_t cgroups;
+	/* Of unwind tables in the kernel. */
+	size_t shelved_bytes;
 };
 
 struct opd_recorder_status opd_recorder_status(const struct opd_recorder *recorder);

@@ -449,3 +449,10 @@ uint32_t opd_recording_slowdown(const struct opd_recording *recording)
 {
 	return recording->governor.slowdown;
 }
+
+size_t opd_recording_kernel_bytes(const struct opd_recording *recording)
+{
+	const struct opd_bpf *bpf = opd_source_rings(recording->source)->stacking.bpf;
+
+	return bpf ? opd_bpf_fixed_bytes(bpf) + opd_recording_status(recording).shelved_bytes : 0;
+}

@@ -53,3 +53,6 @@ uint32_t opd_recording_slowdown(const struct opd_recording *recording);
 
 /** What --unwind has come to. */
 enum op_unwinding opd_recording_unwinding(const struct opd_recording *recording);
+
+/** What its BPF maps take. */
+size_t opd_recording_kernel_bytes(const struct opd_recording *recording);

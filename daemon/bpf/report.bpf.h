@@ -91,11 +91,13 @@ static __always_inline bool is_stranger(uint64_t task)
 	return stranger && stranger->task == task && bpf_ktime_get_ns() < stranger->until;
 }
 
-/* Copy a page, or up to its end, to walk->bytes[@at]. Returns the size, or 0. */
-__noinline int copy_page(struct op_walk *walk, uint64_t at, uint64_t address)
+/* Copy up to @end or that of the page to walk->bytes[@at]. Returns the size, or 0. */
+__noinline int copy_page(struct op_walk *walk, uint64_t at, uint64_t address, uint64_t end)
 {
 	uint64_t size = SMALLEST_PAGE - address % SMALLEST_PAGE;
 
+	if (size > end - address)
+		size = end - address;
 	OPAQUE(size);
 	if (!walk || at > LARGEST_REPORT || size > SMALLEST_PAGE ||
 	    bpf_probe_read_user(walk->bytes + at, (uint32_t)size, (void *)address))
@@ -125,9 +127,14 @@ __noinline int hand_over(struct op_walk *walk, uint32_t ring)
 		return (int)at;
 
 	uint64_t end = find_stack(walk) ? walk->stack.end : UINT64_MAX;
+	uint64_t arguments = bpf_get_current_task_btf()->mm->start_stack;
+
+	/* The environment is above them, and no frame. */
+	if (arguments - address < end - address)
+		end = arguments;
 
 	for (int i = 0; i <= LARGEST_REPORT / SMALLEST_PAGE && address < end; i++) {
-		uint64_t size = (uint32_t)copy_page(walk, at, address);
+		uint64_t size = (uint32_t)copy_page(walk, at, address, end);
 
 		if (!size)
 			break;

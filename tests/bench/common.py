@@ -1,8 +1,15 @@
 """What the benchmarks share."""
 
+import os
 import pathlib
+import re
+import resource
 import shutil
 import statistics
+import subprocess
+import sys
+import tempfile
+import time
 
 HERE = pathlib.Path(__file__).resolve().parent
 WORKLOAD = ["sqlite3", ":memory:", f".read '{HERE}/work.sql'"]
@@ -13,6 +20,30 @@ def has_tools(*tools: str) -> bool:
     if missing:
         print(f"  skipped: no {' or '.join(missing)}; see [bench] in packages.txt")
     return not missing
+
+
+def own_cpu(command: list[str], folder: pathlib.Path) -> float:
+    """Runs the command; returns the CPU seconds of all its threads, but not of its children."""
+    with tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        # This is clock_getcpuclockid(), which Python lacks.
+        seconds = time.clock_gettime(~process.pid << 3 | 2)
+        if process.wait():
+            errors.seek(0)
+            sys.exit(f"{command[0]} failed: {errors.read().decode(errors='replace')}")
+    return seconds
+
+
+def recorder_cpu(recorder: list[str], command: list[str], folder: pathlib.Path) -> float:
+    """Records the command; returns the CPU seconds of the recorder with its helpers."""
+    spent = folder / "spent"
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    own_cpu([*recorder, "bash", "-c", f'"$@"; times >{spent}', "bash", *command], folder)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    theirs = sum(60 * int(minutes) + float(seconds)
+                 for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", spent.read_text()))
+    return after.ru_utime + after.ru_stime - usage.ru_utime - usage.ru_stime - theirs
 
 
 def size_of(path: pathlib.Path) -> int:

@@ -6,9 +6,10 @@ import itertools
 import json
 import os
 import pathlib
+import re
 import shutil
-import statistics
 import subprocess
+import tempfile
 import threading
 import time
 
@@ -21,25 +22,32 @@ WARM_UP_S = 10
 LENGTH_S = 40
 PROCESSES = 50_000
 MOST_MEMORY_MB = 32
-# At this rate nearly every interruption of a thread is a sample.
-DENSE_HZ = 10_000
 
 
 class Daemon:
-    """A daemon in an empty session directory, for the length of a `with` block."""
+    """A daemon in an empty session directory, for the length of a `with` block.
 
-    def __init__(self, build: pathlib.Path, folder: pathlib.Path, *settings: str):
+    It copies stacks, so it samples only a cgroup in which this process is meanwhile."""
+
+    def __init__(self, build: pathlib.Path, folder: pathlib.Path):
         self.session = folder / "daemon"
         self.command = [f"{build}/bin/opcontrol", f"--session-dir={self.session}"]
-        self.settings = settings
+        mount = re.findall(r"^\S+ (\S+) cgroup2 ", open("/proc/mounts").read(), re.M)[0]
+        own = re.findall(r"^0::(.*)", open("/proc/self/cgroup").read(), re.M)[0]
+        self.home = pathlib.Path(mount + own)
+        self.cgroup = pathlib.Path(tempfile.mkdtemp(prefix="opsight-bench-", dir=mount))
 
     def __enter__(self):
         shutil.rmtree(self.session, ignore_errors=True)
-        subprocess.run([*self.command, "--start", *self.settings], check=True, capture_output=True)
+        subprocess.run([*self.command, "--start", f"--cgroup={self.cgroup}"], check=True,
+                       capture_output=True)
+        (self.cgroup / "cgroup.procs").write_text("0")
         return self
 
     def __exit__(self, *_):
+        (self.home / "cgroup.procs").write_text("0")
         subprocess.run([*self.command, "--shutdown"], check=True, capture_output=True)
+        self.cgroup.rmdir()
 
     def status(self) -> dict:
         return json.loads(subprocess.check_output([*self.command, "--status", "--format=json"]))
@@ -126,14 +134,3 @@ def measure_processes(build: pathlib.Path, folder: pathlib.Path) -> None:
     show("memory at the end, to that after a fifth", readings[-1]["memory"] / readings[0]["memory"],
          1.1)
     show("most MB beside the rings", max(one["memory"] for one in readings), MOST_MEMORY_MB)
-
-
-def measure_interrupts(build: pathlib.Path, folder: pathlib.Path) -> None:
-    print("What a sample takes from a thread that is 25 frames deep (median of 3)")
-    with Daemon(build, folder) as daemon:
-        frequency = daemon.status()["settings"]["frequency"]
-    with Daemon(build, folder, f"--frequency={DENSE_HZ}", "--max-cpu=none"):
-        stolen = statistics.median(int(subprocess.check_output(build / "tests/bench/stolen"))
-                                   for _ in range(3))
-    show("microseconds", stolen / 1e3)
-    show(f"percent of its time at {frequency} Hz", 100 * stolen * frequency / 1e9)

@@ -19,7 +19,8 @@ import time
 
 import daemon
 import history
-from common import HERE, WORKLOAD, has_tools, medians, show, size_of
+import stacks
+from common import HERE, WORKLOAD, has_tools, medians, own_cpu, show, size_of
 
 ROUNDS = 3
 PERIOD_NS = "100000"
@@ -39,19 +40,6 @@ STREAMS = [
     ("the same, a new process every sample", 2048, 1),
 ]
 REPLAY_LENGTHS_S = (10, 100)
-
-
-def own_cpu(command: list[str], folder: pathlib.Path) -> float:
-    """Runs the command; returns the CPU seconds of all its threads, but not of its children."""
-    with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=errors)
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        # This is clock_getcpuclockid(), which Python lacks.
-        seconds = time.clock_gettime(~process.pid << 3 | 2)
-        if process.wait():
-            errors.seek(0)
-            sys.exit(f"{command[0]} failed: {errors.read().decode(errors='replace')}")
-    return seconds
 
 
 def group_cpu(group: int) -> float:
@@ -216,13 +204,15 @@ def measure_replays(build: pathlib.Path, folder: pathlib.Path) -> None:
 
 SECTIONS = {
     "sqlite": measure_sqlite,
+    "stacks": stacks.measure_stacks,
+    "stolen": stacks.measure_stolen,
+    "switches": stacks.measure_switches,
     "compiler": measure_compiler,
     "short": measure_short_run,
     "replay": measure_replays,
     "steady": daemon.measure_steady,
     "build": daemon.measure_build,
     "processes": daemon.measure_processes,
-    "interrupts": daemon.measure_interrupts,
     "month": history.measure_month,
 }
 

@@ -256,14 +256,26 @@ static uint32_t store_callers(struct opd_sampler *sampler, const struct op_sampl
 {
 	uint32_t counter = sample->counter;
 	struct odb_table *table = sampler->slices->counters[counter].table;
+	struct opd_path_memo *path = &sampler->path;
 	uint32_t node = 0;
 
-	while (count--) {
-		const struct opd_frame *frame = &sampler->callers.frames[count];
+	if (path->table != table) {
+		path->table = table;
+		path->length = 0;
+	}
+	for (size_t depth = 0; depth < count; depth++) {
+		const struct opd_frame *frame = &sampler->callers.frames[count - 1 - depth];
+		struct opd_path_step *step = &path->steps[depth];
 		uint32_t image =
 			opd_slices_image(sampler->slices, counter, frame->image, sample->pid);
 
-		node = image ? odb_table_add_node(table, node, image, frame->offset) : 0;
+		if (depth >= path->length || step->image != image ||
+		    step->offset != frame->offset) {
+			node = image ? odb_table_add_node(table, node, image, frame->offset) : 0;
+			*step = (struct opd_path_step){ frame->offset, image, node };
+			path->length = depth + (node != 0);
+		}
+		node = step->node;
 		if (!node)
 			break;
 	}
@@ -311,6 +323,7 @@ static bool keeps_reserve(const struct opd_sampler *sampler, const struct opd_co
 
 void opd_sampler_take_tables(struct opd_sampler *sampler)
 {
+	sampler->path.table = NULL;
 	for (size_t i = 0; i < sampler->slices->counter_count; i++)
 		if (keeps_reserve(sampler, &sampler->slices->counters[i]))
 			odb_table_set_ceiling(sampler->slices->counters[i].table, FOR_STACKS);

@@ -44,6 +44,18 @@ struct opd_cpu_memo {
 	struct opd_range_memo ranges[OPD_USER_RANGES + 1];
 };
 
+/** The callers that were stored last, outermost first. Mostly the next sample's start alike. */
+struct opd_path_memo {
+	/* NULL if there are none. */
+	const struct odb_table *table;
+	size_t length;
+	struct opd_path_step {
+		uint64_t offset;
+		uint32_t image;
+		uint32_t node;
+	} steps[OP_MAX_DEPTH + 1];
+};
+
 /** The owner fills in everything before the memos and zeroes the rest. */
 struct opd_sampler {
 	struct opd_images *images;
@@ -65,6 +77,7 @@ struct opd_sampler {
 	struct opd_cpu_memo memos[OPD_CPU_MEMOS];
 	/* The memos from here on have never been used. */
 	size_t memos_used;
+	struct opd_path_memo path;
 	/* The current sample's. The owner sets them up too. */
 	struct opd_callers callers;
 };

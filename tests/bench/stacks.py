@@ -28,12 +28,13 @@ def operf(build: pathlib.Path, method: str) -> list[str]:
 
 def perf_record(folder: pathlib.Path) -> list[str]:
     return ["perf", "--buildid-dir", f"{folder}/build-ids", "record", "-e", "cpu-clock",
-            "-c", PERIOD_NS]
+            "-c", PERIOD_NS, "-o", "perf.data"]
 
 
-def run_opsight(build: pathlib.Path, folder: pathlib.Path, method: str) -> dict[str, float]:
+def run_opsight(build: pathlib.Path, folder: pathlib.Path, method: str,
+                is_first: bool) -> dict[str, float]:
     session = folder / "oprofile_data"
-    shutil.rmtree(session, ignore_errors=True)
+    shutil.rmtree(session if is_first else session / "samples", ignore_errors=True)
     return {
         "record": recorder_cpu(operf(build, method), WORKLOAD, folder),
         "report": own_cpu([f"{build}/bin/opreport", "--callgraph"], folder),
@@ -43,7 +44,7 @@ def run_opsight(build: pathlib.Path, folder: pathlib.Path, method: str) -> dict[
 
 
 def run_perf(folder: pathlib.Path) -> dict[str, float]:
-    """perf keeps its cache of binaries from round to round, while we start from nothing."""
+    """perf keeps its cache of binaries from round to round."""
     result = {
         "record": recorder_cpu([*perf_record(folder), "--call-graph", "dwarf"], WORKLOAD, folder),
         "report": own_cpu([*perf_record(folder)[:3], "report", "--stdio", "--no-inline"], folder),
@@ -57,15 +58,17 @@ def measure_stacks(build: pathlib.Path, folder: pathlib.Path) -> None:
     print(f"sqlite3 at 10 kHz, with stacks (median of {ROUNDS})")
     if not has_tools("perf", "sqlite3"):
         return
-    rounds = [[run_perf(folder), *(run_opsight(build, folder, method) for method in GOALS)]
+    ways = [(method, is_first) for method in GOALS for is_first in (True, False)]
+    rounds = [[run_perf(folder), *(run_opsight(build, folder, *way) for way in ways)]
               for _ in range(ROUNDS)]
     perf, *ours = (medians(list(side)) for side in zip(*rounds))
     figures = "record {record:.3f} s, report {report:.3f} s, {bytes:,.0f} bytes"
     print("  perf --call-graph dwarf: " + figures.format(**perf))
-    for (method, goal), side in zip(GOALS.items(), ours):
-        print(f"  --unwind={method}: {figures.format(**side)}, {side['whole']:.2f}% whole")
+    for (method, is_first), side in zip(ways, ours):
+        print(f"  --unwind={method}, {'in an empty directory' if is_first else 'once more'}: "
+              f"{figures.format(**side)}, {side['whole']:.2f}% whole")
         show("CPU to record and report, to perf's",
-             (side["record"] + side["report"]) / (perf["record"] + perf["report"]), goal)
+             (side["record"] + side["report"]) / (perf["record"] + perf["report"]), GOALS[method])
         show("samples/ to perf.data, in thousandths", 1000 * side["bytes"] / perf["bytes"], 1)
 
 

@@ -1,5 +1,6 @@
 /* operf: records one command, one process, one cgroup or the whole system, without a daemon. */
 #include <inttypes.h>
+#include <malloc.h>
 
 #include "daemon/opd_parser.h"
 #include "daemon/opd_recording.h"
@@ -156,6 +157,16 @@ static int attach(struct opd_recording *recording, struct odb_store *store,
 }
 
 /* Returns the command's status, or -errno. */
+/* Copies of stacks pass through memory at hundreds of megabytes a second. Handing that back to the
+ * kernel and faulting it in again would cost as much as copying them. */
+static void keep_freed_memory(void)
+{
+	enum { LARGEST_BLOCK = 32 << 20 };
+
+	mallopt(M_MMAP_THRESHOLD, LARGEST_BLOCK);
+	mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_BLOCK);
+}
+
 static int record(struct arguments *arguments, struct op_error *error)
 {
 	struct op_settings *settings = &arguments->settings;
@@ -175,6 +186,8 @@ static int record(struct arguments *arguments, struct op_error *error)
 	bool lacks_kernel =
 		target.per_task && !op_may_sample_kernel() && leave_out_kernel(settings);
 
+	if (settings->depth && !settings->max_memory)
+		keep_freed_memory();
 	err = opd_recording_start(settings, target, &log, &recording, error);
 	if (!err)
 		err = odb_store_open(arguments->session_dir, opd_log_warner(&log), &store, error);

@@ -34,6 +34,35 @@ struct node {
 	uint64_t words[NODE_SIZE / sizeof(uint64_t)];
 };
 
+/* One state of one address space. */
+struct layout {
+	uint64_t memory;
+	uint64_t task_start;
+	uint64_t execs;
+	uint64_t changes;
+};
+
+/* Make @layout the current one. Returns whether it is known to have been that already. */
+static __always_inline bool renew_layout(struct layout *layout)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const struct mm_struct___6_13 *newer = (const void *)task->mm;
+	const struct mm_struct___6_4 *older = (const void *)task->mm;
+	struct layout before = *layout;
+
+	if (bpf_core_field_exists(newer->mm_lock_seq.sequence))
+		layout->changes = newer->mm_lock_seq.sequence;
+	else if (bpf_core_field_exists(older->mm_lock_seq))
+		layout->changes = (uint32_t)older->mm_lock_seq;
+	else
+		return false;
+	layout->memory = (uint64_t)newer;
+	layout->task_start = task->start_time;
+	layout->execs = task->self_exec_id;
+	return !((before.memory ^ layout->memory) | (before.task_start ^ layout->task_start) |
+		 (before.execs ^ layout->execs) | (before.changes ^ layout->changes));
+}
+
 static __always_inline uint64_t slot_for(const struct node *node, uint32_t slots, uint64_t address)
 {
 	uint32_t i = 0;

@@ -61,6 +61,18 @@ struct mm_struct {
 	mm_context_t context;
 };
 
+typedef struct seqcount {
+	unsigned int sequence;
+} seqcount_t;
+
+struct mm_struct___6_13 {
+	seqcount_t mm_lock_seq;
+};
+
+struct mm_struct___6_4 {
+	int mm_lock_seq;
+};
+
 struct vm_area_struct {
 	unsigned long vm_start;
 	unsigned long vm_end;
@@ -76,6 +88,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	struct mm_struct *mm;
+	uint64_t start_time;
 	uint64_t self_exec_id;
 };
 

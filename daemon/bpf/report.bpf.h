@@ -40,7 +40,7 @@ static __always_inline enum user_code take_registers(struct op_walk *walk)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct op_frame *frame = &walk->frame;
-	uint64_t *saved = walk->blocks[0];
+	const volatile uint64_t *saved = (void *)bpf_task_pt_regs(task);
 
 	if (!task->mm || (task->flags & PF_KTHREAD))
 		return NO_USER_CODE;
@@ -48,9 +48,8 @@ static __always_inline enum user_code take_registers(struct op_walk *walk)
 	frame->is_interrupted = true;
 	frame->is_in_chain = false;
 #ifdef OP_FOR_ARM64
-	enum { STATE = ARM64_VALUES, SAVED, STATE_OF_32_BITS = 0x10 };
+	enum { STATE = ARM64_VALUES, STATE_OF_32_BITS = 0x10 };
 
-	bpf_probe_read_kernel(saved, SAVED * WORD, (void *)bpf_task_pt_regs(task));
 #pragma unroll
 	for (uint32_t i = 0; i < ARM64_VALUES; i++)
 		set_register(frame, i, saved[i]);
@@ -61,13 +60,12 @@ static __always_inline enum user_code take_registers(struct op_walk *walk)
 	const uint8_t order[SAVED] = { 15, 14, 13, 12, 6, 3,	 11, 10,    9,	   8,
 				       0,  2,  1,  4,  5, OTHER, PC, OTHER, OTHER, 7 };
 
-	bpf_probe_read_kernel(saved, SAVED * WORD, (void *)bpf_task_pt_regs(task));
 #pragma unroll
 	for (uint32_t i = 0; i < SAVED; i++)
 		if (order[i] != OTHER)
 			set_register(frame, order[i], saved[i]);
 
-	bool is_narrow = (uint16_t)saved[SEGMENT] == SEGMENT_OF_32_BITS;
+	bool is_narrow = *(const volatile uint16_t *)&saved[SEGMENT] == SEGMENT_OF_32_BITS;
 #endif
 	/* The kernel's workers for a process, such as io_uring's, have none. */
 	if (!frame->pc)
@@ -166,8 +164,6 @@ static __always_inline uint64_t take_stack(void *context, struct op_walk *walk, 
 		return 0;
 	if (code == USER_CODE_OF_32_BITS || config.wants_chains)
 		return take_chain(context, walk);
-	walk->stack = (struct area){ 0 };
-	walk->missing_offset = UINT64_MAX;
 	walk_stack(walk);
 	return walk->report.ending == OPD_BPF_HANDED_OVER
 		       ? (uint32_t)hand_over(walk, ring)

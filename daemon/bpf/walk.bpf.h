@@ -1,5 +1,6 @@
 /* Walks the current task's user stack where it lies. All state is in a map, so that the verifier
- * has none to follow. */
+ * has none to follow. What every frame needs is inlined, since the kernel's guards against
+ * speculation make calls dear; the rest is in global functions, which are verified only once. */
 #pragma once
 
 #include "daemon/bpf/areas.bpf.h"
@@ -9,7 +10,7 @@ const volatile struct opd_bpf_config config SEC(".rodata.config") = { 0 };
 
 enum {
 	/* The stack is read in aligned blocks, which cannot reach into another page. */
-	BLOCK_SIZE = 512,
+	BLOCK_SIZE = 2048,
 	BLOCKS = 2,
 	KNOWN_CODE = 8,
 	SMALLEST_PAGE = 4096,
@@ -17,7 +18,7 @@ enum {
 	LARGEST_REPORT = 63 << 10,
 };
 
-/* A mapping that this walk has been through. */
+/* A mapping that a walk has been through. */
 struct code {
 	uint64_t start;
 	uint64_t size;
@@ -29,8 +30,10 @@ struct code {
 
 struct op_walk {
 	struct op_frame frame;
-	struct op_rule rule;
+	/* That of the code and the stack below. */
+	struct layout layout;
 	uint32_t next_code;
+	uint32_t last_code;
 	struct code code[KNOWN_CODE];
 	/* The last one that was looked at. */
 	struct area stack;
@@ -39,8 +42,9 @@ struct op_walk {
 	uint64_t modified_if_deleted;
 	uint64_t block_starts[BLOCKS];
 	uint64_t blocks[BLOCKS][BLOCK_SIZE / sizeof(uint64_t)];
-	uint64_t word;
 	struct node node;
+	/* Stays all zeros. */
+	struct memo no_table;
 	struct memo memos[1 << MEMO_BITS];
 	struct opd_bpf_report report;
 	union {
@@ -60,30 +64,30 @@ static __always_inline const struct op_architecture *architecture_of(const struc
 #endif
 }
 
-/* Into walk->word. Returns whether it could be read. */
-__noinline int fetch_word(struct op_walk *walk, uint64_t address)
+/* Returns whether it could be read. */
+__noinline int read_block(struct op_walk *walk, uint64_t start)
 {
-	uint64_t start = address & -(uint64_t)BLOCK_SIZE;
-	uint64_t block = address / BLOCK_SIZE % BLOCKS;
+	uint64_t block = start / BLOCK_SIZE % BLOCKS;
 
-	if (!walk || address % sizeof(uint64_t))
+	if (!walk)
 		return false;
-	if (walk->block_starts[block] != start) {
-		walk->block_starts[block] = UINT64_MAX;
-		if (bpf_probe_read_user(walk->blocks[block], BLOCK_SIZE, (void *)start))
-			return false;
-		walk->block_starts[block] = start;
-	}
-	walk->word = walk->blocks[block][address % BLOCK_SIZE / sizeof(uint64_t)];
+	walk->block_starts[block] = UINT64_MAX;
+	if (bpf_probe_read_user(walk->blocks[block], BLOCK_SIZE, (void *)start))
+		return false;
+	walk->block_starts[block] = start;
 	return true;
 }
 
 static __always_inline bool read_word(struct op_walk *walk, uint64_t address, uint64_t *ret)
 {
-	bool is_read = fetch_word(walk, address);
+	uint64_t start = address & -(uint64_t)BLOCK_SIZE;
+	uint64_t block = address / BLOCK_SIZE % BLOCKS;
 
-	*ret = walk->word;
-	return is_read;
+	if (address % sizeof(uint64_t) ||
+	    (walk->block_starts[block] != start && !read_block(walk, start)))
+		return false;
+	*ret = walk->blocks[block][address % BLOCK_SIZE / sizeof(uint64_t)];
+	return true;
 }
 
 /* Makes walk->stack the mapping that the stack pointer is in, and returns whether there is one. */
@@ -147,50 +151,50 @@ __noinline int learn_code(struct op_walk *walk, uint64_t address)
 	return (int)place;
 }
 
-/* Into walk->rule. Returns 0, or how the walk ends. */
-__noinline int find_rule(struct op_walk *walk, uint64_t address)
+/* The place of the mapping at @address in walk->code, or minus how the walk ends. */
+__noinline int find_code(struct op_walk *walk, uint64_t address)
 {
-	int place = 0;
+	for (int place = 0; walk && place < KNOWN_CODE; place++)
+		if (address - walk->code[place].start < walk->code[place].size)
+			return place;
+	return learn_code(walk, address);
+}
 
-	if (!walk)
-		return OPD_BPF_HANDED_OVER;
-	while (place < KNOWN_CODE && address - walk->code[place].start >= walk->code[place].size)
-		place++;
-	if (place == KNOWN_CODE)
-		place = learn_code(walk, address);
-	if (place < 0)
-		return -place;
-
-	const struct code *code = &walk->code[(uint32_t)place % KNOWN_CODE];
-	uint64_t offset = address + code->bias;
-
-	if (!code->table.id || offset >= UINT32_MAX) {
-		walk->rule.kind = OP_RULE_FRAME_POINTER;
-		return 0;
-	}
-
-	struct memo *memo = &walk->memos[memo_number(code->table.id, (uint32_t)offset)];
-
-	if ((memo->table != code->table.id || memo->offset != offset) &&
-	    fill_memo(memo, &code->table, (uint32_t)offset))
-		return OPD_BPF_HANDED_OVER;
-	walk->rule = memo->rule;
-	return 0;
+static __always_inline void forget_code(struct op_walk *walk)
+{
+	for (int i = 0; i < KNOWN_CODE; i++)
+		walk->code[i].size = 0;
 }
 
 /* Report the frame and leave it. Returns 0, or how the walk ends. */
-__noinline int take_frame(struct op_walk *walk)
+static __always_inline int take_frame(struct op_walk *walk)
 {
-	if (!walk)
-		return OPD_BPF_HANDED_OVER;
+	uint64_t address = op_frame_address(&walk->frame);
+	const struct code *code = &walk->code[walk->last_code % KNOWN_CODE];
 
-	int ending = find_rule(walk, op_frame_address(&walk->frame));
+	if (address - code->start >= code->size) {
+		int place = find_code(walk, address);
 
-	if (ending)
-		return ending;
+		if (place < 0)
+			return -place;
+		walk->last_code = (uint32_t)place;
+		code = &walk->code[(uint32_t)place % KNOWN_CODE];
+	}
+
+	uint64_t offset = address + code->bias;
+	struct memo *memo = &walk->no_table;
+
+	if (code->table.id && offset < UINT32_MAX) {
+		memo = &walk->memos[memo_number(code->table.id, (uint32_t)offset)];
+		if ((memo->table != code->table.id || memo->offset != offset) &&
+		    fill_memo(memo, &code->table, (uint32_t)offset)) {
+			forget_code(walk);
+			return OPD_BPF_HANDED_OVER;
+		}
+	}
 	walk->frames[walk->report.frame_count++ % OPD_BPF_MOST_FRAMES] =
-		op_frame_place(&walk->frame, &walk->rule);
-	return (int)step_by(walk, &walk->rule);
+		op_frame_place(&walk->frame, &memo->rule);
+	return (int)step_by(walk, &memo->rule);
 }
 
 static long take_next_frame(uint32_t index, struct op_walk **walk)
@@ -198,18 +202,24 @@ static long take_next_frame(uint32_t index, struct op_walk **walk)
 	int ending = take_frame(*walk);
 
 	(void)index;
-	if (ending)
-		(*walk)->report.ending = (uint8_t)ending;
-	return ending != 0;
+	if (!ending)
+		return 0;
+	(*walk)->report.ending = (uint8_t)ending;
+	return 1;
 }
 
 /* Fill in the report from walk->frame on. */
-static __always_inline void walk_stack(struct op_walk *walk)
+__noinline int walk_stack(struct op_walk *walk)
 {
-	for (int i = 0; i < KNOWN_CODE; i++)
-		walk->code[i].size = 0;
+	if (!walk)
+		return 0;
+	if (!renew_layout(&walk->layout)) {
+		forget_code(walk);
+		walk->stack = (struct area){ 0 };
+	}
 	for (int i = 0; i < BLOCKS; i++)
 		walk->block_starts[i] = UINT64_MAX;
+	walk->missing_offset = UINT64_MAX;
 	walk->report.ending = OPD_BPF_AT_DEPTH_LIMIT;
-	bpf_loop(config.depth, take_next_frame, &walk, 0);
+	return (int)bpf_loop(config.depth, take_next_frame, &walk, 0);
 }

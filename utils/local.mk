@@ -77,6 +77,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/tree.h \
 	utils/profile/vmlinux.c \
 	utils/profile/vmlinux.h \
+	utils/profile/waits.c \
+	utils/profile/waits.h \
 	utils/profile/when.c \
 	utils/profile/when.h \
 	utils/profile/wholeness.c \

@@ -43,7 +43,13 @@ static void arguments_free(struct arguments *arguments)
 	request_free(&arguments->request);
 }
 
-enum { OPTION_FORMAT = REQUEST_OPTION_OWN, OPTION_BY, OPTION_TIMELINE, OPTION_TREE };
+enum {
+	OPTION_FORMAT = REQUEST_OPTION_OWN,
+	OPTION_BY,
+	OPTION_TIMELINE,
+	OPTION_TREE,
+	OPTION_NO_INLINE
+};
 
 enum { TIMELINE_STEPS = 60 };
 
@@ -56,6 +62,8 @@ static const struct poptOption option_table[] = {
 	OP_FLAG("callgraph", 'c', 'c', "each symbol with its callers and callees"),
 	{ "tree", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, OPTION_TREE,
 	  "a call tree: top-down, or with =callers bottom-up", "callees|callers" },
+	OP_FLAG("no-inline", 0, OPTION_NO_INLINE,
+		"no frames for inlined calls in trees and folded"),
 	OP_VALUED("by", 0, OPTION_BY, "LIST",
 		  "a row per app, comm, unit, container, pod, cgroup, cmdline, pid, tid, cpu, "
 		  "image, symbol, file, line"),
@@ -115,6 +123,9 @@ static int take_option(void *context, int option, const char *argument, struct o
 		break;
 	case OPTION_TREE:
 		return take_tree(report, argument, error);
+	case OPTION_NO_INLINE:
+		arguments->request.profile.query.without_inlined = true;
+		break;
 	case OPTION_BY:
 		return group_keys_parse(&report->keys, argument, error);
 	case OPTION_TIMELINE:

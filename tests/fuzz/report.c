@@ -122,10 +122,12 @@ void fuzz_example(struct odb_samples *samples)
 		{ "anon", { 3, 4 }, 0, 0x1000, 0x1000, ODB_IMAGE_ANON, 7 },
 		{ ODB_KERNEL_NAME, { 5, 6 }, 0, 0xffff0000, 0, ODB_IMAGE_KERNEL },
 		{ "bpf_prog_1", .size = 0x80, .kind = ODB_IMAGE_KERNEL_FUNCTION },
+		{ "[blocked]", .kind = ODB_IMAGE_WAIT },
 	};
 	static const struct odb_event events[] = {
 		{ "cpu-clock", 1000, .flags = ODB_EVENT_IS_TIME | ODB_EVENT_IN_USER, .depth = 8 },
 		{ "page-faults", .frequency = 97 },
+		{ "off-cpu", 0, 97, .flags = ODB_EVENT_IS_TIME | ODB_EVENT_IS_WAIT, .depth = 8 },
 	};
 	uint32_t caller = ODB_NONE;
 	uint32_t number;

@@ -2,10 +2,12 @@
 #include <ctype.h>
 
 #include "libdb/odb_symbols.h"
+#include "libop/base/clock.h"
 #include "tests/unit/subjects.h"
 #include "tests/unit/support.h"
 #include "utils/format/format.h"
 #include "utils/profile/folds.h"
+#include "utils/profile/shortfall.h"
 #include "utils/profile/through.h"
 #include "utils/profile/tree.h"
 
@@ -146,12 +148,18 @@ static const struct {
 	  "\n"
 	  "       12   12.00%           [truncated]\n"
 	  "       12   12.00%   12.00%  d  (m)\n" },
-	{ "abab:6 ab:1 cb:2 cbd:1",
+	{ "abcbcbcd:5 abcbcb:2 abcd:3",
+	  { .tree = REPORT_TREE_OF_CALLEES },
+	  "       10  100.00%           a  (m)\n"
+	  "       10  100.00%           b [recursive]\n"
+	  "       10  100.00%           c [recursive]\n"
+	  "        8   80.00%   80.00%  |- d\n"
+	  "        2   20.00%   20.00%  `- b\n" },
+	{ "bab:6 ab:1 cb:2 cbd:1",
 	  { .tree = REPORT_TREE_OF_CALLERS, .threshold = 15 },
 	  "        9   90.00%  100.00%  b  (m)\n"
 	  "        7   70.00%   70.00%  |- a\n"
 	  "        6   60.00%   60.00%  |  b\n"
-	  "        6   60.00%   60.00%  |  a\n"
 	  "        2   20.00%   30.00%  `- c\n"
 	  "\n"
 	  "        0    0.00%   70.00%  a  (m)\n"
@@ -194,7 +202,7 @@ START_TEST(every_row_counts_a_sample_once)
 	struct rng rng = { _i };
 	bool is_upwards = _i % 2;
 	struct report_options options = { .tree = REPORT_TREE_OF_CALLEES + is_upwards };
-	/* Without direct recursion. The samples of each are its number plus one. */
+	/* Without repeated cycles. The samples of each are its number plus one. */
 	char stacks[RANDOM_STACKS][RANDOM_DEPTH + 1] = { 0 };
 	uint64_t own = 0;
 
@@ -205,8 +213,16 @@ START_TEST(every_row_counts_a_sample_once)
 			char name = (char)('a' + rng_below(&rng, 3));
 
 			op_buffer_add(&script, &name, 1);
-			if (!length || stacks[i][length - 1] != name)
-				stacks[i][length++] = name;
+			stacks[i][length++] = name;
+			for (size_t cycle = 1; 2 * cycle <= length; cycle++) {
+				char *second = stacks[i] + length - cycle;
+
+				if (!memcmp(second - cycle, second, cycle)) {
+					length -= cycle;
+					memset(second, 0, cycle);
+					break;
+				}
+			}
 		}
 		op_buffer_printf(&script, ":%d ", i + 1);
 	}
@@ -241,11 +257,13 @@ START_TEST(deep_stacks_stay_narrow)
 	OP_AUTO(op_buffer_free) struct op_buffer script = { 0 };
 	size_t lines = 0;
 
-	/* A hundred forks within one another, and one stack far deeper than any that is taken. */
+	/* A hundred forks within one another, and one stack far deeper than any that is taken. The
+	 * differences of the Thue-Morse sequence never repeat at once. */
 	for (int stack = 1; stack <= 101; stack++) {
-		for (int i = 0; i < (stack <= 100 ? stack : 20000); i++)
-			op_buffer_printf(&script, "ab");
-		op_buffer_printf(&script, "c:1 ");
+		for (unsigned i = 0; i < 2U * (stack <= 100 ? stack : 20000); i++)
+			op_buffer_printf(&script, "%c",
+					 'b' + __builtin_parity(i + 1) - __builtin_parity(i));
+		op_buffer_printf(&script, "d:1 ");
 	}
 	set_stage(&stage, op_buffer_text(&script));
 	show(&stage, format_text_tree,
@@ -326,6 +344,140 @@ START_TEST(every_stack_is_whole_or_has_a_reason)
 }
 END_TEST
 
+START_TEST(each_cause_of_a_cut_has_its_own_words)
+{
+	OP_AUTO(stage_free) struct stage stage = { 0 };
+	struct format_options options = { .report.tree = REPORT_TREE_OF_CALLEES };
+
+	set_stage(&stage, "a:40 0a:5 1a:5 2a:10 3a:10 4a:10 5a:10 6a:10");
+	require_ok(wholeness_measure(&stage.profile));
+	wholeness_explain(&stage.profile, (struct op_warner){ note_warning, &stage });
+	require(!strstr(op_buffer_text(&stage.warnings), "for cause"));
+	show(&stage, format_json_tree, options);
+	for (unsigned cause = 0; cause <= ODB_CUT_FOR_WANT_OF_FRAME_POINTER; cause++) {
+		assert_contains(stage.text, cut_cause_of(cause).key);
+		assert_contains(op_buffer_text(&stage.warnings), cut_cause_of(cause).advice);
+	}
+}
+END_TEST
+
+START_TEST(few_cuts_are_no_cause_for_a_warning)
+{
+	OP_AUTO(stage_free) struct stage stage = { 0 };
+
+	set_stage(&stage, "a:960 2a:1 4a:29 6a:10");
+	require_ok(wholeness_measure(&stage.profile));
+	wholeness_explain(&stage.profile, (struct op_warner){ note_warning, &stage });
+	ck_assert_str_eq(op_buffer_text(&stage.warnings), "");
+}
+END_TEST
+
+/* In ten seconds. The program is stripped, so its frames are p+0xOFFSET. */
+static void set_waits(struct stage *stage, uint64_t long_wait, uint64_t short_waits,
+		      bool with_callers)
+{
+	static const struct odb_image images[] = {
+		{ "/p", .kind = ODB_IMAGE_ANON },
+		{ "/lib/libc.so.6", .kind = ODB_IMAGE_FILE },
+		{ "k", .kind = ODB_IMAGE_KERNEL_FUNCTION },
+		{ "[blocked]", .kind = ODB_IMAGE_WAIT },
+	};
+	static const struct odb_event event = { "off-cpu", .frequency = 1000, .depth = 8,
+						.flags = ODB_EVENT_IS_TIME | ODB_EVENT_IS_WAIT |
+							 ODB_EVENT_IN_KERNEL | ODB_EVENT_IN_USER };
+	OP_AUTO(odb_samples_free) struct odb_samples samples = { .info.end = 10 * OP_SECOND };
+	struct odb_context who = { .tid = ODB_NONE, .cpu = ODB_NONE };
+	struct odb_count counts[] = { { 0, ODB_NONE, short_waits, short_waits * OP_MILLISECOND },
+				      { 0, ODB_NONE, 1, long_wait } };
+	struct op_error error;
+	uint32_t number;
+
+	require(op_array_push(&samples.counters, (struct odb_counter){ .event = event }));
+	samples.counters.items[0].stats.of[ODB_RECEIVED] = short_waits + 1;
+	for (size_t i = 0; i < OP_COUNT_OF(images); i++)
+		require_ok(odb_samples_image(&samples, images[i], &number));
+	require_ok(odb_samples_context(&samples, &who, &number));
+	for (size_t i = 0; i < OP_COUNT_OF(counts); i++) {
+		for (uint32_t image = 0; image < OP_COUNT_OF(images); image++)
+			require_ok(odb_samples_node(&samples, counts[i].node,
+						    (struct odb_frame){ image ? 0 : i + 1, image },
+						    &counts[i].node));
+		require(op_array_push(&samples.counters.items[0].counts[ODB_STACKS], counts[i]));
+	}
+	stage->profile.query = (struct profile_query){ &stage->spec, .with_callers = with_callers };
+	require_ok(profile_add(&stage->profile, &samples));
+	require_ok(profile_finish(&stage->profile, &error));
+	require_ok(namer_create(&stage->profile, NAMES_FULL, no_warnings(), &stage->namer));
+}
+
+START_TEST(waits_are_shown_as_time_where_they_were_asked_for)
+{
+	OP_AUTO(stage_free) struct stage stage = { 0 };
+	struct format_options options = { .report.view = REPORT_GROUPS };
+	struct op_error error;
+
+	set_waits(&stage, 3 * OP_SECOND, 1000, false);
+	assert_contains(show(&stage, format_text, (struct format_options){ 0 }),
+			"  4000000 100.000 [blocked]\n");
+	assert_contains(stage.text,
+			"microseconds) with a unit mask of 0x00 (No unit mask) count 1000\n");
+	require_ok(group_keys_parse(&options.report.keys, "image,file", &error));
+	assert_contains(show(&stage, format_text, options),
+			"  seconds    share  threads  image      file\n"
+			"    4.000  100.00%    0.400  [blocked]  p (no lines)\n");
+	shortfall_explain(&stage.profile, stage.namer, false,
+			  (struct op_warner){ note_warning, &stage });
+	assert_contains(op_buffer_text(&stage.warnings),
+			"100.0% of the time off the CPU has no name in /p:");
+}
+END_TEST
+
+START_TEST(long_waits_come_first_and_fit_their_columns)
+{
+	OP_AUTO(stage_free) struct stage stage = { 0 };
+
+	set_waits(&stage, 999 * OP_SECOND, 1000, true);
+	assert_contains(show(&stage, format_text, (struct format_options){ 0 }),
+			"  1000000 100.000 [blocked]\n");
+	assert_contains(stage.text, "so samples are milliseconds");
+	show(&stage, format_text_tree,
+	     (struct format_options){ .report.tree = REPORT_TREE_OF_CALLEES });
+	assert_contains(stage.text,
+			"what it calls\n  999.000   99.900   99.90%           p+0x2  (p)\n");
+	assert_contains(stage.text, "    1.000    0.100    0.10%    0.10%  [blocked]\n");
+}
+END_TEST
+
+static const struct {
+	uint64_t long_wait;
+	uint64_t short_waits;
+	bool is_noise;
+} changes[] = {
+	/* One wait is measured, however few the samples. */
+	{ 4 * OP_SECOND, 1000, false },
+	{ 3 * OP_SECOND, 1050, true },
+	{ 3 * OP_SECOND, 1300, false },
+};
+
+START_TEST(only_short_waits_have_sampling_noise)
+{
+	OP_AUTO(stage_free) struct stage old = { 0 };
+	OP_AUTO(stage_free) struct stage new = { 0 };
+	OP_AUTO(diff_free) struct diff diff = { 0 };
+	struct report_options options = { .view = REPORT_GROUPS };
+	struct op_error error;
+
+	set_waits(&old, 3 * OP_SECOND, 1000, false);
+	set_waits(&new, changes[_i].long_wait, changes[_i].short_waits, false);
+	require_ok(group_keys_parse(&options.keys, "app", &error));
+	require_ok(diff_build(
+		&diff,
+		(struct diff_input[]){ { &old.profile, old.namer }, { &new.profile, new.namer } },
+		&options, false, &error));
+	ck_assert_int_eq(diff_is_noise(&diff, &diff.rows.items[0]), changes[_i].is_noise);
+}
+END_TEST
+
 START_TEST(cpus_are_columns_of_a_call_graph_and_roots_of_a_tree)
 {
 	OP_AUTO(stage_free) struct stage stage = { 0 };
@@ -354,5 +506,10 @@ void add_stack_views_tests(TCase *tests)
 	tcase_add_test(tests, deep_stacks_stay_narrow);
 	add_table_test(tests, stacks_are_chosen_by_what_they_are_known_to_have, choices);
 	tcase_add_test(tests, every_stack_is_whole_or_has_a_reason);
+	tcase_add_test(tests, each_cause_of_a_cut_has_its_own_words);
+	tcase_add_test(tests, few_cuts_are_no_cause_for_a_warning);
+	tcase_add_test(tests, waits_are_shown_as_time_where_they_were_asked_for);
+	tcase_add_test(tests, long_waits_come_first_and_fit_their_columns);
+	add_table_test(tests, only_short_waits_have_sampling_noise, changes);
 	tcase_add_test(tests, cpus_are_columns_of_a_call_graph_and_roots_of_a_tree);
 }

@@ -7,6 +7,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 #include "utils/format/format.h"
+#include "utils/format/heading.h"
 #include "utils/profile/timeline.h"
 
 enum { MOST_ROWS = 20, LEVELS = 8, STEPS_PER_LABEL = 15 };
@@ -87,12 +88,13 @@ static void add_heading(struct chart *chart)
 	bool is_long = extent.until - extent.since >= OP_DAY;
 
 	op_text_add(&chart->text, profile->sum.counters.items[0].event.name, OP_TEXT_TERMINAL);
-	op_buffer_printf(&chart->text,
-			 " in %s, from %s to %s\nA column is %s, a full bar is %.3g, and ? was not "
-			 "recorded\n%8s %8s  ",
-			 profile_has_cores(profile, 0) ? "cores" : "occurrences per second",
-			 when_for_people(extent.since).text, when_for_people(extent.until).text,
-			 when_length(steps->length).text, chart->peak, "mean", "peak");
+	op_buffer_printf(
+		&chart->text,
+		" in %s, from %s to %s\nA column is %s, a full bar is %.3g, and ? was not "
+		"recorded%s\n%8s %8s  ",
+		rate_name(profile, 0), when_for_people(extent.since).text,
+		when_for_people(extent.until).text, when_length(steps->length).text, chart->peak,
+		profile_is_wait(profile, 0) ? "; a wait counts where it ends" : "", "mean", "peak");
 	for (size_t step = 0; step < steps->recorded.count; step += STEPS_PER_LABEL) {
 		time_t second = (time_t)((steps->start + step * steps->length) / OP_SECOND);
 		char label[STEPS_PER_LABEL] = "";

@@ -7,6 +7,7 @@
 #include "utils/format/format.h"
 #include "utils/format/heading.h"
 #include "utils/format/line.h"
+#include "utils/profile/waits.h"
 
 enum { CHANGE_WIDTH = 10 };
 
@@ -32,10 +33,13 @@ static void add_symbol_numbers(struct line *line, const struct diff *diff,
 			       const struct diff_row *row)
 {
 	bool is_gone = !row->cells[DIFF_NEW].samples;
+	const struct diff_cell *cell = &row->cells[is_gone ? DIFF_OLD : DIFF_NEW];
 	double change = diff_change(diff, row);
 	char text[40];
 
-	snprintf(text, sizeof(text), "%" PRIu64, row->cells[is_gone ? DIFF_OLD : DIFF_NEW].samples);
+	snprintf(text, sizeof(text), "%" PRIu64,
+		 waits_or_samples(diff->reports[DIFF_NEW].profile, diff->counters[DIFF_NEW],
+				  (struct amount){ cell->samples, cell->weight }));
 	line_add(line, text, LINE_NUMBER_WIDTH);
 	line_add(line, is_gone ? "---" : percent_text(diff_share(diff, row, DIFF_NEW)).text,
 		 LINE_NUMBER_WIDTH);
@@ -73,7 +77,7 @@ static void print_groups(struct line *line, const struct diff *diff,
 		op_buffer_printf(
 			&line->text,
 			"In %s; ~ marks a change within sampling noise\n%10s %10s %10s %9s  ",
-			has_cores ? "cores" : "occurrences per second", "old", "new", "change",
+			rate_name(new->profile, diff->counters[DIFF_NEW]), "old", "new", "change",
 			"change %");
 		for (size_t key = 0; key < keys->count; key++)
 			op_buffer_printf(&line->text, "%s%s", key ? "  " : " ",

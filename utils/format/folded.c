@@ -206,7 +206,8 @@ int format_folded(FILE *out, const struct profile *profile, struct namer *namer,
 	struct folder folder = {
 		.sum = sum,
 		.namer = namer,
-		.shows_inlined = sum->counters.items[0].event.depth > 0,
+		.shows_inlined =
+			sum->counters.items[0].event.depth && !profile->query.without_inlined,
 		.frame_texts = calloc(sum->frames.count + 1, sizeof(struct span)),
 		.node_stacks = calloc(sum->nodes.count + 1, sizeof(uint32_t)),
 	};

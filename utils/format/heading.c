@@ -4,7 +4,9 @@
 #include <sys/param.h>
 
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
 #include "libop/base/text.h"
+#include "utils/profile/waits.h"
 
 /* Of a summary's column, between its bars. */
 enum { TITLE_WIDTH = 17 };
@@ -31,6 +33,38 @@ struct number percent_text(double percent)
 	return number;
 }
 
+const char *amount_title(const struct profile *profile, uint32_t counter)
+{
+	return profile_is_wait(profile, counter) ? "seconds" : "samples";
+}
+
+struct number amount_text(const struct profile *profile, uint32_t counter, struct amount amount)
+{
+	bool is_long = profile->events.items[counter].weight >= 99999 * OP_SECOND;
+	struct number number;
+
+	if (profile_is_wait(profile, counter))
+		snprintf(number.text, sizeof(number.text), "%9.*f", is_long ? 0 : 3,
+			 (double)amount.weight / (double)OP_SECOND);
+	else
+		snprintf(number.text, sizeof(number.text), "%9" PRIu64, amount.samples);
+	return number;
+}
+
+const char *rate_name(const struct profile *profile, uint32_t counter)
+{
+	return !profile_has_cores(profile, counter) ? "occurrences per second"
+	       : profile_is_wait(profile, counter)  ? "threads waiting"
+						    : "cores";
+}
+
+const char *cores_title(const struct profile *profile, uint32_t counter)
+{
+	return !profile_has_cores(profile, counter) ? ""
+	       : profile_is_wait(profile, counter)  ? "  threads"
+						    : "    cores";
+}
+
 static struct axes find_axes(const struct report *report)
 {
 	const struct report_column *first = report->columns.items;
@@ -50,11 +84,13 @@ static struct axes find_axes(const struct report *report)
 	return axes;
 }
 
-/* The mean, where the period varied. */
+/* What one of the samples shown stands for: the mean, where the period varied. */
 static uint64_t period_of(const struct profile *profile, uint32_t counter)
 {
 	const struct profile_event *event = &profile->events.items[counter];
 
+	if (profile_is_wait(profile, counter))
+		return waits_unit(profile, counter).nanoseconds;
 	return event->samples ? (event->weight + event->samples / 2) / event->samples : 0;
 }
 
@@ -73,11 +109,14 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 
 	op_buffer_printf(text, "Counted ");
 	op_text_add(text, event->name, OP_TEXT_TERMINAL);
-	op_buffer_printf(text,
-			 " events (%s%s) with a unit mask of 0x%02" PRIx64 " (%s) count %" PRIu64,
-			 event->flags & ODB_EVENT_IS_WAIT   ? "nanoseconds off the CPU"
-			 : event->flags & ODB_EVENT_IS_TIME ? "nanoseconds on a CPU"
-							    : "occurrences",
+	if (profile_is_wait(profile, counter))
+		op_buffer_printf(text, " events (nanoseconds off the CPU, so samples are %s",
+				 waits_unit(profile, counter).plural);
+	else
+		op_buffer_printf(text, " events (%s",
+				 event->flags & ODB_EVENT_IS_TIME ? "nanoseconds on a CPU"
+								  : "occurrences");
+	op_buffer_printf(text, "%s) with a unit mask of 0x%02" PRIx64 " (%s) count %" PRIu64,
 			 !(event->flags & ODB_EVENT_IN_KERNEL) ? ", user code only"
 			 : !(event->flags & ODB_EVENT_IN_USER) ? ", kernel only"
 							       : "",

@@ -10,6 +10,14 @@ struct number {
 /** Seven characters wide. */
 struct number percent_text(double percent);
 
+/** For the views of our own, a column nine characters wide: samples, or seconds for waits. */
+const char *amount_title(const struct profile *profile, uint32_t counter);
+struct number amount_text(const struct profile *profile, uint32_t counter, struct amount amount);
+
+/** What profile_rate() is in: in a sentence, and over a column of profile_cores(). */
+const char *rate_name(const struct profile *profile, uint32_t counter);
+const char *cores_title(const struct profile *profile, uint32_t counter);
+
 /** Append the lines on the CPU, the events and the columns, each after @prefix. */
 void heading_add_preamble(struct op_buffer *text, const struct report *report, const char *prefix);
 

@@ -58,6 +58,8 @@ static void put_event(struct json_writer *writer, json_object *events,
 	json_put_count(writer, object, "weight", totals->weight);
 	json_put_text(writer, object, "unit",
 		      event->flags & ODB_EVENT_IS_TIME ? "nanoseconds" : "occurrences");
+	if (profile_is_wait(profile, counter))
+		json_put(writer, object, "is_wait", json_object_new_boolean(true));
 	if (event->period)
 		json_put_count(writer, object, "period", event->period);
 	json_put_count(writer, object, "duration_ns", totals->duration);

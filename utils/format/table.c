@@ -93,18 +93,20 @@ static void add_numbers(struct table *table, const struct report_row *row, uint3
 {
 	const struct profile *profile = table->report->profile;
 	uint32_t counter = table->report->columns.items[column].counter;
-	bool has_cores = profile_has_cores(profile, counter);
 
 	if (!row) {
-		op_buffer_printf(&table->line, "%9s %8s%s", "samples", "share",
-				 has_cores ? "    cores" : "");
+		op_buffer_printf(&table->line, "%9s %8s%s", amount_title(profile, counter), "share",
+				 cores_title(profile, counter));
 		return;
 	}
 
 	struct report_cell cell = report_cell(row, column);
 
-	op_buffer_printf(&table->line, "%9" PRIu64 " %7.2f%%", cell.samples, cell.percent);
-	if (has_cores)
+	op_buffer_printf(
+		&table->line, "%s %7.2f%%",
+		amount_text(profile, counter, (struct amount){ cell.samples, cell.weight }).text,
+		cell.percent);
+	if (profile_has_cores(profile, counter))
 		op_buffer_printf(&table->line, " %8.3f",
 				 profile_cores(profile, counter, cell.weight));
 }

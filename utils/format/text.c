@@ -59,7 +59,8 @@ static void print_summary_row(struct printer *printer, const struct report_row *
 	for (uint32_t column = 0; column < printer->report->columns.count; column++) {
 		struct report_cell cell = report_cell(row, column);
 
-		op_buffer_printf(&printer->line.text, "%9" PRIu64 " %s ", cell.samples,
+		op_buffer_printf(&printer->line.text, "%9" PRIu64 " %s ",
+				 report_count(printer->report, column, cell),
 				 percent_text(cell.percent).text);
 	}
 	line_add(&printer->line, file_name(printer, row->image ? row->image : row->application), 0);
@@ -108,7 +109,8 @@ static void add_numbers(struct printer *printer, const struct report_row *row)
 	for (uint32_t column = 0; column < printer->report->columns.count; column++) {
 		struct report_cell cell = report_cell(row, column);
 
-		snprintf(number.text, sizeof(number.text), "%" PRIu64, cell.samples);
+		snprintf(number.text, sizeof(number.text), "%" PRIu64,
+			 report_count(printer->report, column, cell));
 		line_add(&printer->line, number.text, LINE_NUMBER_WIDTH);
 		line_add(&printer->line, percent_text(cell.percent).text, LINE_NUMBER_WIDTH);
 	}

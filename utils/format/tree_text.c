@@ -1,6 +1,4 @@
 /* A call tree for a terminal. Only a fork indents, so a deep stack is a column of names. */
-#include <inttypes.h>
-
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
 #include "utils/format/format.h"
@@ -56,7 +54,7 @@ static double percent_of(const struct printer *printer, struct amount amount)
 /* @leading is what the rows are ordered by. */
 static void add_numbers(struct printer *printer, struct amount leading, struct amount other)
 {
-	op_buffer_printf(&printer->line, "%9" PRIu64, leading.samples);
+	op_buffer_printf(&printer->line, "%s", amount_text(printer->profile, 0, leading).text);
 	if (profile_has_cores(printer->profile, 0))
 		op_buffer_printf(&printer->line, " %8.3f",
 				 profile_cores(printer->profile, 0, leading.weight));
@@ -74,8 +72,8 @@ static void print_header(struct printer *printer)
 	bool callers = shows_callers(printer);
 
 	heading_add_preamble(&printer->line, &report, "");
-	op_buffer_printf(&printer->line, "%9s%s %8s %8s  function, then %s", "samples",
-			 profile_has_cores(printer->profile, 0) ? "    cores" : "",
+	op_buffer_printf(&printer->line, "%9s%s %8s %8s  function, then %s",
+			 amount_title(printer->profile, 0), cores_title(printer->profile, 0),
 			 callers ? "self" : "total", callers ? "total" : "self",
 			 callers ? "its callers" : "what it calls");
 	end_line(printer);

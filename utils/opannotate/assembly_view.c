@@ -238,7 +238,7 @@ static size_t print_instruction(struct run *run, size_t at)
 	     run->next++)
 		listing_count(listing, run->next);
 	if (run->file)
-		run->file->samples += listing->tallied;
+		run->file->samples += listing->tallied.samples;
 	listing_add_margin(listing);
 	op_buffer_printf(&listing->line, "%*" PRIx64 ":\t", address_width(&run->code), address);
 	if (run->view->options->shows_bytes) {
@@ -287,7 +287,7 @@ static int print_function(struct view *view, const struct report_row *function)
 	size_t step = place->function_size ? function->nested_count : 1;
 	bool has_label = false;
 
-	view->listing->scope = listing_samples(function);
+	view->listing->scope = listing_heat(view->listing->report, function);
 	for (size_t i = 0; i < function->nested_count; i += step) {
 		const struct report_row *first = &function->nested[i];
 		OP_AUTO(run_free)

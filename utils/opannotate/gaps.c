@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "utils/profile/waits.h"
+
 enum { MOST_EXPLANATIONS = 8 };
 
 void gaps_free(struct gaps *gaps)
@@ -19,17 +21,28 @@ static enum gap_cause first_cause(const struct report_row *row, enum gap_cause c
 	return place->binary ? cause : GAP_NO_FILE;
 }
 
-int gaps_add(struct gaps *gaps, const struct report_row *row, enum gap_cause cause)
+static int add_gap(struct gaps *gaps, struct gap added)
 {
-	struct gap added = { row->frame->image, first_cause(row, cause), listing_samples(row) };
-
+	if (!added.size)
+		return 0;
 	OP_FOR_EACH (gap, &gaps->list) {
-		if (gap->image == added.image && gap->cause == added.cause) {
-			gap->samples += added.samples;
+		if (gap->image == added.image && gap->cause == added.cause &&
+		    gap->is_wait == added.is_wait) {
+			gap->size += added.size;
 			return 0;
 		}
 	}
 	return op_array_push(&gaps->list, added) ? 0 : -ENOMEM;
+}
+
+int gaps_add(struct gaps *gaps, const struct report_row *row, enum gap_cause cause)
+{
+	struct heat heat = listing_heat(gaps->report, row);
+
+	cause = first_cause(row, cause);
+	if (add_gap(gaps, (struct gap){ row->frame->image, cause, false, heat.samples }))
+		return -ENOMEM;
+	return add_gap(gaps, (struct gap){ row->frame->image, cause, true, heat.waited });
 }
 
 static const char *why_no_file(const struct listing *listing, uint32_t image)
@@ -45,6 +58,9 @@ static const char *why_no_file(const struct listing *listing, uint32_t image)
 		return "the code of modules and BPF programs is not kept";
 	case ODB_IMAGE_ANON:
 		return "its code was made at run time, and is in no file";
+	case ODB_IMAGE_WAIT:
+		return "only its stack tells where a wait was, and these have no user code; record "
+		       "with --callgraph";
 	default:
 		return problem ? problem : "its code is in no known file";
 	}
@@ -84,39 +100,63 @@ static const char *why(const struct listing *listing, const struct gap *gap)
 	}
 }
 
-static int by_samples(const void *left, const void *right)
+static int by_size(const void *left, const void *right)
 {
 	const struct gap *a = left;
 	const struct gap *b = right;
 
-	return a->samples != b->samples ? OP_COMPARE(b->samples, a->samples)
-					: OP_COMPARE(a->image, b->image);
+	return a->size != b->size ? OP_COMPARE(b->size, a->size) : OP_COMPARE(a->image, b->image);
 }
 
-static void explain(const struct listing *listing, const char *where, uint64_t samples,
+static void explain(const struct listing *listing, const char *where, struct gap gap,
 		    const char *reason)
 {
+	const struct profile *profile = listing->report->profile;
 	uint64_t total = 0;
 
-	OP_FOR_EACH (event, &listing->report->profile->events)
-		total += event->samples;
-	op_warn(&listing->warner, "%" PRIu64 " of the samples (%.1f%%), in %s, cannot be shown: %s",
-		samples, total ? 100.0 * (double)samples / (double)total : 0, where, reason);
+	for (uint32_t i = 0; i < profile->events.count; i++) {
+		const struct profile_event *event = &profile->events.items[i];
+
+		if (profile_is_wait(profile, i) == gap.is_wait)
+			total += waits_measure(gap.is_wait,
+					       (struct amount){ event->samples, event->weight });
+	}
+
+	double percent = amount_percent((struct amount){ .weight = gap.size }, total);
+
+	if (gap.is_wait)
+		op_warn(&listing->warner,
+			"%.1f%% of the " WAITS_NAME ", in %s, cannot be shown: %s", percent, where,
+			reason);
+	else
+		op_warn(&listing->warner,
+			"%" PRIu64 " of the samples (%.1f%%), in %s, cannot be shown: %s", gap.size,
+			percent, where, reason);
+}
+
+static void explain_kind(const struct gaps *gaps, const struct listing *listing, bool of_waits)
+{
+	struct gap rest = { .is_wait = of_waits };
+	size_t explained = 0;
+
+	OP_FOR_EACH (gap, &gaps->list) {
+		if (gap->is_wait != of_waits)
+			continue;
+		if (explained++ < MOST_EXPLANATIONS)
+			explain(listing, namer_image(listing->namer, gap->image), *gap,
+				why(listing, gap));
+		else
+			rest.size += gap->size;
+	}
+	if (rest.size)
+		explain(listing, "further images", rest,
+			of_waits ? "opreport --by=file lists them"
+				 : "choose one with lib-image:PATH for the reason");
 }
 
 void gaps_explain(struct gaps *gaps, const struct listing *listing)
 {
-	uint64_t rest = 0;
-
-	op_array_sort(&gaps->list, by_samples);
-	OP_FOR_EACH (gap, &gaps->list) {
-		if (gap - gaps->list.items < MOST_EXPLANATIONS)
-			explain(listing, namer_image(listing->namer, gap->image), gap->samples,
-				why(listing, gap));
-		else
-			rest += gap->samples;
-	}
-	if (rest)
-		explain(listing, "further images", rest,
-			"choose one with lib-image:PATH for the reason");
+	op_array_sort(&gaps->list, by_size);
+	explain_kind(gaps, listing, false);
+	explain_kind(gaps, listing, true);
 }

@@ -15,11 +15,14 @@ enum gap_cause {
 struct gap {
 	uint32_t image;
 	enum gap_cause cause;
-	uint64_t samples;
+	bool is_wait;
+	/* As waits_measure(). */
+	uint64_t size;
 };
 
-/** All zeros has none. */
+/** Set the report and zero the rest. */
 struct gaps {
+	const struct report *report;
 	OP_ARRAY(struct gap) list;
 };
 

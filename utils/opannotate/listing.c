@@ -20,9 +20,11 @@ int listing_start(struct listing *listing)
 	const struct report *report = listing->report;
 
 	listing->count_width = COUNT_WIDTH;
-	for (size_t i = 0; i < report->columns.count; i++) {
+	for (uint32_t i = 0; i < report->columns.count; i++) {
 		/* Only its padding parts a count from the share before it. */
-		int width = snprintf(NULL, 0, "%" PRIu64, report->totals[i].samples) + (i > 0);
+		int width =
+			snprintf(NULL, 0, "%" PRIu64, report_count(report, i, report->totals[i])) +
+			(i > 0);
 
 		listing->count_width = MAX(listing->count_width, width);
 	}
@@ -36,22 +38,29 @@ void listing_free(struct listing *listing)
 	free(listing->tally);
 }
 
-uint64_t listing_samples(const struct report_row *row)
+struct heat listing_heat(const struct report *report, const struct report_row *row)
 {
-	uint64_t samples = 0;
+	struct heat heat = { 0 };
 
-	for (size_t i = 0; i < row->cell_count; i++)
-		samples += row->cells[i].samples;
-	return samples;
+	for (size_t i = 0; i < row->cell_count; i++) {
+		if (report_is_wait(report, row->cells[i].column))
+			heat.waited += row->cells[i].weight;
+		else
+			heat.samples += row->cells[i].samples;
+	}
+	return heat;
 }
 
 void listing_count(struct listing *listing, const struct report_row *row)
 {
+	struct heat heat = listing_heat(listing->report, row);
+
 	for (size_t i = 0; i < row->cell_count; i++) {
 		listing->tally[row->cells[i].column].samples += row->cells[i].samples;
 		listing->tally[row->cells[i].column].weight += row->cells[i].weight;
 	}
-	listing->tallied += listing_samples(row);
+	listing->tallied.samples += heat.samples;
+	listing->tallied.waited += heat.waited;
 }
 
 double listing_share(const struct listing *listing, uint32_t column)
@@ -64,23 +73,30 @@ double listing_share(const struct listing *listing, uint32_t column)
 void listing_clear_tally(struct listing *listing)
 {
 	memset(listing->tally, 0, listing->report->columns.count * sizeof(*listing->tally));
-	listing->tallied = 0;
+	listing->tallied = (struct heat){ 0 };
 }
 
 void listing_add_tally(struct listing *listing)
 {
 	for (uint32_t column = 0; column < listing->report->columns.count; column++)
 		op_buffer_printf(&listing->line, "%*" PRIu64 " %s", listing->count_width,
-				 listing->tally[column].samples,
+				 report_count(listing->report, column, listing->tally[column]),
 				 percent_text(listing_share(listing, column)).text);
 	listing_clear_tally(listing);
+}
+
+static bool reaches(uint64_t part, uint64_t whole, unsigned percent)
+{
+	return part && 100.0 * (double)part >= percent * (double)whole;
 }
 
 static void add_colour(struct listing *listing)
 {
 	for (size_t i = 0; i < OP_COUNT_OF(colours) && !listing->is_coloured; i++) {
-		listing->is_coloured = 100.0 * (double)listing->tallied >=
-				       colours[i].percent * (double)listing->scope;
+		listing->is_coloured =
+			reaches(listing->tallied.samples, listing->scope.samples,
+				colours[i].percent) ||
+			reaches(listing->tallied.waited, listing->scope.waited, colours[i].percent);
 		if (listing->is_coloured)
 			op_buffer_printf(&listing->line, "%s", colours[i].escape);
 	}
@@ -91,9 +107,9 @@ void listing_add_margin(struct listing *listing)
 	size_t columns = listing->report->columns.count;
 	size_t blanks = 2 * columns - 1;
 
-	if (listing->tallied && listing->has_colour)
+	if (listing->has_colour)
 		add_colour(listing);
-	if (listing->tallied)
+	if (listing_has_tally(listing))
 		listing_add_tally(listing);
 	else
 		blanks += columns * ((size_t)listing->count_width + SHARE_WIDTH);

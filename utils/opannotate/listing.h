@@ -9,6 +9,12 @@
 /** A line of every heading, by which our own output is recognised. */
 #define LISTING_SIGNATURE "\n * Interpretation of command line:\n"
 
+/** Samples in all columns but those of waits, and the weight in those. */
+struct heat {
+	uint64_t samples;
+	uint64_t waited;
+};
+
 /** Set the members down to the gap, zero the rest, and call listing_start(). */
 struct listing {
 	FILE *out;
@@ -23,11 +29,11 @@ struct listing {
 	/* The line that is being put together. */
 	struct op_buffer line;
 	bool is_coloured;
-	/* The samples of the file or function at hand, against which a line is hot or not. */
-	uint64_t scope;
+	/* That of the file or function at hand, against which a line is hot or not. */
+	struct heat scope;
 	/* By column: what has been counted and not yet shown. */
 	struct report_cell *tally;
-	uint64_t tallied;
+	struct heat tallied;
 	int count_width;
 };
 
@@ -35,8 +41,12 @@ struct listing {
 int listing_start(struct listing *listing);
 void listing_free(struct listing *listing);
 
-/** The samples of a row, in all columns. */
-uint64_t listing_samples(const struct report_row *row);
+struct heat listing_heat(const struct report *report, const struct report_row *row);
+
+static inline bool listing_has_tally(const struct listing *listing)
+{
+	return listing->tallied.samples || listing->tallied.waited;
+}
 
 /** Add a row to the tally. */
 void listing_count(struct listing *listing, const struct report_row *row);

@@ -170,7 +170,7 @@ static int annotate(struct arguments *arguments, struct op_warner warner, struct
 {
 	struct request *request = &arguments->request;
 	OP_AUTO(report_free) struct report report = { 0 };
-	OP_AUTO(gaps_free) struct gaps gaps = { 0 };
+	OP_AUTO(gaps_free) struct gaps gaps = { .report = &report };
 	OP_AUTO(sources_free)
 	struct sources sources = { warner, &arguments->search_dirs,
 				   .base_dirs = &arguments->base_dirs };

@@ -16,7 +16,7 @@ struct mark {
 struct file {
 	const struct mark *marks;
 	const struct mark *end;
-	uint64_t first_weight;
+	struct report_rank rank;
 };
 
 struct view {
@@ -115,7 +115,7 @@ static int consider_file(struct view *view, struct file file)
 	count_addresses(listing, file.marks, file.end);
 	for (uint32_t column = 0; column < listing->report->columns.count; column++)
 		is_large |= listing_share(listing, column) >= options->threshold;
-	file.first_weight = listing->tally[0].weight;
+	file.rank = (struct report_rank){ listing->tally[0].weight, listing->tallied.waited };
 	listing_clear_tally(listing);
 	if (!is_large || (options->included.count && !matches(&options->included, path)) ||
 	    matches(&options->excluded, path))
@@ -127,9 +127,9 @@ static int by_weight(const void *left, const void *right)
 {
 	const struct file *a = left;
 	const struct file *b = right;
+	int order = report_rank_compare(b->rank, a->rank);
 
-	return a->first_weight != b->first_weight ? OP_COMPARE(b->first_weight, a->first_weight)
-						  : OP_COMPARE(a->marks, b->marks);
+	return order ? order : OP_COMPARE(a->marks, b->marks);
 }
 
 static int find_files(struct view *view)
@@ -165,7 +165,7 @@ static void print_file_total(struct listing *listing, const struct file *file)
 	listing_add_tally(listing);
 	/* Compilers give this line to code that they cannot trace to any one. */
 	count_addresses(listing, file->marks, skip_line(file, file->marks, 0));
-	if (listing->tallied) {
+	if (listing_has_tally(listing)) {
 		op_buffer_printf(&listing->line, "\n * <credited to line zero> ");
 		listing_add_tally(listing);
 	}
@@ -201,7 +201,8 @@ static void print_lines(struct listing *listing, const struct file *file)
 	const struct mark *marks = skip_line(file, file->marks, 0);
 
 	count_addresses(listing, file->marks, file->end);
-	listing->scope = source->samples = listing->tallied;
+	listing->scope = listing->tallied;
+	source->samples = listing->tallied.samples;
 	listing_clear_tally(listing);
 	for (size_t line = 1; line <= source->starts.count || marks < file->end; line++) {
 		if (line > source->starts.count)

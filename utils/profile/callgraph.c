@@ -10,8 +10,8 @@ static int by_place(const void *left, const void *right)
 	int order = OP_COMPARE(b->relation == REPORT_CALLER, a->relation == REPORT_CALLER);
 
 	if (!order)
-		order = a->relation == REPORT_CALLER ? OP_COMPARE(a->first_weight, b->first_weight)
-						     : OP_COMPARE(b->first_weight, a->first_weight);
+		order = a->relation == REPORT_CALLER ? report_rank_compare(a->rank, b->rank)
+						     : report_rank_compare(b->rank, a->rank);
 	if (!order)
 		order = OP_COMPARE(a->relation, b->relation);
 	if (!order)

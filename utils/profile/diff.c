@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "libop/base/cleanup.h"
+#include "libop/base/clock.h"
 #include "libop/base/text.h"
 
 #define DEVIATIONS 3.0
@@ -122,6 +123,24 @@ double diff_change(const struct diff *diff, const struct diff_row *row)
 	return old > 0 ? 100 * (value(diff, row, DIFF_NEW) - old) / old : INFINITY;
 }
 
+/* Waits shorter than this were sampled, and the others measured. None weighs less, so the mean is a
+ * bound for when the recorder has lengthened it, which it does only if samples come fast. */
+static double wait_period(const struct diff *diff, enum diff_side side)
+{
+	const struct odb_counter *counter =
+		&diff->reports[side].profile->sum.counters.items[diff->counters[side]];
+	const struct profile_event *totals = totals_of(diff, side);
+	double mean = (double)totals->weight / (double)MAX(totals->samples, 1);
+
+	if (!counter->event.frequency || counter->stats.of[ODB_SLOWED_SAMPLES])
+		return mean;
+
+	double asked = (double)OP_SECOND / (double)counter->event.frequency;
+	double busy = asked * (double)counter->stats.of[ODB_RECEIVED];
+
+	return busy < (double)totals->duration / 4 ? MIN(asked, mean) : mean;
+}
+
 /* Samples are counted like Poisson events. A count of none may well have been one. */
 static double variance_of(const struct diff *diff, const struct diff_row *row, enum diff_side side)
 {
@@ -129,7 +148,12 @@ static double variance_of(const struct diff *diff, const struct diff_row *row, e
 	const struct diff_cell *cell = &row->cells[side];
 	struct diff_cell known =
 		cell->samples ? *cell : (struct diff_cell){ totals->samples, totals->weight };
-	double per_sample = rate_of(diff, side, known.weight) / (double)MAX(known.samples, 1);
+	double weight = (double)known.weight / (double)MAX(known.samples, 1);
+
+	if (profile_is_wait(diff->reports[side].profile, diff->counters[side]))
+		weight = MIN(weight, wait_period(diff, side));
+
+	double per_sample = rate_of(diff, side, 1) * weight;
 
 	return (double)MAX(cell->samples, 1) * per_sample * per_sample;
 }

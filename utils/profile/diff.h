@@ -43,7 +43,7 @@ void diff_free(struct diff *diff);
 /** The row's percentage of that side's weight. */
 double diff_share(const struct diff *diff, const struct diff_row *row, enum diff_side side);
 
-/** Cores for a clock, else occurrences per second. */
+/** As profile_rate(). */
 double diff_rate(const struct diff *diff, const struct diff_row *row, enum diff_side side);
 
 /** In percent of the old value: of the share for a symbol, and of the rate for a group. Infinite if

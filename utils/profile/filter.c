@@ -4,6 +4,7 @@
 #include "libop/base/map.h"
 #include "libop/base/parse.h"
 #include "libop/symbols/demangle.h"
+#include "utils/profile/waits.h"
 
 void symbol_filter_free(struct symbol_filter *filter)
 {
@@ -81,7 +82,7 @@ int symbol_filter_apply(const struct symbol_filter *filter, struct profile *prof
 
 		OP_FOR_EACH (count, counts) {
 			int is_chosen = judge(filter, namer, &verdicts,
-					      profile->sum.nodes.items[count->node].frame);
+					      waits_frame(&profile->sum, count->node));
 
 			if (is_chosen < 0)
 				return op_fail_memory(error);

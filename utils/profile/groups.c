@@ -3,13 +3,14 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
 #include "utils/profile/cgroup.h"
+#include "utils/profile/waits.h"
 
 #define UNKNOWN "[unknown]"
 
 struct group_sample {
 	struct groups *groups;
 	const struct odb_context *who;
-	uint32_t frame;
+	uint32_t node;
 	/* The position of the key at hand. */
 	size_t key;
 };
@@ -130,9 +131,16 @@ static int get_cmdline(const struct group_sample *sample, struct group_value *va
 	return set_text(sample, text, value);
 }
 
+static const struct frame_name *name_of(const struct group_sample *sample)
+{
+	return namer_frame(sample->groups->namer,
+			   waits_frame(&sample->groups->profile->sum, sample->node));
+}
+
 static int get_image(const struct group_sample *sample, struct group_value *value)
 {
-	const struct odb_frame *frame = &sample->groups->profile->sum.frames.items[sample->frame];
+	const struct odb_frame *frame =
+		odb_samples_leaf(&sample->groups->profile->sum, sample->node);
 
 	value->text = namer_image(sample->groups->namer, frame->image);
 	return 0;
@@ -140,7 +148,7 @@ static int get_image(const struct group_sample *sample, struct group_value *valu
 
 static int get_symbol(const struct group_sample *sample, struct group_value *value)
 {
-	const struct frame_name *name = namer_frame(sample->groups->namer, sample->frame);
+	const struct frame_name *name = name_of(sample);
 
 	if (!name)
 		return -ENOMEM;
@@ -151,7 +159,7 @@ static int get_symbol(const struct group_sample *sample, struct group_value *val
 static int get_line(const struct group_sample *sample, struct group_value *value)
 {
 	struct namer *namer = sample->groups->namer;
-	const struct frame_name *name = namer_frame(namer, sample->frame);
+	const struct frame_name *name = name_of(sample);
 	struct op_source_frame source;
 
 	if (!name || namer_line(namer, &name->place, &source))
@@ -163,11 +171,15 @@ static int get_line(const struct group_sample *sample, struct group_value *value
 
 static int get_file(const struct group_sample *sample, struct group_value *value)
 {
+	const struct odb_samples *sum = &sample->groups->profile->sum;
+
 	if (get_line(sample, value))
 		return -ENOMEM;
 	if (value->number == GROUP_NO_LINES)
-		return get_image(sample, value);
-	value->number = ODB_NONE;
+		value->text = namer_image(sample->groups->namer,
+					  sum->frames.items[waits_frame(sum, sample->node)].image);
+	else
+		value->number = ODB_NONE;
 	return 0;
 }
 
@@ -272,8 +284,8 @@ void groups_free(struct groups *groups)
 int groups_find(struct groups *groups, const struct odb_count *count, uint32_t *number)
 {
 	const struct odb_samples *sum = &groups->profile->sum;
-	struct group_sample sample = { groups, &sum->contexts.items[count->context],
-				       sum->nodes.items[count->node].frame, 0 };
+	struct group_sample sample = { groups, &sum->contexts.items[count->context], count->node,
+				       0 };
 	struct group group = { 0 };
 
 	for (size_t i = 0; i < groups->keys.count; i++) {

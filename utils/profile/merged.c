@@ -102,7 +102,8 @@ void merged_explain(const struct profile *profile, struct namer *namer, struct o
 
 	OP_FOR_EACH (counter, &sum->counters)
 		OP_FOR_EACH (count, &counter->counts[ODB_STACKS])
-			if (add_samples(
+			if (!(counter->event.flags & ODB_EVENT_IS_WAIT) &&
+			    add_samples(
 				    &tally,
 				    namer_known_frame(namer, sum->nodes.items[count->node].frame),
 				    count->samples))

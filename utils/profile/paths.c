@@ -2,9 +2,17 @@
 
 #include "libop/base/cleanup.h"
 
+enum { LONGEST_CYCLE = 16 };
+
 struct step {
 	uint32_t caller;
 	uint32_t function;
+};
+
+/* A function, and its name as the file has it, or NULL. */
+struct call {
+	uint32_t function;
+	const char *raw;
 };
 
 /* Some of the builder's functions. */
@@ -26,7 +34,7 @@ struct builder {
 	op_source_frames calls;
 	/* By frame, once it has been needed: its function, then those inlined into it. */
 	struct span *spans;
-	OP_ARRAY(uint32_t) functions;
+	OP_ARRAY(struct call) functions;
 	struct memo *by_node;
 	/* Numbered like the paths. */
 	OP_SET(struct step) steps;
@@ -50,13 +58,14 @@ void paths_free(struct paths *paths)
 	op_array_free(&paths->all);
 }
 
-static int add_function(struct builder *builder, struct path_function function)
+static int add_function(struct builder *builder, struct path_function function, const char *raw)
 {
-	uint32_t number;
+	struct call call = { .raw = raw };
 
-	if (op_set_intern(&builder->paths->functions, &function, &number))
+	if (!function.symbol ||
+	    op_set_intern(&builder->paths->functions, &function, &call.function))
 		return -ENOMEM;
-	return op_array_push(&builder->functions, number) ? 0 : -ENOMEM;
+	return op_array_push(&builder->functions, call) ? 0 : -ENOMEM;
 }
 
 static int name_frame(struct builder *builder, uint32_t frame)
@@ -64,20 +73,28 @@ static int name_frame(struct builder *builder, uint32_t frame)
 	const struct frame_name *name = namer_frame(builder->namer, frame);
 	size_t first = builder->functions.count;
 
-	if (!name || namer_calls(builder->namer, &name->place, &builder->calls))
+	builder->calls.count = 0;
+	if (!name || (name->place.binary && !builder->profile->query.without_inlined &&
+		      op_binary_source(name->place.binary, name->place.binary_offset,
+				       &builder->calls) == -ENOMEM))
 		return -ENOMEM;
 
-	bool is_cut = builder->profile->sum.images.items[name->image].kind == ODB_IMAGE_CUT;
+	uint32_t kind = builder->profile->sum.images.items[name->image].kind;
 	struct path_function function = { name->symbol,
-					  is_cut ? NULL
-						 : namer_image(builder->namer, name->image) };
+					  kind == ODB_IMAGE_CUT || kind == ODB_IMAGE_WAIT
+						  ? NULL
+						  : namer_image(builder->namer, name->image) };
 
-	if (add_function(builder, function))
+	if (add_function(builder, function, name->place.function))
 		return -ENOMEM;
 	/* The last of the calls is the function itself. */
 	for (size_t left = builder->calls.count; left > 1; left--) {
-		function.symbol = builder->calls.items[left - 2].function;
-		if (function.symbol && add_function(builder, function))
+		struct op_function inlined = { .name = builder->calls.items[left - 2].function };
+
+		if (!inlined.name)
+			continue;
+		function.symbol = namer_function(builder->namer, name->image, &inlined);
+		if (add_function(builder, function, inlined.name))
 			return -ENOMEM;
 	}
 	builder->spans[frame] =
@@ -85,17 +102,53 @@ static int name_frame(struct builder *builder, uint32_t frame)
 	return 0;
 }
 
+/* Overloads, and the parts that a compiler splits off, can be shown under one name. */
+static bool are_namesakes(const char *a, const char *b)
+{
+	return a && b && !strncmp(a, "_Z", 2) && !strncmp(b, "_Z", 2) && strcmp(a, b) != 0;
+}
+
+/* The number of functions in the cycle that @step has just been through twice, or 0. */
+static size_t cycle_closed_by(const struct builder *builder, struct step step)
+{
+	uint32_t last[2 * LONGEST_CYCLE];
+	size_t count = 0;
+
+	/* The first step of all is to a group. */
+	for (; step.caller != ODB_NONE && count < OP_COUNT_OF(last);
+	     step = builder->steps.items[step.caller]) {
+		size_t length = (count + 1) / 2;
+
+		last[count++] = step.function;
+		if (count % 2 == 0 && last[0] == last[length] &&
+		    !memcmp(last, last + length, length * sizeof(*last)))
+			return length;
+	}
+	return 0;
+}
+
+static void mark_cycle(struct paths *paths, uint32_t number, size_t length)
+{
+	for (; length--; number = paths->all.items[number].caller) {
+		struct path *path = &paths->all.items[number];
+
+		/* A name such as [kernel] stands for any number of functions. */
+		path->is_recursive = paths->functions.items[path->function].symbol[0] != '[';
+	}
+}
+
 /* Replace *number by that of the path that goes on to @function. */
-static int step_to(struct builder *builder, uint32_t function, uint32_t *number)
+static int step_to(struct builder *builder, uint32_t function, bool may_recurse, uint32_t *number)
 {
 	struct paths *paths = builder->paths;
 	struct step step = { *number, function };
+	size_t cycle = cycle_closed_by(builder, step);
 
-	if (*number < builder->steps.count && builder->steps.items[*number].caller != ODB_NONE &&
-	    builder->steps.items[*number].function == function) {
-		/* A name such as [kernel] stands for any number of functions. */
-		paths->all.items[*number].is_recursive =
-			paths->functions.items[function].symbol[0] != '[';
+	if (cycle) {
+		for (size_t i = 1; i < cycle; i++)
+			*number = builder->steps.items[*number].caller;
+		if (may_recurse)
+			mark_cycle(paths, *number, cycle);
 		return 0;
 	}
 	if (op_set_intern(&builder->steps, &step, number))
@@ -113,13 +166,22 @@ static int find_root(struct builder *builder, const struct odb_count *count, uin
 	uint32_t number;
 
 	*ret = ODB_NONE;
-	if (groups_find(&builder->paths->groups, count, &number) || step_to(builder, number, ret))
+	if (groups_find(&builder->paths->groups, count, &number) ||
+	    step_to(builder, number, false, ret))
 		return -ENOMEM;
 	if (profile_has_stacks(builder->profile, 0, count->context))
 		return 0;
 	return op_set_intern(&builder->paths->functions, &no_stack, &number)
 		       ? -ENOMEM
-		       : step_to(builder, number, ret);
+		       : step_to(builder, number, false, ret);
+}
+
+/* Of a frame that has been named. */
+static const char *innermost_name(const struct builder *builder, uint32_t frame)
+{
+	struct span span = builder->spans[frame];
+
+	return builder->functions.items[span.first + span.count - 1].raw;
 }
 
 static int add_stack(struct builder *builder, uint32_t root, const struct odb_count *count)
@@ -133,6 +195,7 @@ static int add_stack(struct builder *builder, uint32_t root, const struct odb_co
 			return -ENOMEM;
 
 	uint32_t path = node == ODB_NONE ? root : builder->by_node[node].path;
+	const char *caller = node == ODB_NONE ? NULL : innermost_name(builder, nodes[node].frame);
 
 	while (builder->pending.count) {
 		node = builder->pending.items[--builder->pending.count];
@@ -141,9 +204,14 @@ static int add_stack(struct builder *builder, uint32_t root, const struct odb_co
 
 		if (!span->count && name_frame(builder, nodes[node].frame))
 			return -ENOMEM;
-		for (uint32_t i = 0; i < span->count; i++)
-			if (step_to(builder, builder->functions.items[span->first + i], &path))
+		for (uint32_t i = 0; i < span->count; i++) {
+			struct call call = builder->functions.items[span->first + i];
+
+			if (step_to(builder, call.function, !are_namesakes(caller, call.raw),
+				    &path))
 				return -ENOMEM;
+			caller = call.raw;
+		}
 		builder->by_node[node] = (struct memo){ root + 1, path };
 	}
 	amount_add(&builder->paths->all.items[path].self, amount_of(count));

@@ -1,5 +1,5 @@
 /* The first event's stacks by name: a path is a function, under the path that called it. Inlined
- * calls are functions too, and one that calls itself is a single step. */
+ * calls are functions too, and a short cycle of calls that repeats at once is there only once. */
 #pragma once
 
 #include "utils/profile/groups.h"
@@ -10,7 +10,7 @@
 /** The strings are the namer's. */
 struct path_function {
 	const char *symbol;
-	/* NULL for the marks that stand in for callers. */
+	/* NULL for the marks that stand in for callers, and for the kind of a wait. */
 	const char *image;
 };
 

@@ -314,6 +314,33 @@ static void note_folding(struct profile *profile, const struct odb_samples *samp
 			MAX(profile->longest_rollup, samples->info.end - samples->info.start);
 }
 
+/* Only its callers tell where a wait was. */
+static int merge_counters(struct profile *profile, const struct odb_samples *samples,
+			  struct odb_selection selection, uint32_t *targets)
+{
+	bool splits = selection.without_callers && !(profile->query.ignored & PROFILE_CODE);
+	size_t count = samples->counters.count;
+	OP_AUTO(op_freep) uint32_t *waits = calloc(count + 1, sizeof(*waits));
+	bool has_waits = false;
+
+	if (!waits)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		waits[i] = ODB_NONE;
+		if (splits && targets[i] != ODB_NONE && profile_is_wait(profile, targets[i])) {
+			waits[i] = targets[i];
+			targets[i] = ODB_NONE;
+			has_waits = true;
+		}
+	}
+	selection.counters = targets;
+	if (odb_samples_merge(&profile->sum, samples, &selection))
+		return -ENOMEM;
+	selection.counters = waits;
+	selection.without_callers = false;
+	return has_waits ? odb_samples_merge(&profile->sum, samples, &selection) : 0;
+}
+
 int profile_add(struct profile *profile, const struct odb_samples *samples)
 {
 	OP_AUTO(op_freep) uint32_t *targets = calloc(samples->counters.count + 1, sizeof(*targets));
@@ -323,7 +350,6 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	bool takes_totals = odb_is_rollup(samples) && profile_takes_totals(profile);
 	struct chooser chooser = { profile, samples, matches, allowed };
 	struct odb_selection selection = {
-		.counters = targets,
 		.wants = is_chosen,
 		.edit_context = profile->query.ignored || lacks_wanted_stacks(&chooser)
 					? blur_context
@@ -348,7 +374,7 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	OP_FOR_EACH (labels, &samples->labels)
 		profile->labels_seen |= (*labels->cgroup ? PROFILE_CGROUP : 0U) |
 					(*labels->cmdline ? PROFILE_CMDLINE : 0U);
-	return odb_samples_merge(&profile->sum, samples, &selection);
+	return merge_counters(profile, samples, selection, targets);
 }
 
 static bool has_bare_pattern(const struct spec *spec)

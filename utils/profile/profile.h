@@ -22,8 +22,10 @@ enum profile_aspect {
 
 struct profile_query {
 	const struct spec *spec;
-	/* Otherwise stacks are cut down to their innermost frame. */
+	/* Otherwise stacks are cut down to their innermost frame, but for those of waits. */
 	bool with_callers;
+	/* Inlined calls are not frames of their own, which spares reading debug information. */
+	bool without_inlined;
 	/* File each image under itself, whatever --separate was. */
 	bool merges_libraries;
 	/* Only samples in the application's own image. */
@@ -112,7 +114,13 @@ bool profile_wants_time(const struct profile *profile, const struct odb_info *in
 /** Whether the totals of roll-ups answer the query. */
 bool profile_takes_totals(const struct profile *profile);
 
-/** What @weight over @duration comes to: cores for a clock, else occurrences per second. */
+static inline bool profile_is_wait(const struct profile *profile, uint32_t counter)
+{
+	return profile->sum.counters.items[counter].event.flags & ODB_EVENT_IS_WAIT;
+}
+
+/** What @weight over @duration comes to: cores for a clock, threads for waits, else occurrences
+ *  per second. */
 double profile_rate(const struct profile *profile, uint32_t counter, uint64_t weight,
 		    uint64_t duration);
 
@@ -142,7 +150,7 @@ static inline bool profile_has_cores(const struct profile *profile, uint32_t cou
 	       profile->events.items[counter].duration;
 }
 
-/** How many CPUs this weight kept busy, on average over the recording. */
+/** How many CPUs this weight kept busy, or threads waiting, on average over the recording. */
 static inline double profile_cores(const struct profile *profile, uint32_t counter, uint64_t weight)
 {
 	return (double)weight / (double)profile->events.items[counter].duration;

@@ -5,6 +5,7 @@
 #include "libop/base/cleanup.h"
 #include "utils/profile/arcs.h"
 #include "utils/profile/callgraph.h"
+#include "utils/profile/waits.h"
 
 struct row_key {
 	const char *application;
@@ -157,7 +158,10 @@ static int add_to_image(struct builder *builder, const struct odb_count *count,
 {
 	struct report *report = builder->report;
 	const struct odb_samples *sum = &report->profile->sum;
-	uint32_t image = odb_samples_leaf(sum, count->node)->image;
+	bool is_by_place = report->view == REPORT_SYMBOLS || report->view == REPORT_DETAILS;
+	uint32_t frame =
+		is_by_place ? waits_frame(sum, count->node) : sum->nodes.items[count->node].frame;
+	uint32_t image = sum->frames.items[frame].image;
 	uint32_t application = profile_application(report->profile, sum, count->context, image);
 	struct row_key nested = { .application = namer_image(builder->namer, application),
 				  .image = namer_image(builder->namer, image) };
@@ -167,8 +171,7 @@ static int add_to_image(struct builder *builder, const struct odb_count *count,
 	uint32_t row;
 
 	if (report->view != REPORT_SUMMARY) {
-		const struct frame_name *name =
-			namer_frame(builder->namer, sum->nodes.items[count->node].frame);
+		const struct frame_name *name = namer_frame(builder->namer, frame);
 
 		if (!name)
 			return -ENOMEM;
@@ -294,6 +297,12 @@ struct report_cell report_cell(const struct report_row *row, uint32_t column)
 	return cell ? *cell : key;
 }
 
+uint64_t report_count(const struct report *report, uint32_t column, struct report_cell cell)
+{
+	return waits_or_samples(report->profile, report->columns.items[column].counter,
+				(struct amount){ cell.samples, cell.weight });
+}
+
 static void attach_cells(struct builder *builder)
 {
 	struct report *report = builder->report;
@@ -313,7 +322,9 @@ static void attach_cells(struct builder *builder)
 		if (!row->cell_count++)
 			row->cells = cell;
 		if (!cell->column)
-			row->first_weight = cell->weight;
+			row->rank.first = cell->weight;
+		if (report_is_wait(report, cell->column))
+			row->rank.waited += cell->weight;
 	}
 }
 
@@ -347,7 +358,7 @@ static int by_display_order(const void *left, const void *right)
 	int order = OP_COMPARE(a->parent, b->parent);
 
 	if (!order && !are_addresses)
-		order = OP_COMPARE(b->first_weight, a->first_weight);
+		order = report_rank_compare(b->rank, a->rank);
 	if (!order && a->group)
 		order = group_compare(a->group, b->group);
 	if (!order)

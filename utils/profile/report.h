@@ -57,6 +57,17 @@ struct report_cell {
 	double percent;
 };
 
+/** What rows are ordered by: the weight in the first column, and then the time waited. */
+struct report_rank {
+	uint64_t first;
+	uint64_t waited;
+};
+
+static inline int report_rank_compare(struct report_rank a, struct report_rank b)
+{
+	return a.first != b.first ? OP_COMPARE(a.first, b.first) : OP_COMPARE(a.waited, b.waited);
+}
+
 struct report_row {
 	/* The strings are the namer's; those that the view does not have are NULL. */
 	const char *application;
@@ -78,7 +89,7 @@ struct report_row {
 	/* A summary row with samples outside its own image. */
 	bool has_dependents;
 	/* For building the table. */
-	uint64_t first_weight;
+	struct report_rank rank;
 	uint32_t number;
 	uint32_t parent;
 };
@@ -110,3 +121,11 @@ void report_free(struct report *report);
 
 /** The row's cell in @column; all zeros if it has no samples there. */
 struct report_cell report_cell(const struct report_row *row, uint32_t column);
+
+static inline bool report_is_wait(const struct report *report, uint32_t column)
+{
+	return profile_is_wait(report->profile, report->columns.items[column].counter);
+}
+
+/** The samples that OProfile's layouts show for @cell in @column, as waits_or_samples(). */
+uint64_t report_count(const struct report *report, uint32_t column, struct report_cell cell);

@@ -6,6 +6,8 @@
 struct loader {
 	struct saved *saved;
 	odb_offsets wanted;
+	/* The first of those that is not before the last run. */
+	size_t next;
 };
 
 static void loader_free(struct loader *loader)
@@ -31,13 +33,26 @@ static int by_offset(const void *a, const void *b)
 	return OP_COMPARE(((const struct odb_run *)a)->offset, ((const struct odb_run *)b)->offset);
 }
 
+/* Runs ascend, but for a few batches, and a kernel has very many. */
+static bool is_wanted(struct loader *loader, const struct odb_run *run)
+{
+	const uint64_t *wanted = loader->wanted.items;
+
+	if (loader->next && wanted[loader->next - 1] >= run->offset)
+		return odb_run_has_any(run, &loader->wanted);
+	while (loader->next < loader->wanted.count && wanted[loader->next] < run->offset)
+		loader->next++;
+	return loader->next < loader->wanted.count &&
+	       wanted[loader->next] - run->offset < run->size;
+}
+
 static int take_run(void *context, const struct odb_run *run)
 {
 	struct loader *loader = context;
 	struct odb_run kept = *run;
 
 	loader->saved->has_functions = true;
-	if (!odb_run_has_any(run, &loader->wanted))
+	if (!is_wanted(loader, run))
 		return 0;
 	kept.name = op_pool_intern(&loader->saved->names, run->name);
 	return kept.name && op_array_push(&loader->saved->runs, kept) ? 0 : -ENOMEM;

@@ -1,6 +1,7 @@
 #include "utils/profile/shortfall.h"
 
 #include "libop/base/cleanup.h"
+#include "utils/profile/waits.h"
 
 enum { MOST_EXPLANATIONS = 8, LEAST_PERCENT = 1 };
 
@@ -12,6 +13,10 @@ struct share {
 struct tally {
 	const struct namer *namer;
 	struct op_warner warner;
+	/* What follows a percentage, with the verb "have" and with "be". */
+	const char *having;
+	const char *being;
+	/* For waits, samples are nanoseconds here. */
 	uint64_t total;
 	/* By enum code_precision. */
 	uint64_t of_precision[CODE_FOLDED + 1];
@@ -53,8 +58,8 @@ static void explain_unnamed(const struct tally *tally)
 		const char *reason = code_explain(namer_code(tally->namer, next->image), percent);
 
 		if (reason && explained++ < MOST_EXPLANATIONS)
-			op_warn(&tally->warner, "%.1f%% of the samples have no name in %s: %s",
-				percent, namer_image(tally->namer, next->image), reason);
+			op_warn(&tally->warner, "%.1f%% of the %s no name in %s: %s", percent,
+				tally->having, namer_image(tally->namer, next->image), reason);
 	}
 	if (explained > MOST_EXPLANATIONS)
 		op_warn(&tally->warner, "%zu more images lack names",
@@ -69,16 +74,18 @@ static void explain_shed(const struct tally *tally)
 	for (; next < tally->shed + MOST_EXPLANATIONS &&
 	       percent_of(tally, next->samples) >= LEAST_PERCENT;
 	     next++)
-		op_warn(&tally->warner, "%.1f%% of the samples are in %s: %s",
-			percent_of(tally, next->samples), namer_image(tally->namer, next->image),
+		op_warn(&tally->warner, "%.1f%% of the %s in %s: %s",
+			percent_of(tally, next->samples), tally->being,
+			namer_image(tally->namer, next->image),
 			code_why_shed(namer_code(tally->namer, next->image)));
 	for (const struct share *other = next; other->samples; other++)
 		rest += other->samples;
 	if (percent_of(tally, rest) >= LEAST_PERCENT)
 		op_warn(&tally->warner,
-			"%.1f%% of the samples are in %sfiles of which only the symbols are kept; "
+			"%.1f%% of the %s in %sfiles of which only the symbols are kept; "
 			"source lines and instructions need the binaries",
-			percent_of(tally, rest), next > tally->shed ? "further " : "");
+			percent_of(tally, rest), tally->being,
+			next > tally->shed ? "further " : "");
 }
 
 static void explain_precision(const struct tally *tally, bool shows_places, bool shows_stacks)
@@ -88,35 +95,48 @@ static void explain_precision(const struct tally *tally, bool shows_places, bool
 
 	if (folded >= LEAST_PERCENT)
 		op_warn(&tally->warner,
-			"%.1f%% of the samples are " NAMES_FOLDED
-			": their %s were too rare to keep. A "
+			"%.1f%% of the %s " NAMES_FOLDED ": their %s were too rare to keep. A "
 			"higher --max-disk, or a later --roll-up, keeps more from now on",
-			folded, shows_stacks ? "stacks" : "functions");
+			folded, tally->being, shows_stacks ? "stacks" : "functions");
 	if (shows_places && widened >= LEAST_PERCENT)
 		op_warn(&tally->warner,
-			"%.1f%% of the samples have no address, source line or inlined call: a "
+			"%.1f%% of the %s no address, source line or inlined call: a "
 			"roll-up kept only their function",
-			widened);
+			widened, tally->having);
 }
 
-void shortfall_explain(const struct profile *profile, const struct namer *namer, bool shows_places,
-		       struct op_warner warner)
+static void explain(const struct profile *profile, struct tally tally, bool of_waits,
+		    bool shows_places)
 {
 	const struct odb_samples *sum = &profile->sum;
 	OP_AUTO(op_freep) struct share *unnamed = calloc(sum->images.count + 1, sizeof(*unnamed));
 	OP_AUTO(op_freep) struct share *shed = calloc(sum->images.count + 1, sizeof(*shed));
-	struct tally tally = { namer, warner, .unnamed = unnamed, .shed = shed };
 
 	if (!unnamed || !shed)
 		return;
-	OP_FOR_EACH (counter, &sum->counters)
-		OP_FOR_EACH (count, &counter->counts[ODB_STACKS])
+	tally.unnamed = unnamed;
+	tally.shed = shed;
+	for (uint32_t i = 0; i < sum->counters.count; i++) {
+		if (profile_is_wait(profile, i) != of_waits)
+			continue;
+		OP_FOR_EACH (count, &sum->counters.items[i].counts[ODB_STACKS])
 			add_samples(&tally,
-				    namer_known_frame(namer, sum->nodes.items[count->node].frame),
-				    count->samples);
+				    namer_known_frame(tally.namer, waits_frame(sum, count->node)),
+				    waits_measure(of_waits, amount_of(count)));
+	}
 	qsort(unnamed, sum->images.count, sizeof(*unnamed), by_samples);
 	qsort(shed, sum->images.count, sizeof(*shed), by_samples);
 	explain_unnamed(&tally);
 	explain_shed(&tally);
 	explain_precision(&tally, shows_places, profile->query.with_callers);
+}
+
+void shortfall_explain(const struct profile *profile, const struct namer *namer, bool shows_places,
+		       struct op_warner warner)
+{
+	explain(profile, (struct tally){ namer, warner, "samples have", .being = "samples are" },
+		false, shows_places);
+	explain(profile,
+		(struct tally){ namer, warner, WAITS_NAME " has", .being = WAITS_NAME " is" }, true,
+		shows_places);
 }

@@ -2,6 +2,7 @@
 
 #include "libop/base/cleanup.h"
 #include "utils/profile/folds.h"
+#include "utils/profile/waits.h"
 
 /* The percentage of all samples from which doubts are worth a warning. */
 #define NOTABLE_DOUBT 0.5
@@ -33,9 +34,10 @@ struct sieve {
 	uint8_t of_functions;
 	uint8_t of_inlined;
 
-	uint64_t samples;
-	/* Those whose missing frames could have changed the verdict. */
-	uint64_t in_doubt;
+	/* Of samples, and of waits: all, and those whose missing frames could have changed the
+	 * verdict. */
+	uint64_t judged[2];
+	uint64_t in_doubt[2];
 };
 
 static void sieve_free(struct sieve *sieve)
@@ -153,18 +155,19 @@ static void sift_stacks(struct sieve *sieve, uint32_t counter)
 {
 	odb_counts *stacks = &sieve->profile->sum.counters.items[counter].counts[ODB_STACKS];
 	struct profile_event *event = &sieve->profile->events.items[counter];
+	bool is_wait = profile_is_wait(sieve->profile, counter);
 	size_t kept = 0;
 
-	sieve->samples += event->samples;
 	OP_FOR_EACH (stack, stacks) {
 		unsigned marks = sieve->by_node.items[stack->node];
 		bool is_kept = passes(sieve, marks);
 		struct fold *fold = fold_of_stack(&sieve->folds, stack);
 
+		sieve->judged[is_wait] += waits_measure(is_wait, amount_of(stack));
 		if (((marks & doubtful_marks(sieve)) ||
 		     !profile_has_stacks(sieve->profile, counter, stack->context)) &&
 		    (is_kept ? sieve->filter->excluded.is_given : !(marks & EXCLUDED)))
-			sieve->in_doubt += stack->samples;
+			sieve->in_doubt[is_wait] += waits_measure(is_wait, amount_of(stack));
 		if (is_kept) {
 			stacks->items[kept++] = *stack;
 			continue;
@@ -196,6 +199,18 @@ static void sift_leaves(struct sieve *sieve, uint32_t counter)
 	leaves->count = kept;
 }
 
+static void warn_of_doubt(const struct sieve *sieve, bool of_waits, struct op_warner warner)
+{
+	double doubt = amount_percent((struct amount){ .weight = sieve->in_doubt[of_waits] },
+				      sieve->judged[of_waits]);
+
+	if (doubt >= NOTABLE_DOUBT)
+		op_warn(&warner,
+			"%.1f%% of all %s may have gone through those functions unseen: the "
+			"stacks are cut, rolled up or were not recorded",
+			doubt, of_waits ? WAITS_NAME : "samples");
+}
+
 int through_apply(const struct symbol_filter *filter, struct profile *profile, struct namer *namer,
 		  struct op_warner warner, struct op_error *error)
 {
@@ -215,14 +230,8 @@ int through_apply(const struct symbol_filter *filter, struct profile *profile, s
 		profile->sum.counters.items[counter].counts[ODB_ARCS].count = 0;
 		left += profile->events.items[counter].samples;
 	}
-
-	double doubt = sieve.samples ? 100.0 * (double)sieve.in_doubt / (double)sieve.samples : 0;
-
-	if (doubt >= NOTABLE_DOUBT)
-		op_warn(&warner,
-			"%.1f%% of all samples may have gone through those functions unseen: their "
-			"stacks are cut, rolled up or were not recorded",
-			doubt);
+	warn_of_doubt(&sieve, false, warner);
+	warn_of_doubt(&sieve, true, warner);
 	return left ? 0
 		    : op_fail(error, -ENODATA,
 			      "%s; names are matched whole, and a comma within one is written \\,",

@@ -34,7 +34,7 @@ int timeline_build(struct timeline *timeline, const struct profile *profile, str
 
 void timeline_free(struct timeline *timeline);
 
-/** Cores for a clock, else occurrences per second, while @step was being recorded. */
+/** As profile_rate(), while @step was being recorded. */
 double timeline_rate(const struct timeline *timeline, const struct timeline_row *row, size_t step);
 
 /** The same over all steps. */

@@ -22,7 +22,7 @@ struct tree_row {
 	const struct path_function *function;
 	struct amount self;
 	struct amount total;
-	/* The function called itself directly here. */
+	/* The function is part of a cycle here that was repeated, and is shown once. */
 	bool is_recursive;
 	/* The number of rows directly below it. */
 	uint32_t children;

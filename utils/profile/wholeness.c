@@ -12,12 +12,32 @@
 
 static const struct cut_cause causes[] = {
 	[ODB_CUT_AT_DEPTH_LIMIT] = { "depth_limit", "at the depth limit",
-				     "allow more frames with --callgraph and the sysctl "
+				     "--callgraph allows up to 1024 frames, which operf always "
+				     "takes; with --unwind=fp, also raise the sysctl "
 				     "kernel.perf_event_max_stack" },
 	[ODB_CUT_AT_UNMAPPED_CALLER] = { "unmapped_caller", "at a caller in no known code",
-					 "build with -fno-omit-frame-pointer" },
+					 "if they were recorded with --unwind=fp, leave that out; "
+					 "otherwise a process was within execve, or generated code "
+					 "has no frame pointers" },
 	[ODB_CUT_FOR_ROOM] = { "disk_limit", "to save disk space",
 			       "a higher --max-disk keeps stacks for longer" },
+	[ODB_CUT_AT_END_OF_COPY] = { "unreadable_stack", "where the stack could not be read",
+				     "it was deeper than a copy of it, or not in memory; BPF, the "
+				     "default for root, has no limit on its size (see opcontrol "
+				     "--doctor)" },
+	[ODB_CUT_FOR_WANT_OF_TABLE] = { "no_table", "for want of an unwind table",
+					"the file was out of the recorder's reach, or its table "
+					"was not ready; a larger --ring-size holds more samples "
+					"until it is" },
+	[ODB_CUT_FOR_WANT_OF_RULE] = { "no_rule", "at an unsupported unwind rule",
+				       "its unwind information is of a rare kind; --unwind=fp gets "
+				       "past it if it has frame pointers" },
+	[ODB_CUT_FOR_WANT_OF_FRAME_POINTER] = { "no_frame_pointer",
+						"in code that cannot be unwound",
+						"the code has neither unwind information nor a "
+						"frame pointer; build it with "
+						"-fasynchronous-unwind-tables, or run Java with "
+						"-XX:+PreserveFramePointer" },
 };
 
 _Static_assert(OP_COUNT_OF(causes) < WHOLENESS_CAUSES, "each cause is counted apart");
@@ -85,10 +105,9 @@ static void explain_event(const struct profile_event *event, const char *name,
 		double percent = amount_percent(event->stacks.cut[i], event->weight);
 		struct cut_cause cause = cut_cause_of(i);
 
-		/* What was shed is all of some stretch of time, however short. */
-		if (i == ODB_CUT_FOR_ROOM ? percent > 0
-					  : amount_percent(cut, event->weight) > NOTABLE_CUTS &&
-						    percent >= NOTABLE_CAUSE)
+		/* What was shed is all of some stretch of time, so less of it matters. */
+		if (percent >= NOTABLE_CAUSE &&
+		    (i == ODB_CUT_FOR_ROOM || amount_percent(cut, event->weight) > NOTABLE_CUTS))
 			op_warn(&warner, "%s: %.1f%% of the stacks are " ODB_CUT_NAME " %s: %s",
 				name, percent, cause.phrase, cause.advice);
 	}

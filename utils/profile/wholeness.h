@@ -24,6 +24,7 @@ struct cut_cause {
 	char key[24];
 	/* What follows "cut". */
 	char phrase[48];
+	/* "CAUSE; FIX", or only one of them. */
 	const char *advice;
 };
 

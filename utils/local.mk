@@ -7,6 +7,8 @@ utils_libreport_a_SOURCES = \
 	utils/doctor/machine_checks.c \
 	utils/doctor/profile_checks.c \
 	utils/doctor/recent.c \
+	utils/doctor/unwinding.c \
+	utils/doctor/unwinding.h \
 	utils/format/chart.c \
 	utils/format/diff_text.c \
 	utils/format/folded.c \
@@ -122,7 +124,8 @@ bin_opcontrol_SOURCES = \
 	utils/opcontrol/status.h \
 	utils/opcontrol/verify.c \
 	utils/opcontrol/verify.h
-bin_opcontrol_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
+bin_opcontrol_LDADD = utils/libreport.a libop/libwalk.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) \
+	$(JSON_LIBS)
 
 bin_PROGRAMS += bin/operf
 dist_man_MANS += docs/man/operf.1

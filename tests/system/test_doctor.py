@@ -40,9 +40,22 @@ class Doctor(harness.Test):
         (self.session / "samples/.settings").write_text("damaged")
         self.assertRegex(self.doctor("daemon"), r"problem: none can start: .*\.settings")
 
+    def test_it_knows_how_the_daemon_unwinds(self):
+        self.start("--unwind=fp", "--callgraph=64")
+        self.assertRegex(self.doctor("unwinding"), "follow frame pointers.* -> set --unwind=auto")
+
+    def test_code_without_unwind_information_is_named(self):
+        self.named("bare", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-g0")
+        self.named("frameless", "-fomit-frame-pointer")
+        self.operf("-g", "--unwind=tables", "--event=cpu-clock:500000:0:0:1", "sh", "-c",
+                   "./bare 200 </dev/null; ./frameless 200 </dev/null")
+        stacks = self.doctor("stacks")
+        self.assertRegex(stacks, r"warning: .* in \S+/bare\b")
+        self.assertNotRegex(stacks, r"warning: .* in \S+/frameless\b")
+
     def test_another_user_learns_what_is_out_of_reach(self):
         self.need_root()
-        self.start()
+        self.start("--callgraph=0")
         self.drop_privileges()
         self.assertIn("may not ask", self.doctor("daemon"))
         self.assertIn("Permission denied", self.doctor("samples"))
@@ -63,10 +76,10 @@ class Doctor(harness.Test):
         self.named("frameless", "-fomit-frame-pointer")
         self.named("stripped", "-s")
         self.build("anonymous.c")
-        self.operf("-g", "--event=cpu-clock:500000:0:0:1", "sh", "-c",
+        self.operf("-g", "--unwind=fp", "--event=cpu-clock:500000:0:0:1", "sh", "-c",
                    "for p in sound frameless stripped anonymous; do ./$p 100 </dev/null; done")
         stacks, names = self.doctor("stacks"), self.doctor("names")
-        self.assertRegex(stacks, r"break off in \S+/frameless -> .*-fno-omit-frame-pointer")
+        self.assertRegex(stacks, r"break off in \S+/frameless -> .*--unwind=auto")
         self.assertRegex(names, r"the stripped \S+/stripped -> install its debug symbols")
         self.assertRegex(names, r"code that \S+/anonymous generated .* -> .*perf-PID.map")
         self.assertNotRegex(stacks, r"warning: .* in \S+/(sound|stripped) ")

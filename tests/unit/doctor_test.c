@@ -2,9 +2,11 @@
 #include <linux/capability.h>
 #include <linux/magic.h>
 
+#include "daemon/opd_stacking.h"
 #include "tests/unit/subjects.h"
 #include "tests/unit/support.h"
 #include "utils/doctor/checks.h"
+#include "utils/doctor/unwinding.h"
 
 #define CAPABILITY(name) (UINT64_C(1) << CAP_##name)
 
@@ -14,7 +16,9 @@ static struct doctor_facts healthy(void)
 		.session_dir = "/store",
 		.daemon = DOCTOR_DAEMON_SAMPLING,
 		.daemon_pid = 7,
-		.kernel = { "6.1.0-1-amd64", 2, 100000, 127, 516, 0, 16, true },
+		.unwinding = OP_UNWIND_BPF,
+		.build = { true, true },
+		.kernel = { "6.1.0-1-amd64", 2, 100000, 127, 516, 0, 16, true, .has_btf = true },
 		.rights = { .is_root = true,
 			    .capabilities = UINT64_MAX,
 			    .sees_kernel_addresses = true },
@@ -153,8 +157,71 @@ START_TEST(settings_are_held_against_the_kernels_limits)
 	      "problem sample-rate", "ask for 10000 Hz");
 	finds(facts.kernel.perf_event_max_sample_rate = 3000, "note sample-rate", "operf");
 	finds(facts.recent.stats.of[ODB_THROTTLES] = 3, "problem sample-rate", "3 times");
-	finds(facts.settings.depth = 128, "warning stack-depth", "perf_event_max_stack=128");
+	accepts(facts.settings.depth = 1024);
 	finds(facts.settings.depth = 0, "note stack-depth", "--callgraph");
+}
+
+static struct doctor_facts stopped(enum op_unwinding wanted)
+{
+	struct doctor_facts facts = healthy();
+
+	facts.unwinding = OP_UNWIND_AUTO;
+	facts.settings.unwinding = wanted;
+	return facts;
+}
+
+START_TEST(what_keeps_bpf_from_working_is_named)
+{
+	struct doctor_facts barred = stopped(OP_UNWIND_AUTO);
+	struct doctor_facts waiting = barred;
+
+	on(barred, , NULL, NULL);
+	on(barred, strcpy(facts.kernel.release, "6.0.9"), "note unwinding", "Linux 6.1");
+	on(barred, facts.kernel.has_btf = false, "note unwinding", "CONFIG_DEBUG_INFO_BTF");
+	on(barred, facts.build.has_bpf = false, "note unwinding", "libbpf");
+	on(barred, facts.rights.loading_bpf = -ENOSYS, "note unwinding", "CONFIG_BPF_SYSCALL");
+	on(barred, facts.unwinding = OP_UNWIND_TABLES, "note unwinding", "log");
+	barred.rights.loading_bpf = -EPERM;
+	on(barred, , "note unwinding", "security module");
+	on(barred, facts.rights.has_seccomp_filter = true, "note unwinding", "seccomp");
+	on(barred, facts.unwinding = OP_UNWIND_BPF, NULL, NULL);
+	on(barred, facts.settings.unwinding = OP_UNWIND_BPF, "problem unwinding", "--unwind=bpf");
+	on(stopped(OP_UNWIND_TABLES), , "note unwinding", "-> set --unwind=auto");
+
+	waiting.settings.times_waits = true;
+	waiting.settings = op_settings_in_force(&waiting.settings);
+	on(waiting, facts.settings.events[1].period = 1000, NULL, NULL);
+	on(waiting, facts.kernel.has_btf = false, "problem unwinding", "off-cpu needs BPF");
+}
+
+START_TEST(only_frame_pointers_are_held_against_the_kernels_depth)
+{
+	struct doctor_facts facts = stopped(OP_UNWIND_FP);
+
+	require(op_array_push(&facts.recent.culprits,
+			      (struct doctor_culprit){ DOCTOR_DEEP_STACKS, "a", "a", "", 9 }));
+
+	OP_AUTO(op_buffer_free) struct op_buffer lines = complaints(&facts);
+
+	assert_contains(op_buffer_text(&lines), "note unwinding: stacks follow frame pointers");
+	assert_contains(op_buffer_text(&lines), "perf_event_max_stack=512\n");
+	assert_contains(op_buffer_text(&lines), "--callgraph=508, after: sysctl");
+	doctor_recent_free(&facts.recent);
+}
+
+START_TEST(rings_are_as_large_as_the_recorder_makes_them)
+{
+	for (enum op_unwinding method = OP_UNWIND_BPF; method <= OP_UNWIND_FP; method++) {
+		struct doctor_facts facts = stopped(method);
+		struct opd_stacking stacking = { .method = method };
+
+		for (uint64_t rate = 1; rate <= 100000; rate += 1 + rate / 50) {
+			facts.settings.frequency = rate;
+			ck_assert_uint_eq(
+				doctor_ring_size(&facts, facts.settings.events),
+				opd_stacking_ring_size(&stacking, rate, facts.settings.ring_size));
+		}
+	}
 }
 
 START_TEST(resource_limits_are_held_against_what_the_rings_take)
@@ -172,7 +239,7 @@ START_TEST(resource_limits_are_held_against_what_the_rings_take)
 	accepts(facts.limits.descriptors = 4096);
 	finds(facts.limits.descriptors = 1024, "note descriptors", "LimitNOFILE=4096");
 	finds((facts.limits.descriptors = 1024, facts.kernel.online_cpus = 512),
-	      "problem descriptors", "about 1088");
+	      "problem descriptors", "about 2112");
 }
 
 START_TEST(disk_and_daemon_are_judged)
@@ -216,13 +283,16 @@ static const struct {
 } culprits[] = {
 	{ { DOCTOR_BROKEN_STACKS, "/lib/z.so", "/bin/zip", "", 30 },
 	  "warning stacks: 30.0%",
-	  "/lib/z.so (most under zip) -> build it with -fno-omit-frame-pointer" },
+	  "/lib/z.so (most under zip) -> unless its processes are very short" },
+	{ { DOCTOR_STACKS_CUT_OTHERWISE, "/bin/a", "/bin/a", "it is odd; mend it", 9 },
+	  "warning stacks",
+	  "cut in /bin/a: it is odd -> mend it" },
 	{ { DOCTOR_BROKEN_STACKS, "/jdk/java", "/jdk/java", "", 2 },
 	  "note stacks",
 	  "PreserveFramePointer" },
 	{ { DOCTOR_DEEP_STACKS, "/bin/a", "/bin/a", "", 9 },
 	  "warning stacks",
-	  "--callgraph=508, after: sysctl kernel.perf_event_max_stack=508" },
+	  "--callgraph=508\n" },
 	{ { DOCTOR_STRIPPED, "/bin/a", "/bin/a", "", 9 }, "warning names", "debug symbols" },
 	{ { DOCTOR_JIT_WITHOUT_MAP, "/bin/nodejs", "/bin/nodejs", "", 9 },
 	  "warning names",
@@ -263,6 +333,9 @@ void add_doctor_tests(TCase *tests)
 	tcase_add_test(tests, hidden_kernel_addresses_get_the_fix_for_their_cause);
 	tcase_add_test(tests, containers_and_cgroup_layouts_are_told);
 	tcase_add_test(tests, settings_are_held_against_the_kernels_limits);
+	tcase_add_test(tests, what_keeps_bpf_from_working_is_named);
+	tcase_add_test(tests, only_frame_pointers_are_held_against_the_kernels_depth);
+	tcase_add_test(tests, rings_are_as_large_as_the_recorder_makes_them);
 	tcase_add_test(tests, resource_limits_are_held_against_what_the_rings_take);
 	tcase_add_test(tests, disk_and_daemon_are_judged);
 	tcase_add_test(tests, losses_are_weighed);

@@ -16,6 +16,7 @@ static const struct {
 	{ "cgroups", doctor_check_cgroups },
 	{ "events", doctor_check_events },
 	{ "sample-rate", doctor_check_sample_rate },
+	{ "unwinding", doctor_check_unwinding },
 	{ "stack-depth", doctor_check_stack_depth },
 	{ "locked-memory", doctor_check_locked_memory },
 	{ "descriptors", doctor_check_descriptors },

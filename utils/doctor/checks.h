@@ -51,8 +51,11 @@ OP_PRINTF(2, 3) void doctor_fix(struct doctor_report *report, const char *format
 /* machine_checks.c */
 doctor_check_fn doctor_check_kernel, doctor_check_permissions, doctor_check_kernel_symbols,
 	doctor_check_namespaces, doctor_check_cgroups, doctor_check_events,
-	doctor_check_sample_rate, doctor_check_stack_depth, doctor_check_locked_memory,
-	doctor_check_descriptors, doctor_check_disk, doctor_check_daemon;
+	doctor_check_sample_rate, doctor_check_locked_memory, doctor_check_descriptors,
+	doctor_check_disk, doctor_check_daemon;
+
+/* unwinding.c */
+doctor_check_fn doctor_check_unwinding, doctor_check_stack_depth;
 
 /* profile_checks.c */
 doctor_check_fn doctor_check_samples, doctor_check_stacks, doctor_check_names;

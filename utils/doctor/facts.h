@@ -13,6 +13,15 @@
 /** How far back from the newest sample the recent profile reaches. */
 #define DOCTOR_RECENT (600 * OP_SECOND)
 
+#define DOCTOR_KERNEL_TYPES "/sys/kernel/btf/vmlinux"
+
+/** What these programs were built with. */
+struct doctor_build {
+	/* Unwind tables are understood on this architecture. */
+	bool has_tables;
+	bool has_bpf;
+};
+
 struct doctor_kernel {
 	char release[65];
 	/* The sysctls of these names. */
@@ -25,6 +34,7 @@ struct doctor_kernel {
 	bool has_unified_cgroups;
 	/* The old-style hierarchy of the hybrid and legacy layouts. */
 	bool has_systemd_cgroups;
+	bool has_btf;
 };
 
 /** What this process may do. An int is 0, or the -errno of an attempt. */
@@ -39,6 +49,8 @@ struct doctor_rights {
 	int sampling_cycles;
 	/* By the settings' events, on a task of its own. */
 	int sampling_event[OP_MAX_EVENTS];
+	/* A program for perf events that does nothing. */
+	int loading_bpf;
 	int reading_kallsyms;
 	bool sees_kernel_addresses;
 	bool has_pid_namespace;
@@ -78,6 +90,8 @@ enum doctor_flaw {
 	/* Stacks that end at a wrong return address, or have no caller in user code. */
 	DOCTOR_BROKEN_STACKS,
 	DOCTOR_DEEP_STACKS,
+	/* Stacks that are cut for the reason given. */
+	DOCTOR_STACKS_CUT_OTHERWISE,
 	DOCTOR_STRIPPED,
 	DOCTOR_JIT_WITHOUT_MAP,
 	DOCTOR_UNNAMED_OTHERWISE,
@@ -89,9 +103,10 @@ struct doctor_culprit {
 	/* The file at fault, and the program in which most of these samples fell. */
 	const char *image;
 	const char *program;
-	/* For DOCTOR_UNNAMED_OTHERWISE. */
+	/* For the flaws that are OTHERWISE. */
 	const char *reason;
-	/* Of all samples. */
+	/* Of the event that is examined: the first with samples, and waits only as a last resort.
+	 */
 	double percent;
 };
 
@@ -103,23 +118,26 @@ struct doctor_recent {
 	uint64_t wall_end;
 	/* Of all events. */
 	struct odb_stats stats;
-	/* The most frames in the first event's stacks; 0 without stacks. */
+	/* The most frames in that event's stacks; 0 without stacks. */
 	uint32_t depth;
 	/* Largest first. */
 	OP_ARRAY(struct doctor_culprit) culprits;
 	struct op_pool strings;
 };
 
-/** The caller fills in the first five and zeroes the rest. */
+/** The caller fills in the first six and zeroes the rest. */
 struct doctor_facts {
 	const char *session_dir;
 	enum doctor_daemon daemon;
 	int daemon_pid;
-	/* The daemon's, or those of its next start. */
+	/* What the daemon does; OP_UNWIND_AUTO unless it is sampling. */
+	enum op_unwinding unwinding;
+	/* Those in force: the daemon's, or those of its next start. */
 	struct op_settings settings;
 	/* Why those or the daemon's state could not be had, or NULL. */
 	const char *trouble;
 
+	struct doctor_build build;
 	struct doctor_kernel kernel;
 	struct doctor_rights rights;
 	struct doctor_limits limits;
@@ -127,10 +145,19 @@ struct doctor_facts {
 	struct doctor_recent recent;
 };
 
-/** Fill in the kernel, the rights, the limits and the disk. Changes nothing on the machine. */
+/** Fill in the build, the kernel, the rights, the limits and the disk. Changes nothing on the
+ * machine. */
 void doctor_examine_machine(struct doctor_facts *facts);
 
 /** Fill the zeroed @recent from the current session. Fails only for lack of memory. */
 int doctor_examine_recent(struct doctor_recent *recent, const char *session_dir);
 
 void doctor_recent_free(struct doctor_recent *recent);
+
+static inline bool doctor_has_capability(const struct doctor_facts *facts, int capability)
+{
+	return facts->rights.capabilities >> capability & 1;
+}
+
+bool doctor_is_kernel_before(const struct doctor_kernel *kernel, unsigned long major,
+			     unsigned long minor);

@@ -1,6 +1,7 @@
 /* Facts about the machine. Where the kernel can be asked by trying, we try. */
 #include <fcntl.h>
 #include <libgen.h>
+#include <linux/bpf.h>
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -14,6 +15,7 @@
 #include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/symbols/kallsyms.h"
+#include "libop/unwind/walk.h"
 #include "utils/doctor/facts.h"
 
 #define SYSCTL(name, fallback) .name = op_read_sysctl("/proc/sys/kernel/" #name, fallback)
@@ -42,6 +44,7 @@ static void examine_kernel(struct doctor_kernel *kernel)
 		SYSCTL(perf_event_mlock_kb, 516),
 		SYSCTL(kptr_restrict, 0),
 		.online_cpus = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+		.has_btf = !access(DOCTOR_KERNEL_TYPES, F_OK),
 	};
 	if (!uname(&system))
 		op_text_fill(kernel->release, sizeof(kernel->release), system.release);
@@ -76,7 +79,26 @@ static void try_events(struct doctor_rights *rights, const struct op_settings *s
 	rights->sampling_system = try_event(clock, -1, true);
 	rights->sampling_cycles = try_event(cycles, 0, false);
 	for (size_t i = 0; i < settings->event_count; i++)
-		rights->sampling_event[i] = try_event(settings->events[i], 0, false);
+		if (!op_event_is_wait(&settings->events[i]))
+			rights->sampling_event[i] = try_event(settings->events[i], 0, false);
+}
+
+/* The program is attached to nothing, so it never runs. */
+static int try_bpf(void)
+{
+	static const struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+						{ .code = BPF_JMP | BPF_EXIT } };
+	union bpf_attr attr;
+
+	memset(&attr, 0, sizeof(attr));
+	attr.prog_type = BPF_PROG_TYPE_PERF_EVENT;
+	attr.insn_cnt = OP_COUNT_OF(code);
+	attr.insns = (uintptr_t)code;
+	attr.license = (uintptr_t) "GPL";
+
+	OP_AUTO(op_closep) int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof(attr));
+
+	return fd < 0 ? op_errno() : 0;
 }
 
 static uint64_t capabilities_of(int pid)
@@ -102,6 +124,7 @@ static void examine_rights(struct doctor_rights *rights, const struct op_setting
 	rights->has_user_namespace = !op_is_in_first_namespace("user");
 	rights->has_cgroup_namespace = !op_is_in_first_namespace("cgroup");
 	rights->has_shifted_clock = op_event_check_clock(&ignored);
+	rights->loading_bpf = try_bpf();
 	try_events(rights, settings);
 }
 
@@ -147,6 +170,10 @@ static void examine_disk(struct doctor_disk *disk, const char *session_dir)
 
 void doctor_examine_machine(struct doctor_facts *facts)
 {
+	facts->build.has_tables = op_native_architecture();
+#ifdef HAVE_BPF
+	facts->build.has_bpf = true;
+#endif
 	examine_kernel(&facts->kernel);
 	examine_rights(&facts->rights, &facts->settings);
 	examine_limits(facts);

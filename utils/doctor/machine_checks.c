@@ -6,6 +6,7 @@
 
 #include "libop/base/cleanup.h"
 #include "utils/doctor/checks.h"
+#include "utils/doctor/unwinding.h"
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
 
@@ -22,12 +23,7 @@ static bool is_refusal(int err)
 	return err == -EACCES || err == -EPERM;
 }
 
-static bool has_capability(const struct doctor_facts *facts, int capability)
-{
-	return facts->rights.capabilities >> capability & 1;
-}
-
-static bool is_kernel_before(const struct doctor_kernel *kernel, unsigned long major,
+bool doctor_is_kernel_before(const struct doctor_kernel *kernel, unsigned long major,
 			     unsigned long minor)
 {
 	char *rest;
@@ -44,11 +40,11 @@ void doctor_check_kernel(const struct doctor_facts *facts, struct doctor_report 
 		doctor_find(report, DOCTOR_PROBLEM, "Linux %s has no perf_event_open",
 			    kernel->release);
 		doctor_fix(report, "boot a kernel that was built with CONFIG_PERF_EVENTS");
-	} else if (is_kernel_before(kernel, 5, 10)) {
+	} else if (doctor_is_kernel_before(kernel, 5, 10)) {
 		doctor_find(report, DOCTOR_PROBLEM, "Linux %s is older than Opsight supports",
 			    kernel->release);
 		doctor_fix(report, "boot Linux 5.10 or later");
-	} else if (is_kernel_before(kernel, 6, 0)) {
+	} else if (doctor_is_kernel_before(kernel, 6, 0)) {
 		doctor_find(report, DOCTOR_NOTE,
 			    "Linux %s tells of dropped samples only with the next one, so those "
 			    "just before a stop can go uncounted",
@@ -67,8 +63,8 @@ static void explain_refusal(const struct doctor_facts *facts, struct doctor_repo
 	long paranoid = facts->kernel.perf_event_paranoid;
 	/* Debian's level 3 ignores CAP_PERFMON. */
 	bool is_capable = !rights->has_user_namespace &&
-			  (has_capability(facts, CAP_SYS_ADMIN) ||
-			   (paranoid < 3 && has_capability(facts, CAP_PERFMON)));
+			  (doctor_has_capability(facts, CAP_SYS_ADMIN) ||
+			   (paranoid < 3 && doctor_has_capability(facts, CAP_PERFMON)));
 
 	if (!is_refusal(err))
 		doctor_fix(report, "look into why perf_event_open fails with '%s'", strerror(-err));
@@ -88,14 +84,14 @@ static void explain_refusal(const struct doctor_facts *facts, struct doctor_repo
 
 static void check_capabilities(const struct doctor_facts *facts, struct doctor_report *report)
 {
-	if (!has_capability(facts, CAP_SYS_PTRACE) ||
-	    !(has_capability(facts, CAP_DAC_READ_SEARCH) ||
-	      has_capability(facts, CAP_DAC_OVERRIDE))) {
+	if (!doctor_has_capability(facts, CAP_SYS_PTRACE) ||
+	    !(doctor_has_capability(facts, CAP_DAC_READ_SEARCH) ||
+	      doctor_has_capability(facts, CAP_DAC_OVERRIDE))) {
 		doctor_find(report, DOCTOR_WARNING,
 			    "this user may sample other users' processes but not look into them, "
 			    "so much of their code stays unnamed");
 		doctor_fix(report, "run with CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, as root does");
-	} else if (!has_capability(facts, CAP_SYS_ADMIN)) {
+	} else if (!doctor_has_capability(facts, CAP_SYS_ADMIN)) {
 		doctor_find(report, DOCTOR_NOTE,
 			    "BPF programs that were loaded before the recording stay unnamed");
 		doctor_fix(report, "run with CAP_SYS_ADMIN");
@@ -149,8 +145,8 @@ void doctor_check_kernel_symbols(const struct doctor_facts *facts, struct doctor
 			    facts->kernel.kptr_restrict);
 		if (facts->kernel.kptr_restrict > 1)
 			doctor_fix(report, "sysctl kernel.kptr_restrict=1%s",
-				   has_capability(facts, CAP_SYSLOG) ? "" : ", and ");
-		if (facts->kernel.kptr_restrict <= 1 || !has_capability(facts, CAP_SYSLOG))
+				   doctor_has_capability(facts, CAP_SYSLOG) ? "" : ", and ");
+		if (facts->kernel.kptr_restrict <= 1 || !doctor_has_capability(facts, CAP_SYSLOG))
 			doctor_fix(report, "run on the host with CAP_SYSLOG, as root does");
 	} else {
 		doctor_find(report, DOCTOR_OK, "kernel functions can be named");
@@ -234,14 +230,15 @@ void doctor_check_events(const struct doctor_facts *facts, struct doctor_report 
 	doctor_fix(report, "in a virtual machine, have the host pass its PMU through");
 }
 
-/* The highest that is known ahead. That of other periods depends on the workload. */
+/* The highest that is known ahead. That of other periods depends on the workload, and the
+ * kernel does not limit that of waits. */
 static uint64_t wanted_rate(const struct op_settings *settings)
 {
 	uint64_t highest = 0;
 
 	for (const struct op_event *event = settings->events;
 	     event < settings->events + settings->event_count; event++)
-		if (!event->period || op_event_is_clock(event))
+		if (!op_event_is_wait(event) && (!event->period || op_event_is_clock(event)))
 			highest = MAX(highest, event->period ? OP_SECOND / event->period
 							     : settings->frequency);
 	return highest;
@@ -276,36 +273,17 @@ void doctor_check_sample_rate(const struct doctor_facts *facts, struct doctor_re
 			MAX(2 * MAX(wanted, cap), 100000));
 }
 
-void doctor_check_stack_depth(const struct doctor_facts *facts, struct doctor_report *report)
-{
-	uint64_t depth = facts->settings.depth;
-	long most = facts->kernel.perf_event_max_stack;
-
-	if (!depth) {
-		doctor_find(report, DOCTOR_NOTE, "the settings record no call stacks");
-		doctor_fix(report, "set --callgraph=%d", OP_DEFAULT_DEPTH);
-	} else if (depth > (uint64_t)most) {
-		doctor_find(report, DOCTOR_WARNING,
-			    "the settings ask for %" PRIu64 " frames, and the kernel allows %ld",
-			    depth, most);
-		doctor_fix(
-			report,
-			"while nothing records stacks: sysctl kernel.perf_event_max_stack=%" PRIu64,
-			depth);
-	} else {
-		doctor_find(report, DOCTOR_OK, "stacks have up to %" PRIu64 " frames", depth);
-	}
-}
-
 void doctor_check_locked_memory(const struct doctor_facts *facts, struct doctor_report *report)
 {
 	const struct op_settings *settings = &facts->settings;
 	uint64_t cpus = facts->kernel.online_cpus;
 	uint64_t page = (uint64_t)getpagesize();
 	/* Each ring has a page before it, and the side ring is half the size. */
-	uint64_t kb_per_cpu = (settings->event_count * (settings->ring_size + page) +
-			       settings->ring_size / 2 + page) /
-			      1024;
+	uint64_t kb_per_cpu = (settings->ring_size / 2 + page) / 1024;
+
+	for (size_t i = 0; i < settings->event_count; i++)
+		kb_per_cpu += (doctor_ring_size(facts, &settings->events[i]) + page) / 1024;
+
 	uint64_t allowed_kb = cpus * (uint64_t)facts->kernel.perf_event_mlock_kb +
 			      facts->limits.locked_bytes / 1024;
 
@@ -326,8 +304,11 @@ void doctor_check_locked_memory(const struct doctor_facts *facts, struct doctor_
 void doctor_check_descriptors(const struct doctor_facts *facts, struct doctor_report *report)
 {
 	uint64_t limit = facts->limits.descriptors;
+	/* With BPF, an event also has the one that writes for it, and the link to the program. */
+	uint64_t per_event = doctor_unwinding(facts) == OP_UNWIND_BPF ? 3 : 1;
 	uint64_t needed =
-		facts->kernel.online_cpus * (facts->settings.event_count + 1) + OTHER_DESCRIPTORS;
+		facts->kernel.online_cpus * (per_event * facts->settings.event_count + 1) +
+		OTHER_DESCRIPTORS;
 	uint64_t ample = MAX(2 * needed, AMPLE_DESCRIPTORS);
 
 	if (limit >= ample) {

@@ -5,6 +5,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
 #include "utils/doctor/checks.h"
+#include "utils/doctor/unwinding.h"
 #include "utils/profile/when.h"
 
 /* Percentages of all samples. */
@@ -143,6 +144,18 @@ static const struct runtime *runtime_of(const char *path)
 	return &unknown;
 }
 
+/* Samples do not say how they were unwound, and without a daemon they may be operf's. */
+static const char *fix_for_broken_stacks(const struct doctor_facts *facts)
+{
+	if (!facts->build.has_tables)
+		return "build it with -fno-omit-frame-pointer";
+	if (facts->unwinding == OP_UNWIND_FP)
+		return "set --unwind=auto, which needs no frame pointers";
+	return facts->unwinding == OP_UNWIND_AUTO
+		       ? "if that was recorded with --unwind=fp, use --unwind=auto"
+		       : "unless its processes are very short, check its unwind information";
+}
+
 static void tell_of(const struct doctor_facts *facts, const struct doctor_culprit *culprit,
 		    struct doctor_report *report)
 {
@@ -161,18 +174,23 @@ static void tell_of(const struct doctor_facts *facts, const struct doctor_culpri
 	case DOCTOR_BROKEN_STACKS:
 		doctor_find(report, level, "%.1f%% of the stacks break off in %s", culprit->percent,
 			    where);
-		doctor_fix(
-			report, "%s",
-			runtime->for_stacks
-				? runtime->for_stacks
-				: "use --unwind=tables, or build it with -fno-omit-frame-pointer");
+		doctor_fix(report, "%s",
+			   runtime->for_stacks ? runtime->for_stacks
+					       : fix_for_broken_stacks(facts));
+		break;
+	case DOCTOR_STACKS_CUT_OTHERWISE:
+		doctor_find(report, level, "%.1f%% of the stacks are cut in %s: %.*s",
+			    culprit->percent, where, cause_length(culprit->reason),
+			    culprit->reason);
+		fix_as_advised(report, culprit->reason);
 		break;
 	case DOCTOR_DEEP_STACKS:
 		doctor_find(report, level, "%.1f%% of the stacks are cut at %u frames, in %s",
 			    culprit->percent, facts->recent.depth, where);
 		if (deeper > facts->recent.depth)
 			doctor_fix(report, "set --callgraph=%u", deeper);
-		if (deeper > MAX(facts->recent.depth, facts->kernel.perf_event_max_stack))
+		if (doctor_unwinding(facts) == OP_UNWIND_FP &&
+		    deeper > MAX(facts->recent.depth, facts->kernel.perf_event_max_stack))
 			doctor_fix(report, ", after: sysctl kernel.perf_event_max_stack=%u",
 				   deeper);
 		break;
@@ -206,8 +224,7 @@ static void tell_of_all(const struct doctor_facts *facts, bool of_stacks,
 	double untold = 0;
 
 	OP_FOR_EACH (culprit, &facts->recent.culprits) {
-		if (of_stacks !=
-		    (culprit->flaw == DOCTOR_BROKEN_STACKS || culprit->flaw == DOCTOR_DEEP_STACKS))
+		if (of_stacks != (culprit->flaw <= DOCTOR_STACKS_CUT_OTHERWISE))
 			continue;
 		if (count++ < MOST_CULPRITS)
 			tell_of(facts, culprit, report);

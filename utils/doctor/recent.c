@@ -7,6 +7,7 @@
 #include "libop/base/cleanup.h"
 #include "utils/doctor/facts.h"
 #include "utils/profile/names.h"
+#include "utils/profile/waits.h"
 
 /* Of all samples. Less is not worth a line, nor the reading of an image's symbols. */
 #define NOTABLE_PERCENT 1.0
@@ -22,10 +23,10 @@ struct suspect {
 struct inquiry {
 	struct profile profile;
 	struct namer *namer;
-	/* Of the first event. */
-	uint64_t samples;
+	/* Of the event that is examined. */
+	uint64_t weight;
 	/* By image. */
-	uint64_t *leaf_samples;
+	uint64_t *leaf_weights;
 	OP_SET(struct suspect) suspects;
 	/* By suspect. */
 	OP_ARRAY(uint64_t) blamed;
@@ -35,7 +36,7 @@ static void inquiry_free(struct inquiry *inquiry)
 {
 	namer_destroy(inquiry->namer);
 	profile_free(&inquiry->profile);
-	free(inquiry->leaf_samples);
+	free(inquiry->leaf_weights);
 	op_set_free(&inquiry->suspects);
 	op_array_free(&inquiry->blamed);
 }
@@ -92,12 +93,12 @@ static int blame(struct inquiry *inquiry, const struct odb_count *count, uint32_
 	if (op_set_intern(&inquiry->suspects, &suspect, &number) ||
 	    (number == inquiry->blamed.count && !op_array_push(&inquiry->blamed, 0)))
 		return -ENOMEM;
-	inquiry->blamed.items[number] += count->samples;
+	inquiry->blamed.items[number] += count->weight;
 	return 0;
 }
 
-/* Code without frame pointers leaves the walk a wrong return address, or none. The file of the last
- * good frame is at fault. */
+/* The file of the last good frame is at fault. A walk by frame pointers is not always marked as cut
+ * when the code has none. */
 static int examine_stack(struct inquiry *inquiry, const struct odb_count *count)
 {
 	const struct odb_samples *sum = &inquiry->profile.sum;
@@ -111,7 +112,8 @@ static int examine_stack(struct inquiry *inquiry, const struct odb_count *count)
 
 		if (image->kind == ODB_IMAGE_CUT) {
 			cut = frame;
-		} else if (!odb_image_is_kernel(image) && image->kind != ODB_IMAGE_UNKNOWN) {
+		} else if (!odb_image_is_kernel(image) && image->kind != ODB_IMAGE_UNKNOWN &&
+			   image->kind != ODB_IMAGE_WAIT) {
 			outermost = frame->image;
 			user_frames++;
 		}
@@ -119,30 +121,33 @@ static int examine_stack(struct inquiry *inquiry, const struct odb_count *count)
 	if (cut && cut->offset == ODB_CUT_AT_DEPTH_LIMIT)
 		return blame(inquiry, count, sum->contexts.items[count->context].application,
 			     DOCTOR_DEEP_STACKS, NULL);
+	if (cut && cut->offset > ODB_CUT_FOR_ROOM && user_frames)
+		return blame(inquiry, count, outermost, DOCTOR_STACKS_CUT_OTHERWISE,
+			     cut_cause_of((unsigned)MIN(cut->offset, WHOLENESS_CAUSES)).advice);
 	return (cut ? cut->offset == ODB_CUT_AT_UNMAPPED_CALLER && user_frames : user_frames == 1)
 		       ? blame(inquiry, count, outermost, DOCTOR_BROKEN_STACKS, NULL)
 		       : 0;
 }
 
-static double percent_of(const struct inquiry *inquiry, uint64_t samples)
+static double percent_of(const struct inquiry *inquiry, uint64_t weight)
 {
-	return 100.0 * (double)samples / (double)inquiry->samples;
+	return 100.0 * (double)weight / (double)inquiry->weight;
 }
 
 static int examine_name(struct inquiry *inquiry, const struct odb_count *count)
 {
 	const struct odb_samples *sum = &inquiry->profile.sum;
-	uint32_t number = odb_samples_leaf(sum, count->node)->image;
+	uint32_t frame = waits_frame(sum, count->node);
+	uint32_t number = sum->frames.items[frame].image;
 	const struct odb_image *image = &sum->images.items[number];
 
 	if (image->kind == ODB_IMAGE_ANON && !profile_has_jit_names(&inquiry->profile, image))
 		return blame(inquiry, count, number, DOCTOR_JIT_WITHOUT_MAP, NULL);
 	if (image->kind != ODB_IMAGE_ANON &&
-	    percent_of(inquiry, inquiry->leaf_samples[number]) < NOTABLE_PERCENT)
+	    percent_of(inquiry, inquiry->leaf_weights[number]) < NOTABLE_PERCENT)
 		return 0;
 
-	const struct frame_name *name =
-		namer_frame(inquiry->namer, sum->nodes.items[count->node].frame);
+	const struct frame_name *name = namer_frame(inquiry->namer, frame);
 
 	if (!name)
 		return -ENOMEM;
@@ -187,7 +192,8 @@ static int name_culprits(const struct inquiry *inquiry, struct doctor_recent *re
 	OP_FOR_EACH (culprit, &recent->culprits) {
 		struct doctor_culprit *first = recent->culprits.items;
 
-		while (first->flaw != culprit->flaw || first->image != culprit->image)
+		while (first->flaw != culprit->flaw || first->image != culprit->image ||
+		       first->reason != culprit->reason)
 			first++;
 		if (first != culprit) {
 			first->percent += culprit->percent;
@@ -201,21 +207,37 @@ static int name_culprits(const struct inquiry *inquiry, struct doctor_recent *re
 	return 0;
 }
 
+static const struct odb_counter *choose_counter(const struct profile *profile)
+{
+	uint32_t chosen = 0;
+
+	for (uint32_t i = 0; i < profile->events.count; i++) {
+		if (!profile->events.items[i].samples)
+			continue;
+		chosen = i;
+		if (!profile_is_wait(profile, i))
+			break;
+	}
+	return &profile->sum.counters.items[chosen];
+}
+
 static int find_culprits(struct inquiry *inquiry, struct doctor_recent *recent)
 {
 	const struct odb_samples *sum = &inquiry->profile.sum;
-	const odb_counts *counts = &sum->counters.items[0].counts[ODB_STACKS];
+	const struct odb_counter *counter = choose_counter(&inquiry->profile);
+	const odb_counts *counts = &counter->counts[ODB_STACKS];
 
-	recent->depth = sum->counters.items[0].event.depth;
-	inquiry->leaf_samples = calloc(sum->images.count + 1, sizeof(*inquiry->leaf_samples));
-	if (!inquiry->leaf_samples || namer_create(&inquiry->profile, NAMES_MANGLED,
+	recent->depth = counter->event.depth;
+	inquiry->leaf_weights = calloc(sum->images.count + 1, sizeof(*inquiry->leaf_weights));
+	if (!inquiry->leaf_weights || namer_create(&inquiry->profile, NAMES_MANGLED,
 						   (struct op_warner){ 0 }, &inquiry->namer))
 		return -ENOMEM;
 	OP_FOR_EACH (count, counts) {
-		inquiry->samples += count->samples;
-		inquiry->leaf_samples[odb_samples_leaf(sum, count->node)->image] += count->samples;
+		inquiry->weight += count->weight;
+		inquiry->leaf_weights[odb_samples_leaf(sum, waits_place(sum, count->node))
+					      ->image] += count->weight;
 	}
-	if (!inquiry->samples)
+	if (!inquiry->weight)
 		return 0;
 	/* What was folded says nothing of its program. */
 	OP_FOR_EACH (count, counts)

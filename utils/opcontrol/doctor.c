@@ -10,15 +10,26 @@
 /* A daemon that is stuck is a finding, and no reason to withhold the others for long. */
 #define PATIENCE (10 * OP_SECOND)
 
+static enum op_unwinding unwinding_of(const struct op_buffer *status)
+{
+	const char *name = op_word_value(op_words_of(status), "unwinding");
+
+	for (enum op_unwinding method = OP_UNWIND_BPF; name && method <= OP_UNWIND_FP; method++)
+		if (!strcmp(name, op_unwinding_name(method)))
+			return method;
+	return OP_UNWIND_AUTO;
+}
+
 /* Whatever goes wrong here is a finding, with its message in @trouble. */
 static void ask_daemon(struct doctor_facts *facts, struct op_error *trouble)
 {
+	OP_AUTO(op_buffer_free) struct op_buffer status = { 0 };
 	struct client client = { .patience = PATIENCE };
 	struct op_config config;
 	int result = client_init(&client, facts->session_dir, trouble);
 
 	if (!result && client.daemon)
-		result = client_ask(&client, "status", NULL, NULL, trouble);
+		result = client_ask(&client, "status", NULL, &status, trouble);
 	facts->settings = client.settings;
 	facts->daemon_pid = client.daemon;
 	if (result == -EACCES || result == -EPERM) {
@@ -30,7 +41,9 @@ static void ask_daemon(struct doctor_facts *facts, struct op_error *trouble)
 		facts->trouble = trouble->message;
 	} else if (client.daemon) {
 		facts->daemon = result ? DOCTOR_DAEMON_SAMPLING : DOCTOR_DAEMON_PAUSED;
+		facts->unwinding = unwinding_of(&status);
 	}
+	facts->settings = op_settings_in_force(&facts->settings);
 }
 
 static void print_line(const char *level, const char *label, struct op_buffer *text)

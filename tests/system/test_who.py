@@ -233,7 +233,7 @@ class Memory(Test):
     def test_rare_stacks_fold_visibly_and_the_total_stays(self):
         self.build("sprawl.c")
         self.need_to_sample("system")
-        self.operf(*EVERY_FAULT, "-g", "--max-memory=16M", "./sprawl", 10000)
+        self.operf(*EVERY_FAULT, "-g", "--unwind=fp", "--max-memory=16M", "./sprawl", 10000)
         stacks = self.folded()
         self.assertIn(matching(stacks, r";(touch|\[folded\])$"), range(10000, 10020))
         self.assertGreater(matching(stacks, r";main;(descend;){41}touch$"), 100)

@@ -2,17 +2,30 @@
  * find. With "wide", those lie under a frame that no copy of the stack reaches across.
  * With the way "all" it says "ready" and goes through several of them for ever. */
 #include <alloca.h>
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "work.h"
 
-#define NO_TAIL_CALL() __asm__ volatile("")
-#define ESCAPE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+#ifndef ROOM
+#define ROOM 8
+#endif
+
+#ifdef ROWS
+#define TEXT(number) #number
+#define REPEAT(number) ".rept " TEXT(number) " / 2;"
+
+/* Never run. It makes the unwind table that long. */
+__asm__(".text; .cfi_startproc;" REPEAT(
+	ROWS) "nop; .cfi_def_cfa_offset 16;"
+	      "nop; .cfi_def_cfa_offset 32; .endr; nop; .cfi_endproc");
+#endif
 
 static char *page;
 static long count;
@@ -23,7 +36,7 @@ VISIBLE void touch(void)
 {
 	for (long left = count; left > 0; left--) {
 		*(volatile char *)page = 1;
-		madvise(page, 1, MADV_DONTNEED);
+		madvise(page, 1, MADV_DONTNEED); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
 	}
 	for (volatile int i = 0; i < spins; i++)
 		continue;
@@ -39,18 +52,16 @@ VISIBLE void wide(void (*go)(void))
 	ESCAPE(buffer);
 }
 
-INLINED void enter(void (*go)(void))
-{
-	if (is_wide)
-		wide(go);
-	else
-		go();
-}
+/* A function would show in stacks, even inlined. */
+#define ENTER(go) (is_wide ? wide(go) : (go)())
 
 VISIBLE void plain(void)
 {
+	char room[ROOM];
+
+	ESCAPE(room);
 	touch();
-	NO_TAIL_CALL();
+	ESCAPE(room);
 }
 
 VISIBLE void handler(int number)
@@ -139,7 +150,7 @@ VISIBLE void vforked(void)
 
 VISIBLE void *thread(void *unused)
 {
-	enter(touch);
+	ENTER(touch);
 	return unused;
 }
 
@@ -162,21 +173,96 @@ VISIBLE void crowded(void)
 	NO_TAIL_CALL();
 }
 
-/* Those that "all" goes through come first. */
+#ifndef STATIC
+enum { RELAYS = 12 };
+
+typedef void relay(void (*next)(void));
+
+static relay *load(const char *path, const char *name, void **ret_library)
+{
+	*ret_library = dlopen(path, RTLD_NOW);
+
+	void *function = *ret_library ? dlsym(*ret_library, name) : NULL;
+
+	if (!function)
+		abort();
+	return (relay *)function;
+}
+
+/* Through ./0.so, ./1.so and so on. */
+VISIBLE void relayed(void)
+{
+	static int passed;
+	char path[32];
+	void *library;
+
+	snprintf(path, sizeof(path), "./%d.so", passed);
+	if (passed++ < RELAYS)
+		load(path, "pass", &library)(relayed);
+	else
+		touch();
+	NO_TAIL_CALL();
+}
+
+/* Fails unless ./second.so comes to lie where ./first.so was. */
+VISIBLE void reloaded(void)
+{
+	void *library;
+	relay *first = load("./first.so", "first", &library);
+
+	first(touch);
+	dlclose(library);
+
+	relay *second = load("./second.so", "second", &library);
+
+	if (second != first)
+		abort();
+	second(touch);
+	NO_TAIL_CALL();
+}
+#endif
+
+/* The faults are in the vDSO. */
+VISIBLE void timed(void)
+{
+	for (long left = count; left > 0; left--) {
+		clock_gettime(CLOCK_MONOTONIC_COARSE, (struct timespec *)page);
+		madvise(page, 1, MADV_DONTNEED);
+	}
+}
+
+VISIBLE void stubbed(void)
+{
+	for (volatile int i = 0; i < spins; i++)
+		ESCAPE(pthread_getconcurrency());
+}
+
+VISIBLE void all(void)
+{
+	static void (*const some[])(void) = { plain,	   signalled, realigned,
+					      called_back, deep,      stubbed };
+
+	spins = 2000;
+	wait_for_test();
+	for (size_t i = 0;; i++)
+		some[i % (sizeof(some) / sizeof(*some))]();
+}
+
+#define WAY(function)                                                                              \
+	{                                                                                          \
+#function, function                                                                \
+	}
+
 static const struct {
 	const char *name;
 	void (*go)(void);
 } ways[] = {
-	{ "plain", plain },
-	{ "signalled", signalled },
-	{ "realigned", realigned },
-	{ "called_back", called_back },
-	{ "deep", deep },
-	{ "last_call", last_call },
-	{ "vforked", vforked },
-	{ "threaded", threaded },
-	{ "sidetracked", sidetracked },
-	{ "crowded", crowded },
+	WAY(plain),	  WAY(signalled), WAY(sidetracked), WAY(realigned),
+	WAY(called_back), WAY(deep),	  WAY(last_call),   WAY(vforked),
+	WAY(threaded),	  WAY(crowded),	  WAY(timed),	    WAY(all),
+#ifndef STATIC
+	WAY(relayed),	  WAY(reloaded),
+#endif
 };
 
 int main(int argc, char **argv)
@@ -186,14 +272,8 @@ int main(int argc, char **argv)
 	is_wide = argc > 3;
 	if (page == MAP_FAILED)
 		abort();
-	if (!strcmp(argv[1], "all")) {
-		spins = 2000;
-		wait_for_test();
-		for (unsigned i = 0;; i++)
-			ways[i % 5].go();
-	}
 	for (size_t i = 0; i < sizeof(ways) / sizeof(*ways); i++)
 		if (!strcmp(argv[1], ways[i].name))
-			enter(ways[i].go);
+			ENTER(ways[i].go);
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #include "work.h"
 
@@ -22,7 +23,7 @@ static long microseconds_off(void)
 	return now.tv_sec * 1000000 + now.tv_nsec / 1000 - thread_microseconds();
 }
 
-static void *measure(void *function)
+VISIBLE void *measure(void *function)
 {
 	long start = microseconds_off();
 	const char *name = ((const char *(*)(void))function)();
@@ -40,9 +41,12 @@ static pthread_t start(const char *(*function)(void))
 	return thread;
 }
 
+/* Unlike the C library's own ways to sleep, syscall() leaves the frame pointer alone. */
 VISIBLE const char *slumber(void)
 {
-	usleep((useconds_t)milliseconds * 1000);
+	struct timespec time = { milliseconds / 1000, milliseconds % 1000 * 1000000 };
+
+	syscall(SYS_nanosleep, &time, NULL);
 	return __func__;
 }
 

@@ -10,6 +10,10 @@
 #define VISIBLE __attribute__((noinline))
 #define INLINED static inline __attribute__((always_inline))
 
+/* Keep the caller's frame on the stack, and a buffer in it. */
+#define NO_TAIL_CALL() __asm__ volatile("")
+#define ESCAPE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
+
 INLINED long thread_microseconds(void)
 {
 	struct timespec now;

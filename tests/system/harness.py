@@ -50,6 +50,18 @@ def may_sample(what, **user):
     return subprocess.run([compiled("probe.c"), what], **user).returncode == 0
 
 
+@functools.cache
+def obstacle_to_bpf(option):
+    """Why this machine or build cannot serve the option. A verifier's refusal is no excuse."""
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 1):
+        return "needs Linux 6.1"
+    with tempfile.TemporaryDirectory(dir=Run.scratch) as session:
+        said = subprocess.run([Run.commands / "operf", f"--session-dir={session}", "--callgraph",
+                               option, "true"], text=True, capture_output=True).stderr
+    found = re.search(r".*(no permission to load|CONFIG_|has no BPF|x86-64 or arm64).*", said)
+    return found and found[0]
+
+
 def stat_of(pid):
     """A process's name, state and parent."""
     name, rest = Path(f"/proc/{pid}/stat").read_bytes().split(b"(", 1)[1].rsplit(b")", 1)
@@ -164,6 +176,17 @@ class Test(unittest.TestCase):
         if not may_sample(what, **self.user):
             self.skipTest(f"perf_event_open does not let this user sample the {what}")
 
+    def need_tools(self, *tools):
+        for tool in tools:
+            if not shutil.which(tool):
+                self.skipTest(f"needs {tool}")
+
+    def need_bpf(self, option="--unwind=bpf"):
+        self.need_root()
+        self.need_to_sample("system")
+        if obstacle := obstacle_to_bpf(option):
+            self.skipTest(obstacle)
+
     def drop_privileges(self):
         """Go on as another user, with a copy of the commands and a home that are in reach."""
         self.commands = self.dir / "bin"
@@ -233,6 +256,9 @@ class Test(unittest.TestCase):
         process = self.spawn(*argv)
         self.expect_line(process.stdout, "ready")
         return process
+
+    def spawn_in(self, cgroup, *argv):
+        return self.spawn("sh", "-ec", 'echo $$ >"$0"/cgroup.procs; exec "$@"', cgroup, *argv)
 
     def execute_in(self, cgroup, *argv):
         process = self.hold(*argv)

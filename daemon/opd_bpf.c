@@ -30,7 +30,7 @@ struct opd_bpf {
 	int tables_fd;
 	int pages_fd;
 	struct shared_map allowances;
-	struct shared_map strangers;
+	struct shared_map verdicts;
 	struct shared_map waiting;
 	/* To the scheduler. */
 	struct bpf_link *links[3];
@@ -49,7 +49,7 @@ void opd_bpf_destroy(struct opd_bpf *bpf)
 	for (size_t i = 0; i < OP_COUNT_OF(bpf->links); i++)
 		bpf_link__destroy(bpf->links[i]);
 	unshare_map(&bpf->allowances);
-	unshare_map(&bpf->strangers);
+	unshare_map(&bpf->verdicts);
 	unshare_map(&bpf->waiting);
 	bpf_object__close(bpf->object);
 	free(bpf);
@@ -144,7 +144,7 @@ static int find_parts(struct opd_bpf *bpf)
 	bpf->pages_fd = bpf_map__fd(map_named(bpf, "op_pages"));
 	if (!err)
 		err = share(map_named(bpf, "op_waiting"), &bpf->waiting);
-	return err ? err : share(map_named(bpf, "op_strangers"), &bpf->strangers);
+	return err ? err : share(map_named(bpf, "op_verdicts"), &bpf->verdicts);
 }
 
 /* The verifier's last words come before its line of statistics. */
@@ -253,11 +253,11 @@ struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf)
 	return bpf->waiting.memory;
 }
 
-void opd_bpf_ignore(struct opd_bpf *bpf, uint64_t task, uint64_t until)
+void opd_bpf_tell(struct opd_bpf *bpf, struct opd_bpf_verdict verdict)
 {
-	struct opd_bpf_stranger *all = bpf->strangers.memory;
+	struct opd_bpf_verdict *all = bpf->verdicts.memory;
 
-	all[task % OPD_BPF_STRANGERS] = (struct opd_bpf_stranger){ task, until };
+	all[verdict.task % OPD_BPF_VERDICTS] = verdict;
 }
 
 static int set_entry(int map_fd, const void *key, const void *value)

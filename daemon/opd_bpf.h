@@ -45,8 +45,7 @@ int opd_bpf_attach(struct opd_bpf *bpf, uint32_t counter, int fd);
  *  @bpf. */
 struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf);
 
-/** Copy no stack of the task of a handover before @until. */
-void opd_bpf_ignore(struct opd_bpf *bpf, uint64_t task, uint64_t until);
+void opd_bpf_tell(struct opd_bpf *bpf, struct opd_bpf_verdict verdict);
 
 /* These two add an entry, or with a value of NULL delete it. -EEXIST if there is one already. */
 int opd_bpf_set_page(struct opd_bpf *bpf, struct opd_bpf_page_key key,

@@ -42,7 +42,7 @@ struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf)
 	abort();
 }
 
-void opd_bpf_ignore(struct opd_bpf *bpf, uint64_t task, uint64_t until)
+void opd_bpf_tell(struct opd_bpf *bpf, struct opd_bpf_verdict verdict)
 {
 	abort();
 }

@@ -2,7 +2,8 @@
 
 #include "libop/unwind/walk.h"
 
-#define STRANGER_TIME (2 * OP_SECOND)
+/* A task can move to another cgroup. */
+#define VERDICT_TIME (2 * OP_SECOND)
 
 struct search {
 	struct opd_callers *callers;
@@ -128,7 +129,7 @@ static void shelve(const struct search *search, uint64_t offset,
 static bool follow_copy(struct search *search, struct op_walk *walk,
 			const struct opd_bpf_handover *handover)
 {
-	/* Without one, the program had no room for a copy. */
+	/* Without one, the program has had no room for a copy, or has not known the task. */
 	bool has_stack = !handover || walk->stack.size;
 	enum op_step step = OP_STEP_TO_CALLER;
 
@@ -153,6 +154,16 @@ static bool follow_copy(struct search *search, struct op_walk *walk,
 							  : cut(search, ODB_CUT_FOR_WANT_OF_TABLE);
 }
 
+/* A copy shows that the program takes the task for one that is recorded. */
+static void correct_guess(const struct opd_callers *callers, const struct op_sample *sample,
+			  const struct opd_report *report, bool is_recorded)
+{
+	if (report->handover && callers->shelf->bpf && is_recorded != (report->stack.size > 0))
+		opd_bpf_tell(callers->shelf->bpf,
+			     (struct opd_bpf_verdict){ report->handover->task,
+						       sample->time + VERDICT_TIME, is_recorded });
+}
+
 static bool follow_report(struct search *search, const struct opd_report *report)
 {
 	struct op_walk walk;
@@ -167,6 +178,7 @@ static bool follow_report(struct search *search, const struct opd_report *report
 	}
 	if (!report->handover || !search->callers->tables)
 		return end_by(search, report->header->ending);
+	correct_guess(search->callers, search->sample, report, true);
 	op_walk_resume(&walk, op_native_architecture(), &report->handover->frame, report->stack);
 	return follow_copy(search, &walk, report->handover);
 }
@@ -216,8 +228,7 @@ size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *th
 
 void opd_callers_disown(const struct opd_callers *callers, const struct op_sample *sample)
 {
-	const struct opd_bpf_handover *handover = opd_report_of(sample).handover;
+	struct opd_report report = opd_report_of(sample);
 
-	if (handover && callers->shelf->bpf)
-		opd_bpf_ignore(callers->shelf->bpf, handover->task, sample->time + STRANGER_TIME);
+	correct_guess(callers, sample, &report, false);
 }

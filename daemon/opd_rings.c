@@ -353,12 +353,12 @@ static int plan_cgroups(struct opd_rings *rings, size_t event_count)
 static int choose_stacking(struct opd_rings *rings, const struct op_settings *settings,
 			   struct op_error *error)
 {
-	const op_cpu_list *cpus = &rings->plan->possible;
+	const struct opd_plan *plan = rings->plan;
+	uint32_t last_cpu = plan->possible.items[plan->possible.count - 1];
+	struct opd_stacking_scope scope = { plan->target.per_task ? 0 : last_cpu + 1,
+					    plan->cgroup_fd, plan->target.pid };
 
-	return opd_stacking_choose(&rings->stacking, settings,
-				   rings->plan->target.per_task ? 0
-								: cpus->items[cpus->count - 1] + 1,
-				   rings->plan->cgroup_fd, error);
+	return opd_stacking_choose(&rings->stacking, settings, scope, error);
 }
 
 static void plan_output(struct opd_rings *rings, const struct op_event *event, size_t counter)

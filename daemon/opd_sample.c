@@ -438,7 +438,9 @@ static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *m
 	if (!is_memo_of(memo, sample))
 		switch_task(sampler, memo, sample);
 	if (memo->is_filtered) {
-		opd_callers_disown(&sampler->callers, sample);
+		/* A command is about to be, from within its exec. */
+		if (!memo->thread || !memo->thread->proc->is_starting)
+			opd_callers_disown(&sampler->callers, sample);
 		return ODB_FILTERED;
 	}
 

@@ -1,6 +1,7 @@
 #include "daemon/opd_stacking.h"
 
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/opd_budget.h"
@@ -19,23 +20,34 @@ enum {
 
 _Static_assert((int)OP_MAX_DEPTH <= (int)OPD_BPF_MOST_FRAMES, "the program can take any depth");
 
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+
+/* Whether our process ids are the kernel's own. */
+static bool has_kernel_ids(void)
+{
+	struct stat namespace;
+
+	return !stat("/proc/self/ns/pid", &namespace) && namespace.st_ino == FIRST_PID_NAMESPACE;
+}
+
 static int load(struct opd_stacking *stacking, const struct op_settings *settings,
-		uint32_t cpu_limit, int cgroup_fd, struct op_error *error)
+		struct opd_stacking_scope scope, struct op_error *error)
 {
 	size_t wait_counter = op_settings_wait_event(settings);
 	struct opd_bpf_options options = {
 		.config = { .wants_chains = stacking->method == OP_UNWIND_FP,
 			    .depth = (uint32_t)settings->depth,
-			    .cpu_limit = cpu_limit,
+			    .cpu_limit = scope.cpu_limit,
 			    .page_size = (uint32_t)getpagesize(),
 			    .wait_counter = (uint32_t)wait_counter,
-			    .has_cgroup = cgroup_fd >= 0 },
+			    .has_cgroup = scope.cgroup_fd >= 0,
+			    .followed = has_kernel_ids() ? scope.pid : 0 },
 		.counter_count = (uint32_t)settings->event_count,
 		.table_bytes = opd_budget_of(settings->max_memory, settings->event_count).shelf,
-		.cgroup_fd = cgroup_fd,
+		.cgroup_fd = scope.cgroup_fd,
 	};
 
-	if (!cpu_limit)
+	if (!scope.cpu_limit)
 		return op_fail(error, -EPERM,
 			       "BPF needs the right to sample whole CPUs; run as root");
 	if (wait_counter < settings->event_count) {
@@ -50,7 +62,7 @@ static int load(struct opd_stacking *stacking, const struct op_settings *setting
 }
 
 int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings *settings,
-			uint32_t cpu_limit, int cgroup_fd, struct op_error *error)
+			struct opd_stacking_scope scope, struct op_error *error)
 {
 	enum op_unwinding wanted = settings->depth ? settings->unwinding : OP_UNWIND_FP;
 	bool times_waits = op_settings_wait_event(settings) < settings->event_count;
@@ -62,7 +74,7 @@ int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings 
 		err = op_fail(cause, -ENOTSUP, "that needs x86-64 or arm64");
 		stacking->method = OP_UNWIND_FP;
 	} else if (stacking->method == OP_UNWIND_BPF || times_waits) {
-		err = load(stacking, settings, cpu_limit, cgroup_fd, cause);
+		err = load(stacking, settings, scope, cause);
 		stacking->method = err ? OP_UNWIND_TABLES : stacking->method;
 	}
 	if (err && times_waits)

@@ -18,10 +18,19 @@ struct opd_stacking {
 	uint32_t chain_depth;
 };
 
-/** Choose, for events on CPUs below @cpu_limit, or on tasks if that is 0. @cgroup_fd is that of
- *  the settings, or -1. The caller destroys stacking->bpf. */
+/** Where the events are. */
+struct opd_stacking_scope {
+	/* They are on CPUs below this, or on tasks if it is 0. */
+	uint32_t cpu_limit;
+	/* That of the settings, or -1. */
+	int cgroup_fd;
+	/* As in opd_target. */
+	uint32_t pid;
+};
+
+/** The caller destroys stacking->bpf. */
 int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings *settings,
-			uint32_t cpu_limit, int cgroup_fd, struct op_error *error);
+			struct opd_stacking_scope scope, struct op_error *error);
 
 /** Adapt the finished @sampling attributes of @event. Returns those of the event that is to
  *  write their samples instead, or all zeros. */

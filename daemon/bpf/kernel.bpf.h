@@ -88,6 +88,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	struct mm_struct *mm;
+	struct task_struct *real_parent;
 	uint64_t start_time;
 	uint64_t self_exec_id;
 };

@@ -28,10 +28,12 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, OPD_BPF_STRANGERS);
+	__uint(max_entries, OPD_BPF_VERDICTS);
 	__type(key, uint32_t);
-	__type(value, struct opd_bpf_stranger);
-} op_strangers SEC(".maps");
+	__type(value, struct opd_bpf_verdict);
+} op_verdicts SEC(".maps");
+
+enum { MOST_ANCESTORS = 32 };
 
 enum user_code { NO_USER_CODE, USER_CODE_OF_32_BITS, USER_CODE };
 
@@ -81,12 +83,28 @@ static __always_inline uint64_t current_task_token(void)
 	       bpf_get_current_cgroup_id() * 0x9e3779b97f4a7c15;
 }
 
-static __always_inline bool is_stranger(uint64_t task)
+/* It cannot tell an orphan from a stranger, and knows of no excluded cgroups. */
+static __always_inline bool seems_recorded(void)
 {
-	uint32_t key = (uint32_t)(task % OPD_BPF_STRANGERS);
-	const struct opd_bpf_stranger *stranger = bpf_map_lookup_elem(&op_strangers, &key);
+	const struct task_struct *task = bpf_get_current_task_btf();
+	int left = MOST_ANCESTORS;
 
-	return stranger && stranger->task == task && bpf_ktime_get_ns() < stranger->until;
+	for (; config.followed && left && (uint32_t)task->tgid != config.followed; left--) {
+		if (!task->tgid)
+			return false;
+		task = task->real_parent;
+	}
+	return true;
+}
+
+static __always_inline bool is_recorded(uint64_t task)
+{
+	uint32_t key = (uint32_t)(task % OPD_BPF_VERDICTS);
+	const struct opd_bpf_verdict *verdict = bpf_map_lookup_elem(&op_verdicts, &key);
+
+	return verdict && verdict->task == task && bpf_ktime_get_ns() < verdict->until
+		       ? verdict->is_recorded
+		       : seems_recorded();
 }
 
 /* Copy up to @end or that of the page to walk->bytes[@at]. Returns the size, or 0. */
@@ -121,7 +139,7 @@ __noinline int hand_over(struct op_walk *walk, uint32_t ring)
 	handover->modified_if_deleted = walk->modified_if_deleted;
 	handover->task = current_task_token();
 	at += sizeof(*handover);
-	if (allowance->bytes <= 0 || is_stranger(handover->task))
+	if (allowance->bytes <= 0 || !is_recorded(handover->task))
 		return (int)at;
 
 	uint64_t end = find_stack(walk) ? walk->stack.end : UINT64_MAX;

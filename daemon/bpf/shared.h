@@ -15,6 +15,8 @@ struct opd_bpf_config {
 	/* That of the event off-cpu, and whether it is for one cgroup. */
 	uint32_t wait_counter;
 	uint32_t has_cgroup;
+	/* If not 0, only this process and its descendants are recorded. The kernel's own id. */
+	uint32_t followed;
 };
 
 /** One content of a file, as the kernel can tell it. All zeros is the vDSO. */
@@ -104,12 +106,14 @@ struct opd_bpf_allowance {
 	uint64_t rest_of_cache_line[7];
 };
 
-/** Shared memory, by task modulo the count: tasks whose samples the recorder throws away. */
-enum { OPD_BPF_STRANGERS = 1021 };
+/** Shared memory, by task modulo the count: whether the recorder keeps a task's samples, where the
+ *  program has guessed wrong. Others' stacks are not copied. */
+enum { OPD_BPF_VERDICTS = 1021 };
 
-struct opd_bpf_stranger {
+struct opd_bpf_verdict {
 	uint64_t task;
 	uint64_t until;
+	bool is_recorded;
 };
 
 /** Shared memory, for the event off-cpu. */

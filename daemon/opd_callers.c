@@ -180,6 +180,8 @@ static bool follow_report(struct search *search, const struct opd_report *report
 		return end_by(search, report->header->ending);
 	correct_guess(search->callers, search->sample, report, true);
 	op_walk_resume(&walk, op_native_architecture(), &report->handover->frame, report->stack);
+	walk.outer = report->outer;
+	walk.outer_start = report->handover->outer_start;
 	return follow_copy(search, &walk, report->handover);
 }
 

@@ -1,6 +1,8 @@
 /* Reading what the BPF program has put into a sample. */
 #pragma once
 
+#include <sys/param.h>
+
 #include "daemon/bpf/shared.h"
 #include "libop/base/cursor.h"
 #include "libop/perf/record.h"
@@ -11,7 +13,9 @@ struct opd_report {
 	struct op_words frames;
 	/* NULL unless the walk was handed over. */
 	const struct opd_bpf_handover *handover;
+	/* From the stack pointer on, and the outer end. */
 	struct op_bytes stack;
+	struct op_bytes outer;
 };
 
 static inline struct opd_report opd_report_of(const struct op_sample *sample)
@@ -30,7 +34,10 @@ static inline struct opd_report opd_report_of(const struct op_sample *sample)
 	report.frames.words = op_cursor_take(&bytes, report.frames.count, sizeof(uint64_t));
 	if (report.header->ending == OPD_BPF_HANDED_OVER)
 		report.handover = op_cursor_take(&bytes, 1, sizeof(*report.handover));
-	report.stack = (struct op_bytes){ bytes.next, bytes.left };
+	report.outer.size = report.handover ? MIN(report.handover->outer_size, bytes.left) : 0;
+	report.stack.size = bytes.left - report.outer.size;
+	report.stack.data = op_cursor_take(&bytes, report.stack.size, 1);
+	report.outer.data = bytes.next;
 	return bytes.failed ? (struct opd_report){ 0 } : report;
 }
 

@@ -33,7 +33,7 @@ struct {
 	__type(value, struct opd_bpf_verdict);
 } op_verdicts SEC(".maps");
 
-enum { MOST_ANCESTORS = 32 };
+enum { MOST_ANCESTORS = 32, OUTER_END = 12 << 10 };
 
 enum user_code { NO_USER_CODE, USER_CODE_OF_32_BITS, USER_CODE };
 
@@ -121,6 +121,46 @@ __noinline int copy_page(struct op_walk *walk, uint64_t at, uint64_t address, ui
 	return (int)size;
 }
 
+/* The same for any number of pages. Returns where they end in walk->bytes. */
+__noinline int copy_pages(struct op_walk *walk, uint64_t at, uint64_t address, uint64_t end)
+{
+	for (int i = 0; i <= LARGEST_REPORT / SMALLEST_PAGE + 1 && address < end; i++) {
+		uint64_t size = (uint32_t)copy_page(walk, at, address, end);
+
+		if (!size)
+			break;
+		at += size;
+		address += size;
+	}
+	return (int)(at & -(uint64_t)WORD);
+}
+
+/* How much can be read before @end, up to @most. Pages that were never touched cannot. */
+__noinline int readable_before(uint64_t end, uint64_t most)
+{
+	uint64_t start = end;
+	uint8_t byte;
+
+	for (int i = 0; i <= LARGEST_REPORT / SMALLEST_PAGE + 1 && end - start < most; i++) {
+		if (bpf_probe_read_user(&byte, sizeof(byte), (void *)(start - 1)))
+			break;
+		start = (start - 1) & -(uint64_t)SMALLEST_PAGE;
+	}
+	return (int)(end - start < most ? end - start : most);
+}
+
+/* Where the stack ends, or 0. */
+static __always_inline uint64_t outer_end_of(struct op_walk *walk)
+{
+	uint64_t address = stack_pointer_of(walk);
+	uint64_t arguments = bpf_get_current_task_btf()->mm->start_stack;
+
+	if (!find_stack(walk))
+		return 0;
+	/* The environment is above them, and no frame. */
+	return arguments - address < walk->stack.end - address ? arguments : walk->stack.end;
+}
+
 /* Append the handover and the stack to the frames. Returns where they end in walk->bytes. */
 __noinline int hand_over(struct op_walk *walk, uint32_t ring)
 {
@@ -138,26 +178,23 @@ __noinline int hand_over(struct op_walk *walk, uint32_t ring)
 	handover->offset = walk->missing_offset;
 	handover->modified_if_deleted = walk->modified_if_deleted;
 	handover->task = current_task_token();
+	handover->outer_size = 0;
 	at += sizeof(*handover);
 	if (allowance->bytes <= 0 || !is_recorded(handover->task))
 		return (int)at;
 
-	uint64_t end = find_stack(walk) ? walk->stack.end : UINT64_MAX;
-	uint64_t arguments = bpf_get_current_task_btf()->mm->start_stack;
+	uint64_t end = outer_end_of(walk);
+	uint64_t room = LARGEST_REPORT - at;
+	uint64_t size = end - address <= room ? end - address : room - OUTER_END;
 
-	/* The environment is above them, and no frame. */
-	if (arguments - address < end - address)
-		end = arguments;
-
-	for (int i = 0; i <= LARGEST_REPORT / SMALLEST_PAGE && address < end; i++) {
-		uint64_t size = (uint32_t)copy_page(walk, at, address, end);
-
-		if (!size)
-			break;
-		at += size;
-		address += size;
+	size = (uint32_t)copy_pages(walk, at, address, address + size) - at;
+	at += size;
+	if (address + size < end) {
+		handover->outer_start = end - (uint32_t)readable_before(end, room - size);
+		handover->outer_size =
+			(uint32_t)copy_pages(walk, at, handover->outer_start, end) - at;
+		at += handover->outer_size;
 	}
-	at = at < LARGEST_REPORT ? at & -(uint64_t)WORD : LARGEST_REPORT;
 	allowance->bytes -= (int64_t)at;
 	return (int)at;
 }

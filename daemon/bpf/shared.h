@@ -97,6 +97,10 @@ struct opd_bpf_handover {
 	uint64_t modified_if_deleted;
 	/* Tells the process, its program and its cgroup from others. */
 	uint64_t task;
+	/* Of a stack that does not fit or has a hole, the last so many bytes are from its outer
+	 * end. That gets a walk across one large frame. */
+	uint64_t outer_start;
+	uint64_t outer_size;
 };
 
 /** Shared memory, for each ring. Copies take only half of a ring, so that they cost no samples. */

@@ -7,19 +7,31 @@ static const struct op_architecture *architecture_of(const struct op_walk *walk)
 	return walk->architecture;
 }
 
+static const uint8_t *word_in(struct op_bytes piece, uint64_t into)
+{
+	return into < piece.size && sizeof(uint64_t) <= piece.size - into ? piece.data + into
+									  : NULL;
+}
+
+static const uint8_t *word_at(const struct op_walk *walk, uint64_t address)
+{
+	const uint8_t *word = word_in(walk->stack, address - walk->stack_start);
+
+	return word ? word : word_in(walk->outer, address - walk->outer_start);
+}
+
 static bool is_in_stack(const struct op_walk *walk, uint64_t address)
 {
-	uint64_t into = address - walk->stack_start;
-
-	return into < walk->stack.size && sizeof(uint64_t) <= walk->stack.size - into;
+	return word_at(walk, address);
 }
 
 static bool read_word(const struct op_walk *walk, uint64_t address, uint64_t *ret)
 {
-	if (!is_in_stack(walk, address))
-		return false;
-	memcpy(ret, walk->stack.data + (address - walk->stack_start), sizeof(*ret));
-	return true;
+	const uint8_t *word = word_at(walk, address);
+
+	if (word)
+		memcpy(ret, word, sizeof(*ret));
+	return word;
 }
 
 #include "libop/unwind/step.h"
@@ -46,7 +58,7 @@ void op_walk_resume(struct op_walk *walk, const struct op_architecture *architec
 		    const struct op_frame *frame, struct op_bytes stack)
 {
 	*walk = (struct op_walk){ architecture, stack,
-				  frame->registers[architecture->stack_pointer], *frame };
+				  frame->registers[architecture->stack_pointer], .frame = *frame };
 }
 
 bool op_walk_start(struct op_walk *walk, const struct op_architecture *architecture,

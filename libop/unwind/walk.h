@@ -9,6 +9,9 @@ struct op_walk {
 	struct op_bytes stack;
 	uint64_t stack_start;
 	struct op_frame frame;
+	/* A second piece of the stack, which the caller may add. */
+	struct op_bytes outer;
+	uint64_t outer_start;
 };
 
 /** That of this machine; NULL if its stacks cannot be walked. */

@@ -210,7 +210,7 @@ size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *th
 			const struct op_sample *sample, uint32_t depth)
 {
 	struct search search = { callers, thread, sample, .depth = depth };
-	struct opd_report report = opd_report_of(sample);
+	struct opd_report report = opd_callers_report(callers, sample);
 	struct op_walk walk;
 	bool has_copy = callers->tables && op_walk_start(&walk, op_native_architecture(), sample);
 
@@ -230,7 +230,7 @@ size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *th
 
 void opd_callers_disown(const struct opd_callers *callers, const struct op_sample *sample)
 {
-	struct opd_report report = opd_report_of(sample);
+	struct opd_report report = opd_callers_report(callers, sample);
 
 	correct_guess(callers, sample, &report, false);
 }

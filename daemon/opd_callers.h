@@ -15,7 +15,7 @@ struct opd_frame {
 	uint64_t offset;
 };
 
-/** The owner sets the first six fields. */
+/** The owner sets the first seven fields. */
 struct opd_callers {
 	const struct opd_images *images;
 	const struct opd_kernel *kernel;
@@ -25,10 +25,18 @@ struct opd_callers {
 	/* The most frames in a chain of the kernel's, if that is less than a stack may have. */
 	uint32_t chain_depth;
 	struct opd_scheduler scheduler;
+	/* The samples' raw fields are the BPF program's. */
+	bool has_reports;
 
 	/* Innermost first. A stack that is cut ends with a frame that says why. */
 	struct opd_frame frames[OP_MAX_DEPTH + 1];
 };
+
+static inline struct opd_report opd_callers_report(const struct opd_callers *callers,
+						   const struct op_sample *sample)
+{
+	return callers->has_reports ? opd_report_of(sample) : (struct opd_report){ 0 };
+}
 
 /** Find those of a sample in @thread, which may be NULL, for a stack of at most @depth frames.
  *  Returns how many there are. */

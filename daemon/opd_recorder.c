@@ -161,7 +161,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		.callers = { &recorder->images, &recorder->kernel,
 			     options->chain_depth_with_tables ? &recorder->code.tables : NULL,
 			     &recorder->code.shelf, .chain_depth = options->chain_depth_with_tables,
-			     .scheduler = options->scheduler },
+			     .scheduler = options->scheduler, .has_reports = options->has_reports },
 	};
 	set_deadline(recorder, MAX(options->start, options->sampling_start));
 	return err;

@@ -38,7 +38,9 @@ struct opd_recorder_options {
 	/* Stacks are unwound by tables, and the kernel's chains have at most so many frames; or 0.
 	 */
 	uint32_t chain_depth_with_tables;
-	/* What writes the samples, or NULL. It is used until the last of them, and no later. */
+	/* The samples' raw fields are the BPF program's. */
+	bool has_reports;
+	/* That program, or NULL. It is used until the last sample, and no later. */
 	struct opd_bpf *bpf;
 	struct opd_scheduler scheduler;
 	/* 0 for no limit. */

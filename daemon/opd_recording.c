@@ -214,6 +214,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.records_cmdline = settings->records_cmdline,
 		.chain_depth_with_tables =
 			rings->stacking.method == OP_UNWIND_FP ? 0 : rings->stacking.chain_depth,
+		.has_reports = rings->stacking.bpf,
 		.bpf = rings->stacking.bpf,
 		.scheduler = rings->stacking.scheduler,
 		.max_memory = settings->max_memory,

@@ -404,7 +404,7 @@ static bool has_stack(const struct op_sample *sample)
 static bool locate(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
 		   const struct op_sample *sample, struct located *located)
 {
-	struct opd_report report = opd_report_of(sample);
+	struct opd_report report = opd_callers_report(&sampler->callers, sample);
 
 	*located =
 		(struct located){ memo,

@@ -237,6 +237,7 @@ int opd_vault_shed(struct opd_vault *vault, struct op_id id)
 	/* Their time tells a later daemon too when it was. */
 	utimensat(vault->images_fd, odb_kept_name(id, ODB_KEPT_SYMBOLS).text, NULL,
 		  AT_SYMLINK_NOFOLLOW);
+	remove_kept(vault, id, ODB_KEPT_UNWIND, 0);
 	return remove_kept(vault, id, ODB_KEPT_FILE, bytes_of(&symbols));
 }
 

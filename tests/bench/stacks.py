@@ -37,7 +37,7 @@ def run_opsight(build: pathlib.Path, folder: pathlib.Path, method: str,
     shutil.rmtree(session if is_first else session / "samples", ignore_errors=True)
     return {
         "record": recorder_cpu(operf(build, method), WORKLOAD, folder),
-        "report": own_cpu([f"{build}/bin/opreport", "--callgraph"], folder),
+        "report": own_cpu([f"{build}/bin/opreport", "--tree", "--no-inline"], folder),
         "bytes": size_of(session / "samples"),
         "whole": whole_percent(build, folder),
     }

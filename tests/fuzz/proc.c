@@ -2,6 +2,7 @@
 #include "daemon/opd_cmdline.h"
 #include "daemon/opd_moves.h"
 #include "daemon/opd_scan.h"
+#include "daemon/opd_scheduler.h"
 #include "libop/symbols/kallsyms.h"
 #include "tests/fuzz/fuzz.h"
 #include "utils/profile/cgroup.h"
@@ -31,6 +32,11 @@ static void run_kallsyms(struct op_cursor input)
 
 	rewind(file);
 	op_kallsyms_read(file, requests, OP_COUNT_OF(requests));
+	rewind(file);
+
+	struct opd_scheduler scheduler = opd_scheduler_find(file);
+
+	fuzz_touch_text(scheduler.function);
 }
 
 static void touch_record(void *context, const struct op_record *record)

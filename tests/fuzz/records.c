@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "daemon/opd_recorder.h"
+#include "daemon/opd_report.h"
 #include "libdb/odb_session.h"
 #include "libop/perf/event.h"
 #include "libop/perf/order.h"
@@ -30,6 +31,12 @@ static void touch_read(const struct op_read *read)
 
 static void touch_sample(const struct op_sample *sample)
 {
+	struct opd_report report = opd_report_of(sample);
+
+	touch_words(report.frames);
+	fuzz_touch(report.handover, report.handover ? sizeof(*report.handover) : 0);
+	fuzz_touch(report.stack.data, report.stack.size);
+	fuzz_touch(report.outer.data, report.outer.size);
 	touch_words(sample->callchain);
 	touch_words(sample->user_registers.values);
 	touch_words(sample->interrupt_registers.values);

@@ -1,4 +1,5 @@
 /* What becomes of one sample: its call chain, the image filter and the accounts. */
+#include "daemon/opd_report.h"
 #include "tests/unit/raw.h"
 #include "tests/unit/rig.h"
 #include "tests/unit/subjects.h"
@@ -49,6 +50,85 @@ START_TEST(call_chain_becomes_a_stack)
 	snprintf(key, sizeof(key), "10 a /a %s", chains[_i].stack);
 	rig_expect(rig, key);
 	ck_assert_uint_eq(rig_status(rig).stats.of[ODB_CUT_STACKS], chains[_i].stack[0] == '[');
+}
+END_TEST
+
+/* The scheduler's code is the upper half of "k". */
+#define SCHEDULER (KERNEL_BASE + PAGE / 2)
+
+static const struct {
+	struct words chain;
+	struct words frames;
+	uint8_t ending;
+	uint8_t state;
+	const char *stack;
+} reports[] = {
+	{ WORDS(USER), WORDS(0x2010, 0x101f), OP_STEP_WAS_OUTERMOST, 0, "/a+1f;/b+10" },
+	{ WORDS(KERNEL, KERNEL_BASE + 1, KERNEL_BASE + 9), WORDS(0x2010, 0x101f),
+	  OP_STEP_WAS_OUTERMOST, 0, "/a+1f;/b+10;k+8;k+1" },
+	{ WORDS(USER), WORDS(0x2010, 0x1020), OPD_BPF_AS_CHAIN, 0, "/a+1f;/b+10" },
+	{ WORDS(USER), WORDS(0x2010), OP_STEP_NO_RULE, 0, "[truncated]+5;/b+10" },
+	{ WORDS(USER), WORDS(0x2010, 0x7777, 0x101f), OP_STEP_WAS_OUTERMOST, 0,
+	  "[truncated]+1;/b+10" },
+	/* A stack of just the depth is whole. */
+	{ WORDS(USER), WORDS(0x1001, 0x1002, 0x1003, 0x1004, 0x1005), OP_STEP_WAS_OUTERMOST, 0,
+	  "/a+5;/a+4;/a+3;/a+2;/a+1" },
+	{ WORDS(KERNEL, KERNEL_BASE + 1), WORDS(0x1001, 0x1002, 0x1003, 0x1004, 0x1005),
+	  OP_STEP_WAS_OUTERMOST, 0, "[truncated]+0;/a+4;/a+3;/a+2;/a+1;k+1" },
+	{ WORDS(KERNEL, KERNEL_BASE + 1, KERNEL_BASE + 5, SCHEDULER + 1, KERNEL_BASE + 9),
+	  WORDS(0x1010), OP_STEP_WAS_OUTERMOST, OPD_BPF_BLOCKED, "/a+10;k+8;k+800;[blocked]+0" },
+	{ WORDS(KERNEL, KERNEL_BASE + 1, SCHEDULER + 1), WORDS(0x1010), OP_STEP_WAS_OUTERMOST,
+	  OPD_BPF_RUNNABLE, "/a+10;k+800;[waiting for a CPU]+0" },
+};
+
+START_TEST(report_of_the_bpf_program_becomes_a_stack_of_its_weight)
+{
+	enum { WEIGHT = 12345 };
+	OP_AUTO(rig_destroyp)
+	struct rig *rig =
+		with_program(RIG(.has_reports = true,
+				 .scheduler = { .start = SCHEDULER, .end = SCHEDULER + 16 }));
+	OP_AUTO(tally_free) struct tally found = { 0 };
+	OP_AUTO(tally_free) struct tally expected = { 0 };
+	const struct words *chain = &reports[_i].chain;
+	struct {
+		struct opd_bpf_report header;
+		uint64_t frames[RIG_DEPTH];
+	} raw = { .header = { 0, reports[_i].frames.count, reports[_i].ending, reports[_i].state,
+			      WEIGHT } };
+	char key[128];
+
+	memcpy(raw.frames, reports[_i].frames.at, raw.header.frame_count * sizeof(uint64_t));
+	rig_send_sample(rig,
+			(struct op_sample){ .pid = 10,
+					    .tid = 10,
+					    .ip = chain->count > 1 ? chain->at[1] : raw.frames[0],
+					    .callchain = { chain->at, chain->count },
+					    .raw = { (uint8_t *)&raw + sizeof(raw.header.size),
+						     sizeof(raw) - sizeof(raw.header.size) } });
+	snprintf(key, sizeof(key), "10 a /a %s", reports[_i].stack);
+	tally_add(&expected, key, 1, WEIGHT);
+	rig_read(rig, &found);
+	assert_same_tally(&found, &expected);
+}
+END_TEST
+
+START_TEST(scheduler_is_found_under_the_names_that_compilers_give)
+{
+	char text[] = "ffffffff81000010 t __pfx_finish_task_switch.isra.0\n"
+		      "ffffffff81000020 t finish_task_switch.isra.0\n"
+		      "ffffffff81000030 t finish_task_switched\n"
+		      "ffffffff81000040 t finish_task_switch.isra.0.cold\n"
+		      "ffffffff81000050 T __cfi___traceiter_sched_exit_tp\n"
+		      "ffffffff81000100 T __sched_text_start\n"
+		      "ffffffff81000200 T __sched_text_end";
+	OP_AUTO(op_fclosep) FILE *file = fmemopen(text, strlen(text), "r");
+	struct opd_scheduler found = opd_scheduler_find(file);
+
+	ck_assert_str_eq(found.function, "finish_task_switch.isra.0");
+	ck_assert(!found.has_tracepoint);
+	ck_assert_uint_eq(found.start, 0xffffffff81000100);
+	ck_assert_uint_eq(found.end, 0xffffffff81000200);
 }
 END_TEST
 
@@ -171,6 +251,8 @@ END_TEST
 void add_sample_tests(TCase *tests)
 {
 	add_table_test(tests, call_chain_becomes_a_stack, chains);
+	add_table_test(tests, report_of_the_bpf_program_becomes_a_stack_of_its_weight, reports);
+	tcase_add_test(tests, scheduler_is_found_under_the_names_that_compilers_give);
 	tcase_add_test(tests, guest_addresses_are_not_looked_up_in_the_hosts_mappings);
 	add_table_test(tests, image_filter_keeps_what_is_filed_under_a_listed_image, filters);
 	add_table_test(tests, each_loss_is_stored_under_its_own_name, losses);

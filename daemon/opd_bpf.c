@@ -182,9 +182,14 @@ int opd_bpf_load(const struct opd_bpf_options *options, struct opd_bpf **ret,
 	if (!bpf || !log)
 		return op_fail_memory(error);
 
-	struct bpf_object_open_opts how = { sizeof(how), "opsight", .kernel_log_buf = log,
-					    .kernel_log_size = VERIFIER_LOG_SIZE };
+	struct bpf_object_open_opts how;
 
+	/* libbpf refuses padding that is not zero, which an initialiser does not rule out. */
+	memset(&how, 0, sizeof(how));
+	how.sz = sizeof(how);
+	how.object_name = "opsight";
+	how.kernel_log_buf = log;
+	how.kernel_log_size = VERIFIER_LOG_SIZE;
 	libbpf_set_print(NULL);
 	bpf->cpu_limit = options->config.cpu_limit;
 	bpf->object = bpf_object__open_mem(

@@ -50,6 +50,7 @@ dpkg -i /opsight.deb
 systemctl is-enabled opsight
 systemctl is-active opsight
 [ "$(readlink /proc/"$(pid)"/ns/mnt)" = "$(readlink /proc/1/ns/mnt)" ]
+opcontrol --status --format=json | grep '"unwinding": *"bpf"'
 
 first=$(pid)
 echo 'frequency = fast' >>/etc/oprofile/daemonrc
@@ -77,6 +78,16 @@ opcontrol --dump
 systemctl start work@online
 opcontrol --dump
 [ "$(pid)" = "$first" ]
+
+opcontrol --off-cpu
+for _ in 1 2 3 4 5; do
+    awkward plain 20000 wide
+    waits partners 500
+    opcontrol --dump
+    opreport --format=folded event:cpu-clock comm:awkward >running
+    opreport --format=folded event:off-cpu comm:waits >waiting
+    grep -q 'main;wide;wide' running && grep -q 'main;measure;slumber' waiting && break
+done
 
 kill -9 "$first"
 until sleep 3 && systemctl -q is-active opsight; do :; done
@@ -170,6 +181,9 @@ class Package(unittest.TestCase):
         guest.add(debs[0], "/opsight.deb")
         guest.add(compiled("named.c", "-DNAME=private_work"), "/usr/local/bin/named")
         guest.add(compiled("jit.c"), "/usr/local/bin/jit")
+        for name in ("awkward", "waits"):
+            guest.add(compiled(f"{name}.c", "-O2", "-fomit-frame-pointer"),
+                      f"/usr/local/bin/{name}")
         (guest.root / "script").write_text(SCRIPT)
         # At fixed addresses, the emulator translates each library only once.
         out = guest.boot("systemd.unit=test.service", "systemd.show_status=0", "norandmaps",
@@ -180,6 +194,9 @@ class Package(unittest.TestCase):
             report = (out / name).read_text()
             self.assertRegex(report, r"(?m) (do|__?x64_sys)_\w+$")
         self.assertRegex((out / "report").read_text(), r"(?s)(?=.*private_work)(?=.*compiled_code)")
+        self.assertRegex((out / "running").read_text(), r";_start;.*;main;wide;wide;plain;touch")
+        self.assertRegex((out / "waiting").read_text(),
+                         r";_start;.*;slumber;.*;__schedule_\[k\];\[blocked\] \d{6}")
         rows = json.loads((out / "units").read_text())["rows"]
         units = {row["unit"]: row["samples"] for row in rows if row["symbol"] == "private_work"}
         self.assertEqual(set(units), {"work@first.service", "work@online.service",

@@ -70,8 +70,8 @@ class Commands(OffCpu):
                         stacks)
 
 
-class Weights(OffCpu):
-    """In a cgroup, since the waits of other processes would make the samples fewer."""
+class InCgroup(OffCpu):
+    """The waits of other processes would make the samples fewer."""
 
     def record(self, event, *command):
         cgroup = self.new_cgroup()
@@ -88,10 +88,8 @@ class Weights(OffCpu):
         self.opcontrol("--dump")
         return done
 
-    def blocked_samples(self):
-        rows = self.report("--by=symbol", "comm:waits")["rows"]
-        return sum(row["samples"] for row in rows if row["symbol"] == "[blocked]")
 
+class Weights(InCgroup):
     def test_long_sleep_outweighs_a_thousand_short_ones(self):
         done = self.record("off-cpu:250000", self.program, "sleeps", 1000)
         stacks = self.waits()
@@ -100,14 +98,6 @@ class Weights(OffCpu):
         self.assertGreater(slumber, matching(stacks, FROM_MAIN + "nap;" + BLOCKED))
         self.assert_near(stacks, FROM_MAIN + "nap;", truth(done, "nap"))
         self.assert_near(stacks, FROM_MAIN, truth(done, "nap") + truth(done, "slumber"), 0.1)
-
-    def test_period_says_how_many_short_waits_are_sampled(self):
-        for period, samples in ((20000, range(900, 1100)), (10000000, range(1, 300))):
-            with self.subTest(period):
-                self.record(f"off-cpu:{period}", self.program, "sleeps", 20)
-                self.assertIn(self.blocked_samples(), samples)
-                self.opcontrol("--shutdown")
-                self.opcontrol("--reset")
 
     def test_waiting_for_a_cpu_is_told_from_being_blocked(self):
         done = self.record("off-cpu:250000", self.program, "rivals", 150)
@@ -118,13 +108,6 @@ class Weights(OffCpu):
         # The main thread waits for the three to end.
         self.assertGreater(matching(stacks, r";main;.*join" + BLOCKED), 300000)
 
-    def test_crowd_gives_few_samples_with_the_right_total(self):
-        """300 threads wait a hundred times each."""
-        done = self.record("off-cpu:2000000", "taskset", "--cpu-list",
-                           min(os.sched_getaffinity(0)), self.program, "crowd", 1000)
-        self.assert_near(self.waits(), IN_THREAD + "doze;", truth(done, "doze"))
-        self.assertLess(self.blocked_samples(), 30000 / 3)
-
     def test_other_cgroups_are_left_out(self):
         self.record("off-cpu:250000", self.program, "held", 50)
         self.execute(self.build("waits.c", name="stranger"), "held", 50)
@@ -132,3 +115,27 @@ class Weights(OffCpu):
         names = {stack.split(";")[0] for stack in self.waits()}
         self.assertEqual(names - {"sh"}, {"waits"})
         self.assertEqual(self.status()["filtered"], 0)
+
+
+class Sampling(InCgroup):
+    is_slow = True
+
+    def blocked_samples(self):
+        rows = self.report("--by=image", "comm:waits")["rows"]
+        (blocked,) = [row for row in rows if row["image"] == "[blocked]"]
+        return blocked["samples"]
+
+    def test_period_says_how_many_short_waits_are_sampled(self):
+        for period, samples in ((20000, range(900, 1100)), (10000000, range(1, 300))):
+            with self.subTest(period):
+                self.record(f"off-cpu:{period}", self.program, "sleeps", 20)
+                self.assertIn(self.blocked_samples(), samples)
+                self.opcontrol("--shutdown")
+                self.opcontrol("--reset")
+
+    def test_crowd_gives_few_samples_with_the_right_total(self):
+        """300 threads wait a hundred times each."""
+        done = self.record("off-cpu:2000000", "taskset", "--cpu-list",
+                           min(os.sched_getaffinity(0)), self.program, "crowd", 1000)
+        self.assert_near(self.waits(), IN_THREAD + "doze;", truth(done, "doze"))
+        self.assertLess(self.blocked_samples(), 30000 / 3)

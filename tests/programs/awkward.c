@@ -1,5 +1,5 @@
 /* awkward WAY COUNT [wide]: touch() takes that many page faults, under callers that are hard to
- * find. With "wide", those lie under a frame that no copy of the stack reaches across.
+ * find. With "wide", those lie under frames that no copy of the stack reaches across.
  * With the way "all" it says "ready" and goes through several of them for ever. */
 #include <alloca.h>
 #include <dlfcn.h>
@@ -42,18 +42,22 @@ VISIBLE void touch(void)
 		continue;
 }
 
-VISIBLE void wide(void (*go)(void))
+/* A copy can have both ends of a stack, so it takes two. */
+VISIBLE void wide(void (*go)(void), int frames) /* NOLINT(misc-no-recursion) */
 {
-	char buffer[200000];
+	char buffer[100000];
 
 	memset(buffer, 0, sizeof(buffer));
 	ESCAPE(buffer);
-	go();
+	if (frames > 1)
+		wide(go, frames - 1);
+	else
+		go();
 	ESCAPE(buffer);
 }
 
 /* A function would show in stacks, even inlined. */
-#define ENTER(go) (is_wide ? wide(go) : (go)())
+#define ENTER(go) (is_wide ? wide(go, 2) : (go)())
 
 VISIBLE void plain(void)
 {

@@ -35,10 +35,10 @@ def only(stacks, pattern):
 
 
 def narrowed(stacks):
-    """Without the frame of wide()."""
+    """Without the frames of wide()."""
     result = collections.Counter()
     for stack, count in stacks.items():
-        result[stack.replace(";wide;", ";")] += count
+        result[re.sub("(;wide)+;", ";", stack)] += count
     return result
 
 
@@ -100,7 +100,7 @@ class Unwinding(Test):
 
 
 class InKernel(Unwinding):
-    """No copy of the stack reaches across the wide frame. So whatever is whole has been walked by
+    """No copy of the stack reaches across the wide frames. So whatever is whole has been walked by
     the kernel, which takes a run or two until it has the tables."""
 
     method = "bpf"
@@ -274,9 +274,13 @@ class WithBpf(Ways, InKernel):
         self.assert_way(self.awkward(), "sidetracked", FROM_MAIN + "sidetracked;[^[]+;handler")
 
     def test_first_samples_are_whole_before_the_kernel_has_a_table(self):
-        self.operf(*EVERY_FAULT, "--callgraph", "--unwind=bpf", self.awkward(), "signalled", COUNT)
-        faults = only(self.folded(), ";touch$")
-        self.assertGreaterEqual(matching(faults, WAYS["signalled"]), max(COUNT, faults.total()))
+        """Even across one frame that is larger than a copy."""
+        program = self.awkward("-DROOM=200000")
+        for way in ("signalled", "plain"):
+            with self.subTest(way):
+                self.operf(*EVERY_FAULT, "--callgraph", "--unwind=bpf", program, way, COUNT)
+                faults = only(self.folded(), ";touch$")
+                self.assertGreaterEqual(matching(faults, WAYS[way]), max(COUNT, faults.total()))
 
     def test_it_is_what_auto_means(self):
         self.watch("--unwind=auto")

@@ -22,15 +22,23 @@ SCRIPT = f"""
 control() {{ opcontrol --session-dir=/out/$session "$@"; }}
 online() {{ echo $1 >/sys/devices/system/cpu/cpu1/online; }}
 load_tables() {{
-    for _ in 1 2 3; do rehearsal called_back 1 wide; control --dump; done
+    for file in bin/awkward libc.so.6; do
+        until grep -q "$file for the kernel" $session/samples/oprofiled.log; do
+            rehearsal plain $1 wide
+            control --dump
+        done
+    done
 }}
 ln -s awkward /usr/local/bin/rehearsal
+ln -s waits /usr/local/bin/practice
 for name in returned {" ".join(WAYS)}; do ln -s awkward /usr/local/bin/$name; done
 
 session=faults
-control --start --event=page-faults:1:0:0:1 --ring-size=8M --max-cpu=none --callgraph=700
-load_tables
+control --start --event=page-faults:1:0:0:1 --ring-size=8M --max-cpu=none --callgraph=700 \\
+    --verbose=misc
+load_tables 1
 for way in {" ".join(WAYS)}; do $way $way {COUNT} wide; done
+control --dump
 online 0
 control --dump
 online 1
@@ -40,9 +48,13 @@ control --status --format=json >faults.json
 control --shutdown
 
 session=time
-control --start --frequency=250 --max-cpu=none --off-cpu
-load_tables
+control --start --frequency=250 --max-cpu=none --off-cpu --verbose=misc
+load_tables 1000
 awkward plain 20000 wide
+until grep -q "bin/waits for the kernel" time/samples/oprofiled.log; do
+    practice partners 10
+    control --dump
+done
 waits partners 500 >waits
 waits rivals 150 >>waits
 control --status --format=json >time.json
@@ -65,14 +77,14 @@ class Bpf(harness.Test):
         for name, pattern in {**WAYS, "returned": WAYS["called_back"]}.items():
             with self.subTest(name):
                 stacks = self.folded(f"comm:{name}")
-                self.assertGreaterEqual(matching(stacks, f"{FROM_MAIN}wide;{pattern};touch$"),
+                self.assertGreaterEqual(matching(stacks, f"{FROM_MAIN}wide;wide;{pattern};touch$"),
                                         COUNT, stacks)
 
         self.session = out / "time"
         with self.subTest("kernel frames lie on top"):
             stacks = self.folded("comm:awkward")
-            self.assertGreater(matching(stacks, FROM_MAIN + r"wide;plain;touch;.*_\[k\];.*_\[k\]$"),
-                               max(10, 0.8 * matching(stacks, r"_\[k\]$")), stacks)
+            whole = matching(stacks, FROM_MAIN + r"wide;wide;plain;touch;.*_\[k\];.*_\[k\]$")
+            self.assertGreater(whole, max(10, 0.8 * matching(stacks, r"_\[k\]$")), stacks)
         with self.subTest("off-cpu"):
             self.check_waits((out / "waits").read_text())
 

@@ -29,6 +29,8 @@ struct opd_bpf {
 	int rings_fd;
 	int tables_fd;
 	int pages_fd;
+	int bell_fd;
+	struct ring_buffer *bell;
 	struct shared_map allowances;
 	struct shared_map verdicts;
 	struct shared_map waiting;
@@ -48,6 +50,7 @@ void opd_bpf_destroy(struct opd_bpf *bpf)
 		return;
 	for (size_t i = 0; i < OP_COUNT_OF(bpf->links); i++)
 		bpf_link__destroy(bpf->links[i]);
+	ring_buffer__free(bpf->bell);
 	unshare_map(&bpf->allowances);
 	unshare_map(&bpf->verdicts);
 	unshare_map(&bpf->waiting);
@@ -76,6 +79,7 @@ static int configure(struct opd_bpf *bpf, const struct opd_bpf_options *options)
 		{ "op_allowances", rings },
 		{ "op_walks", bpf->cpu_limit * (options->scheduler ? 2 : 1) },
 		{ "op_waits", options->scheduler ? OPD_BPF_MOST_THREADS : 1 },
+		{ "op_bell", options->config.page_size },
 		{ "op_tables", OPD_BPF_MOST_FILES },
 		{ "op_pages", MAX(options->table_bytes / OPD_BPF_PAGE_BYTES, 1) },
 	};
@@ -134,6 +138,14 @@ static int share(const struct bpf_map *map, struct shared_map *ret)
 	return 0;
 }
 
+static int hear(void *context, void *data, size_t size)
+{
+	(void)context;
+	(void)data;
+	(void)size;
+	return 0;
+}
+
 static int find_parts(struct opd_bpf *bpf)
 {
 	int err = share(map_named(bpf, "op_allowances"), &bpf->allowances);
@@ -142,6 +154,9 @@ static int find_parts(struct opd_bpf *bpf)
 	bpf->rings_fd = bpf_map__fd(map_named(bpf, "op_rings"));
 	bpf->tables_fd = bpf_map__fd(map_named(bpf, "op_tables"));
 	bpf->pages_fd = bpf_map__fd(map_named(bpf, "op_pages"));
+	bpf->bell_fd = bpf_map__fd(map_named(bpf, "op_bell"));
+	if (!err && !(bpf->bell = ring_buffer__new(bpf->bell_fd, hear, NULL, NULL)))
+		err = op_errno();
 	if (!err)
 		err = share(map_named(bpf, "op_waiting"), &bpf->waiting);
 	return err ? err : share(map_named(bpf, "op_verdicts"), &bpf->verdicts);
@@ -256,6 +271,16 @@ int opd_bpf_attach(struct opd_bpf *bpf, uint32_t counter, int fd)
 struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf)
 {
 	return bpf->waiting.memory;
+}
+
+int opd_bpf_bell_fd(const struct opd_bpf *bpf)
+{
+	return bpf->bell_fd;
+}
+
+bool opd_bpf_hush(struct opd_bpf *bpf)
+{
+	return ring_buffer__consume(bpf->bell) > 0;
 }
 
 void opd_bpf_tell(struct opd_bpf *bpf, struct opd_bpf_verdict verdict)

@@ -45,6 +45,13 @@ int opd_bpf_attach(struct opd_bpf *bpf, uint32_t counter, int fd);
  *  @bpf. */
 struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf);
 
+/** Readable from when the program has met code that may not last, until opd_bpf_hush(). */
+int opd_bpf_bell_fd(const struct opd_bpf *bpf);
+
+/** Returns whether the bell has rung. One thread at a time, which may be another than for the rest.
+ */
+bool opd_bpf_hush(struct opd_bpf *bpf);
+
 void opd_bpf_tell(struct opd_bpf *bpf, struct opd_bpf_verdict verdict);
 
 /* These two add an entry, or with a value of NULL delete it. -EEXIST if there is one already. */

@@ -42,6 +42,16 @@ struct opd_bpf_waiting *opd_bpf_waiting(struct opd_bpf *bpf)
 	abort();
 }
 
+int opd_bpf_bell_fd(const struct opd_bpf *bpf)
+{
+	abort();
+}
+
+bool opd_bpf_hush(struct opd_bpf *bpf)
+{
+	abort();
+}
+
 void opd_bpf_tell(struct opd_bpf *bpf, struct opd_bpf_verdict verdict)
 {
 	abort();

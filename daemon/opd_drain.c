@@ -26,6 +26,8 @@ enum {
 struct opd_drain {
 	struct opd_rings *rings;
 	const struct opd_familiar *familiar;
+	/* NULL unless its bell can stand in for glances. */
+	struct opd_bpf *bpf;
 	size_t queue_limit;
 	/* These two are atomic. */
 	uint64_t glance;
@@ -98,43 +100,103 @@ static enum side_records drain_rings(struct opd_drain *drain, enum reach reach)
 	return found;
 }
 
+/* Until it has woken us once. */
+static int listen_for_bell(const struct opd_drain *drain)
+{
+	struct epoll_event event = { EPOLLIN | EPOLLONESHOT,
+				     { .fd = opd_bpf_bell_fd(drain->bpf) } };
+
+	return epoll_ctl(drain->epoll_fd, EPOLL_CTL_MOD, event.data.fd, &event) < 0 ? op_errno()
+										    : 0;
+}
+
+/* The thread's own. */
+struct schedule {
+	uint64_t round_at;
+	/* When the side rings last had something. */
+	uint64_t busy_at;
+	/* Otherwise the bell is not heard, since it has rung before the last glance. */
+	bool is_listening;
+};
+
+static uint64_t round_interval(const struct opd_drain *drain)
+{
+	uint64_t glance = __atomic_load_n(&drain->glance, __ATOMIC_RELAXED);
+
+	return MIN(__atomic_load_n(&drain->pace, __ATOMIC_RELAXED),
+		   glance < LONGEST_GLANCE ? DENSE_ROUND : SPARSE_ROUND);
+}
+
+static uint64_t time_to_sleep(const struct opd_drain *drain, const struct schedule *schedule)
+{
+	uint64_t now = op_now();
+	uint64_t glance = __atomic_load_n(&drain->glance, __ATOMIC_RELAXED);
+	uint64_t next_round = schedule->round_at + round_interval(drain);
+	uint64_t pause = glance * (now - schedule->busy_at > DENSE_ROUND ? QUIET_FACTOR : 1);
+
+	if (schedule->is_listening && glance >= LONGEST_GLANCE && next_round > now + LONGEST_GLANCE)
+		return next_round - now + OP_MILLISECOND;
+	return MIN(MIN(pause, LONGEST_GLANCE), MAX(round_interval(drain), glance));
+}
+
+enum alarm { BY_TIMER, BY_BELL, BY_RING, TO_STOP };
+
+static enum alarm sleep_for(const struct opd_drain *drain, uint64_t timeout)
+{
+	struct epoll_event events[64];
+	int count = epoll_wait(drain->epoll_fd, events, OP_COUNT_OF(events),
+			       (int)(timeout / OP_MILLISECOND));
+	enum alarm alarm = BY_TIMER;
+
+	for (int i = 0; i < count; i++) {
+		int fd = events[i].data.fd;
+
+		if (fd == drain->stop_fd)
+			return TO_STOP;
+		alarm = MAX(alarm,
+			    drain->bpf && fd == opd_bpf_bell_fd(drain->bpf) ? BY_BELL : BY_RING);
+		/* Its task has gone; the ring lives on for the others. */
+		if (events[i].events & EPOLLHUP)
+			epoll_ctl(drain->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+	}
+	return alarm;
+}
+
+/* While the bell keeps ringing, glances on the timer are cheaper. */
+static void heed_bell(const struct opd_drain *drain, struct schedule *schedule)
+{
+	if (opd_bpf_hush(drain->bpf))
+		schedule->is_listening = false;
+	else if (!schedule->is_listening)
+		schedule->is_listening = !listen_for_bell(drain);
+}
+
 static void *run(void *argument)
 {
 	struct opd_drain *drain = argument;
-	struct epoll_event events[64];
-	uint64_t round_at = op_now();
-	uint64_t busy_at = round_at;
+	struct schedule schedule = { op_now(), .busy_at = op_now() };
 
-	/* Where we may: this thread does little, but under heavy load must not wait for its turn.
-	 */
+	/* Where we may: it does little, but under heavy load must not wait for its turn. */
 	setpriority(PRIO_PROCESS, (id_t)gettid(), PRIO_MIN);
 	for (;;) {
-		uint64_t pace = __atomic_load_n(&drain->pace, __ATOMIC_RELAXED);
-		uint64_t glance = __atomic_load_n(&drain->glance, __ATOMIC_RELAXED);
-		uint64_t pause = glance * (op_now() - busy_at > DENSE_ROUND ? QUIET_FACTOR : 1);
-		uint64_t timeout = MIN(MIN(pause, LONGEST_GLANCE), MAX(pace, glance));
-		int count = epoll_wait(drain->epoll_fd, events, OP_COUNT_OF(events),
-				       (int)(timeout / OP_MILLISECOND));
+		enum alarm alarm = sleep_for(drain, time_to_sleep(drain, &schedule));
 		uint64_t now = op_now();
-		uint64_t longest = glance < LONGEST_GLANCE ? DENSE_ROUND : SPARSE_ROUND;
-		bool is_round = count > 0 || now - round_at >= MIN(pace, longest);
+		bool is_round =
+			alarm == BY_RING || now - schedule.round_at >= round_interval(drain);
 
-		for (int i = 0; i < count; i++) {
-			if (events[i].data.fd == drain->stop_fd)
-				return NULL;
-			/* Its task has gone; the ring lives on for the others. */
-			if (events[i].events & EPOLLHUP)
-				epoll_ctl(drain->epoll_fd, EPOLL_CTL_DEL, events[i].data.fd, NULL);
-		}
+		if (alarm == TO_STOP)
+			return NULL;
+		if (drain->bpf)
+			heed_bell(drain, &schedule);
 		pthread_mutex_lock(&drain->lock);
 
 		enum side_records found = drain_rings(drain, is_round ? ALL_RINGS : SIDE_RINGS);
 
 		pthread_mutex_unlock(&drain->lock);
 		if (found != NONE)
-			busy_at = now;
+			schedule.busy_at = now;
 		if (is_round)
-			round_at = now;
+			schedule.round_at = now;
 		if (is_round || found == NEWS)
 			eventfd_write(drain->ready_fd, 1);
 	}
@@ -176,6 +238,8 @@ int opd_drain_start(struct opd_rings *rings, const struct opd_familiar *familiar
 	*drain = (struct opd_drain){
 		.rings = rings,
 		.familiar = familiar,
+		.bpf = familiar && rings->stacking.method == OP_UNWIND_BPF ? rings->stacking.bpf
+									   : NULL,
 		.glance = glance,
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 		.stop_fd = eventfd(0, EFD_CLOEXEC),
@@ -188,6 +252,10 @@ int opd_drain_start(struct opd_rings *rings, const struct opd_familiar *familiar
 
 	int err = watch(drain, drain->stop_fd);
 
+	if (!err && drain->bpf)
+		err = watch(drain, opd_bpf_bell_fd(drain->bpf));
+	if (!err && drain->bpf)
+		err = listen_for_bell(drain);
 	if (!err)
 		err = watch_rings(drain);
 	if (!err)

@@ -9,7 +9,8 @@
 struct opd_drain;
 
 /** Start draining @rings. Between its rounds it glances at the side rings, every @glance while they
- *  are busy and less often otherwise. @familiar may be NULL; it and the rings must outlive this. */
+ *  are busy and less often otherwise; or, where those are rare, when the BPF program rings.
+ * @familiar may be NULL; it and the rings must outlive this. */
 int opd_drain_start(struct opd_rings *rings, const struct opd_familiar *familiar, uint64_t glance,
 		    struct opd_drain **ret);
 

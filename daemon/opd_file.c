@@ -232,6 +232,7 @@ static struct opd_image *cached_version(struct opd_files *files, const struct op
 	const struct opd_image *known = opd_versions_same(&files->versions, file, &version);
 
 	version.is_at_path = true;
+	version.is_familiar = is_familiar(files, &version);
 	if (!takes_any && (!known || opd_version_needs_holding(known)))
 		return NULL;
 	return opd_versions_image(&files->versions, file, &version, &no_fd);

@@ -33,6 +33,8 @@ struct opd_version {
 	bool has_lookalikes;
 	/* Its path led to it from our own root. */
 	bool is_at_path;
+	/* As in opd_familiar.h, when it was last seen. */
+	bool is_familiar;
 	/* No program or library, but memory that a JIT writes to. */
 	bool is_scratch;
 };

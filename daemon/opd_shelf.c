@@ -153,6 +153,11 @@ static int put_level(struct opd_shelf *shelf, struct opd_shelved *shelved, row_l
 	return err;
 }
 
+static bool is_familiar(const struct opd_image *image)
+{
+	return image->stored.kind == ODB_IMAGE_VDSO || image->version.is_familiar;
+}
+
 static int put_table(struct opd_shelf *shelf, struct opd_shelved *shelved,
 		     const struct op_unwind_table *table)
 {
@@ -165,6 +170,7 @@ static int put_table(struct opd_shelf *shelf, struct opd_shelved *shelved,
 	OP_FOR_EACH (row, &table->rows)
 		rows.items[rows.count++] = (struct opd_bpf_row){ row->start, row->rule };
 	shelved->table.id = ++shelf->last_id;
+	shelved->table.is_familiar = is_familiar(shelved->image);
 
 	int err = put_rules(shelf, shelved, table);
 
@@ -255,6 +261,15 @@ void opd_shelf_recognise(struct opd_shelf *shelf, struct opd_image *image,
 		put_file(shelf, image->shelved, &handover->file);
 }
 
+static void renew_familiarity(struct opd_shelf *shelf, struct opd_shelved *shelved)
+{
+	shelved->table.is_familiar = is_familiar(shelved->image);
+	for (uint32_t i = 0; i < shelved->file_count; i++) {
+		opd_bpf_set_table(shelf->bpf, &shelved->files[i], NULL);
+		opd_bpf_set_table(shelf->bpf, &shelved->files[i], &shelved->table);
+	}
+}
+
 void opd_shelf_advance(struct opd_shelf *shelf, uint64_t now)
 {
 	for (struct opd_shelved *shelved = LIST_FIRST(&shelf->all), *next; shelved;
@@ -262,6 +277,8 @@ void opd_shelf_advance(struct opd_shelf *shelf, uint64_t now)
 		next = LIST_NEXT(shelved, link);
 		if (shelved->used_at + (shelved->table.id ? LONGEST_IDLE : SETTLING_TIME) < now)
 			evict(shelf, shelved);
+		else if (shelved->table.is_familiar != is_familiar(shelved->image))
+			renew_familiarity(shelf, shelved);
 	}
 	shelf->now = now;
 }

@@ -20,14 +20,14 @@ enum {
 
 _Static_assert((int)OP_MAX_DEPTH <= (int)OPD_BPF_MOST_FRAMES, "the program can take any depth");
 
+/* In it, process ids are the kernel's own. */
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 
-/* Whether our process ids are the kernel's own. */
-static bool has_kernel_ids(void)
+static uint32_t inode_of(const char *path)
 {
-	struct stat namespace;
+	struct stat status;
 
-	return !stat("/proc/self/ns/pid", &namespace) && namespace.st_ino == FIRST_PID_NAMESPACE;
+	return stat(path, &status) ? 0 : (uint32_t)status.st_ino;
 }
 
 static int load(struct opd_stacking *stacking, const struct op_settings *settings,
@@ -41,7 +41,10 @@ static int load(struct opd_stacking *stacking, const struct op_settings *setting
 			    .page_size = (uint32_t)getpagesize(),
 			    .wait_counter = (uint32_t)wait_counter,
 			    .has_cgroup = scope.cgroup_fd >= 0,
-			    .followed = has_kernel_ids() ? scope.pid : 0 },
+			    .followed = inode_of("/proc/self/ns/pid") == FIRST_PID_NAMESPACE
+						? scope.pid
+						: 0,
+			    .mount_namespace = inode_of("/proc/self/ns/mnt") },
 		.counter_count = (uint32_t)settings->event_count,
 		.table_bytes = opd_budget_of(settings->max_memory, settings->event_count).shelf,
 		.cgroup_fd = scope.cgroup_fd,

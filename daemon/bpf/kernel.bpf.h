@@ -82,6 +82,18 @@ struct vm_area_struct {
 	struct file *vm_file;
 };
 
+struct ns_common {
+	unsigned int inum;
+};
+
+struct mnt_namespace {
+	struct ns_common ns;
+};
+
+struct nsproxy {
+	struct mnt_namespace *mnt_ns;
+};
+
 struct task_struct {
 	unsigned int flags;
 	unsigned int __state; /* NOLINT: the kernel's name */
@@ -89,6 +101,7 @@ struct task_struct {
 	int tgid;
 	struct mm_struct *mm;
 	struct task_struct *real_parent;
+	struct nsproxy *nsproxy;
 	uint64_t start_time;
 	uint64_t self_exec_id;
 };
@@ -100,3 +113,5 @@ enum { VM_EXEC = 0x4, VM_MAYSHARE = 0x80, PF_KTHREAD = 0x200000, TASK_DEAD = 0x8
 /* Hides from the compiler what it knows of a value, so that it keeps the checks which the verifier
  * needs. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
+
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15

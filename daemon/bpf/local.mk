@@ -1,5 +1,6 @@
 BPF_FILES = \
 	daemon/bpf/areas.bpf.h \
+	daemon/bpf/bell.bpf.h \
 	daemon/bpf/kernel.bpf.h \
 	daemon/bpf/report.bpf.h \
 	daemon/bpf/rules.bpf.h \

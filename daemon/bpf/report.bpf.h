@@ -80,7 +80,7 @@ static __always_inline uint64_t current_task_token(void)
 	const struct task_struct *task = bpf_get_current_task_btf();
 
 	return ((uint64_t)task->tgid << 32 | (uint32_t)task->self_exec_id) +
-	       bpf_get_current_cgroup_id() * 0x9e3779b97f4a7c15;
+	       bpf_get_current_cgroup_id() * GOLDEN_RATIO;
 }
 
 /* It cannot tell an orphan from a stranger, and knows of no excluded cgroups. */
@@ -217,6 +217,8 @@ static __always_inline uint64_t take_stack(void *context, struct op_walk *walk, 
 	walk->report.ending = OP_STEP_WAS_OUTERMOST;
 	if (code == NO_USER_CODE)
 		return 0;
+	if (code == USER_CODE_OF_32_BITS)
+		ring_bell(0);
 	if (code == USER_CODE_OF_32_BITS || config.wants_chains)
 		return take_chain(context, walk);
 	walk_stack(walk);

@@ -17,6 +17,8 @@ struct opd_bpf_config {
 	uint32_t has_cgroup;
 	/* If not 0, only this process and its descendants are recorded. The kernel's own id. */
 	uint32_t followed;
+	/* The recorder's, by its inode. */
+	uint32_t mount_namespace;
 };
 
 /** One content of a file, as the kernel can tell it. All zeros is the vDSO. */
@@ -44,7 +46,9 @@ struct opd_bpf_table {
 	uint32_t id;
 	/* The root is the last page of rows. */
 	uint16_t root;
-	uint16_t levels;
+	uint8_t levels;
+	/* As in opd_familiar.h. */
+	bool is_familiar;
 };
 
 struct opd_bpf_page_key {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "daemon/bpf/areas.bpf.h"
+#include "daemon/bpf/bell.bpf.h"
 #include "daemon/bpf/rules.bpf.h"
 
 const volatile struct opd_bpf_config config SEC(".rodata.config") = { 0 };
@@ -112,6 +113,13 @@ static __always_inline bool is_in_stack(struct op_walk *walk, uint64_t address)
 
 #include "libop/unwind/step.h"
 
+/* In another namespace, the same file has a path that may soon lead nowhere. */
+static __always_inline bool is_familiar(const struct opd_bpf_table *table)
+{
+	return table && table->is_familiar &&
+	       bpf_get_current_task_btf()->nsproxy->mnt_ns->ns.inum == config.mount_namespace;
+}
+
 /* Enter the mapping at @address in walk->code. Returns its place, or minus how the walk ends. */
 __noinline int learn_code(struct op_walk *walk, uint64_t address)
 {
@@ -128,21 +136,26 @@ __noinline int learn_code(struct op_walk *walk, uint64_t address)
 	struct code code = { area.start, area.end - area.start,
 			     .bias = first_page * config.page_size - area.start };
 
+	if (finding == NO_TELLING)
+		ring_bell(0);
 	/* That the first frame is in no code says more about our reading of the tree. */
 	if (kind == NO_CODE)
 		return finding == NO_TELLING || !walk->report.frame_count
 			       ? -OPD_BPF_HANDED_OVER
 			       : -OPD_BPF_AT_UNMAPPED_CALLER;
-	if (kind == CODE_OF_FILE) {
-		const struct opd_bpf_table *table = bpf_map_lookup_elem(&op_tables, &file);
 
-		if (!table) {
-			walk->missing_file = file;
-			walk->missing_offset = address + code.bias;
-			walk->modified_if_deleted = modified_if_deleted(&area);
-			return -OPD_BPF_HANDED_OVER;
-		}
+	const struct opd_bpf_table *table =
+		kind == CODE_OF_FILE ? bpf_map_lookup_elem(&op_tables, &file) : NULL;
+
+	if (!is_familiar(table))
+		ring_bell(file.inode);
+	if (table) {
 		code.table = *table;
+	} else if (kind == CODE_OF_FILE) {
+		walk->missing_file = file;
+		walk->missing_offset = address + code.bias;
+		walk->modified_if_deleted = modified_if_deleted(&area);
+		return -OPD_BPF_HANDED_OVER;
 	}
 
 	uint32_t place = walk->next_code++ % KNOWN_CODE;

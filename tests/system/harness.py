@@ -106,6 +106,11 @@ def remove_cgroups(top):
         os.rmdir(directory)
 
 
+def joining(cgroup):
+    """Put before a command, this runs it in the cgroup."""
+    return "sh", "-ec", 'echo $$ >"$0"/cgroup.procs; exec "$@"', cgroup
+
+
 def sparing_strangers(argv):
     """The command line, with --unwind=fp if it would have the whole system sampled.
 
@@ -258,7 +263,7 @@ class Test(unittest.TestCase):
         return process
 
     def spawn_in(self, cgroup, *argv):
-        return self.spawn("sh", "-ec", 'echo $$ >"$0"/cgroup.procs; exec "$@"', cgroup, *argv)
+        return self.spawn(*joining(cgroup), *argv)
 
     def execute_in(self, cgroup, *argv):
         process = self.hold(*argv)

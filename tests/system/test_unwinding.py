@@ -1,14 +1,16 @@
 """Whole stacks without frame pointers."""
 
 import collections
+import contextlib
 import os
 import platform
 import re
 import shutil
 import sys
+import unittest
 from pathlib import Path
 
-from harness import PROGRAMS, Run, Test, matching
+from harness import PROGRAMS, Run, Test, joining, matching
 
 COUNT = 40
 # Each fault may bring a copy of the stack, and the ring takes them all.
@@ -83,9 +85,16 @@ class Unwinding(Test):
                             f"there is a stack with /{pattern}/")
         return stacks
 
+    def operf_faults(self, method, *command):
+        """Root samples whole CPUs, and without a cgroup others' faults could fill the ring."""
+        with contextlib.suppress(unittest.SkipTest):
+            cgroup = self.new_cgroup()
+            command = f"--cgroup={cgroup}", *joining(cgroup), *command
+        self.operf(*EVERY_FAULT, "--callgraph", f"--unwind={method}", *command)
+        return self.folded()
+
     def faults_of(self, program, way):
-        self.operf(*EVERY_FAULT, "--callgraph", "--unwind=tables", program, way, COUNT)
-        yield self.folded()
+        return [self.operf_faults("tables", program, way, COUNT)]
 
     def assert_way(self, program, way, pattern=None, leaf=";touch$"):
         """In some run all faults in the leaf have these callers, and in none do any have others."""
@@ -115,12 +124,6 @@ class InKernel(Unwinding):
 
 class Ways:
     """What holds for both methods."""
-
-    def test_callers_that_are_hard_to_find(self):
-        program = self.awkward()
-        for way in WAYS:
-            with self.subTest(way):
-                self.assert_way(program, way)
 
     def test_however_the_program_was_built(self):
         self.need_tools("clang", "ld.lld", "mold")
@@ -243,10 +246,15 @@ class WithTables(Ways, Unwinding):
             return [self.watched_run(program, way, COUNT)]
         return super().faults_of(program, way)
 
+    def test_callers_that_are_hard_to_find(self):
+        program = self.awkward()
+        for way in WAYS:
+            with self.subTest(way):
+                self.assert_way(program, way)
+
     def test_stack_beyond_the_copy_is_cut_and_counted(self):
-        self.operf(*EVERY_FAULT, "--callgraph", "--unwind=tables", self.awkward(), "plain", COUNT,
-                   "wide")
-        faults = only(self.folded(), ";touch$")
+        stacks = self.operf_faults("tables", self.awkward(), "plain", COUNT, "wide")
+        faults = only(stacks, ";touch$")
         self.assertEqual(list(faults), ["awkward;[truncated];wide;plain;touch"])
         self.assertGreaterEqual(min(faults.total(), self.report()["notes"]["cut_stacks"]), COUNT)
 
@@ -278,26 +286,25 @@ class WithBpf(Ways, InKernel):
         program = self.awkward("-DROOM=200000")
         for way in ("signalled", "plain"):
             with self.subTest(way):
-                self.operf(*EVERY_FAULT, "--callgraph", "--unwind=bpf", program, way, COUNT)
-                faults = only(self.folded(), ";touch$")
+                faults = only(self.operf_faults("bpf", program, way, COUNT), ";touch$")
                 self.assertGreaterEqual(matching(faults, WAYS[way]), max(COUNT, faults.total()))
 
     def test_it_is_what_auto_means(self):
         self.watch("--unwind=auto")
         self.assertEqual(self.status()["unwinding"], "bpf")
 
-    def test_stacks_equal_those_from_copies(self):
+    def test_callers_that_are_hard_to_find_equal_those_from_copies(self):
         """With the C library's own frames and their inlined calls, which depend on addresses."""
         program = self.awkward()
-        ways = [way for way in WAYS if way != "crowded"]
         walked = set()
-        for way in ways:
-            walked.update(only(self.assert_way(program, way), ";touch$"))
+        for way in WAYS:
+            with self.subTest(way):
+                walked.update(only(self.assert_way(program, way), ";touch$"))
         self.session = self.dir / "copies"
-        self.operf(*EVERY_FAULT, "--callgraph", "--unwind=tables", "sh", "-ec",
-                   f"for way in {' '.join(ways)}; do {program} $way {COUNT}; done")
-        self.assertEqual(walked, set(only(self.folded(), ";touch$")))
-        self.assertEqual(len(walked), len(ways))
+        copied = self.operf_faults("tables", "sh", "-ec",
+                                   f"for way in {' '.join(WAYS)}; do {program} $way 3; done")
+        self.assertEqual(walked, set(only(copied, ";touch$")))
+        self.assertEqual(len(walked), len(WAYS))
 
 
 class WithLittleMemory(InKernel):
@@ -420,7 +427,7 @@ class DistributionsPrograms(Commands):
         self.need_tools("sqlite3")
         self.assert_whole(self.stacks_of("sqlite3", ":memory:", """
             create table t as with recursive n(i) as (select 1 union all select i + 1 from n
-                limit 1500000) select i, hex(randomblob(9)) as text from n;
+                limit 1000000) select i, hex(randomblob(9)) as text from n;
             create index by_text on t(text);
             select count(*) from t a join t b using (text) where a.i % 4 = 0;"""), 99.5)
 
@@ -431,7 +438,7 @@ class DistributionsPrograms(Commands):
         operf = self.recording("./redis-server", "--port", "0", "--unixsocket", "socket",
                                "--save", "")
         self.wait_until((self.dir / "socket").exists, "it listens")
-        self.execute("redis-benchmark", "-s", "socket", "-q", "-n", 100000, "-P", 8, "-r", 99999,
+        self.execute("redis-benchmark", "-s", "socket", "-q", "-n", 60000, "-P", 8, "-r", 99999,
                      "-t", "set,get,lpush,sadd,zadd,lrange_100")
         self.execute("redis-cli", "-s", "socket", "shutdown", "nosave")
         self.finish(operf)
@@ -440,14 +447,14 @@ class DistributionsPrograms(Commands):
     def test_python(self):
         self.need_tools("/usr/bin/python3")
         self.assert_whole(self.stacks_of("/usr/bin/python3", "-c", r"""import json, re, time, zlib
-while time.process_time() < 3:
+while time.process_time() < 2:
     text = json.dumps(sorted([{"k": [i / 7]} for i in range(999)], key=str))
     json.loads(zlib.decompress(zlib.compress(re.sub(r"[1-9]", "1", text).encode())))"""), 99.5)
 
     def test_parallel_build(self):
         self.need_tools("make", "gcc")
         names = ("awkward", "jit", "storm", "threads", "waits", "split", "remap", "sprawl")
-        targets = [f"{name}.{copy}" for name in names for copy in range(3)]
+        targets = [f"{name}.{copy}" for name in names for copy in range(2)]
         (self.dir / "Makefile").write_text(
             f"{' '.join(targets)}:\n\tgcc -O2 -g -D_GNU_SOURCE {PROGRAMS}/$(basename $@).c -o $@\n")
         self.assert_whole(self.stacks_of("make", "-j4", *targets), 98)

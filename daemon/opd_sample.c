@@ -406,11 +406,14 @@ static bool locate(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
 {
 	struct opd_report report = opd_callers_report(&sampler->callers, sample);
 
+	/* A fixed period is the ring's: the kernel goes on telling the program a clock's first. */
 	*located =
 		(struct located){ memo,
-				  .weight = report.header ? report.header->weight : sample->period,
+				  .weight = report.header && !sample->period ? report.header->weight
+									     : sample->period,
 				  .is_handed_over = report.handover };
 	if (opd_report_is_wait(&report)) {
+		located->weight = report.header->weight;
 		located->sfile = sfile_for(sampler, memo,
 					   report.header->state == OPD_BPF_BLOCKED
 						   ? sampler->images->blocked

@@ -83,7 +83,7 @@ static const struct {
 
 START_TEST(report_of_the_bpf_program_becomes_a_stack_of_its_weight)
 {
-	enum { WEIGHT = 12345 };
+	enum { WEIGHT = 12345, PERIOD = 777 };
 	OP_AUTO(rig_destroyp)
 	struct rig *rig =
 		with_program(RIG(.has_reports = true,
@@ -103,11 +103,12 @@ START_TEST(report_of_the_bpf_program_becomes_a_stack_of_its_weight)
 			(struct op_sample){ .pid = 10,
 					    .tid = 10,
 					    .ip = chain->count > 1 ? chain->at[1] : raw.frames[0],
+					    .period = PERIOD,
 					    .callchain = { chain->at, chain->count },
 					    .raw = { (uint8_t *)&raw + sizeof(raw.header.size),
 						     sizeof(raw) - sizeof(raw.header.size) } });
 	snprintf(key, sizeof(key), "10 a /a %s", reports[_i].stack);
-	tally_add(&expected, key, 1, WEIGHT);
+	tally_add(&expected, key, 1, reports[_i].state == OPD_BPF_RUNNING ? PERIOD : WEIGHT);
 	rig_read(rig, &found);
 	assert_same_tally(&found, &expected);
 }

@@ -130,7 +130,13 @@ __noinline int find_area(struct area *area, struct node *node, uint64_t address)
 		time[0] * 1000000000 + (time[1] & NANOSECONDS_MASK);                               \
 	})
 
-enum code_kind { NO_CODE, GENERATED_CODE, CODE_OF_FILE };
+enum code_kind {
+	NO_CODE,
+	GENERATED_CODE,
+	CODE_OF_FILE,
+	/* Memory where the program was, as for huge pages. The recorder finds out what it has. */
+	REPLACED_CODE,
+};
 
 /* Fills @file and *first_page for CODE_OF_FILE. */
 static __always_inline enum code_kind identify(const struct area *area, struct opd_bpf_file *file,
@@ -143,10 +149,14 @@ static __always_inline enum code_kind identify(const struct area *area, struct o
 	if (!(flags & VM_EXEC))
 		return NO_CODE;
 	if (!opened) {
+		const struct mm_struct *memory = bpf_get_current_task_btf()->mm;
+
 		*file = (struct opd_bpf_file){ 0 };
 		*first_page = 0;
-		return area->start == (uint64_t)bpf_get_current_task_btf()->mm->context.vdso
-			       ? CODE_OF_FILE
+		if (area->start == (uint64_t)memory->context.vdso)
+			return CODE_OF_FILE;
+		return area->start < memory->end_code && area->end > memory->start_code
+			       ? REPLACED_CODE
 			       : GENERATED_CODE;
 	}
 

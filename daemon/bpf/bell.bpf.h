@@ -30,8 +30,7 @@ __noinline int ring_bell(uint64_t subject)
 	uint32_t key = (uint32_t)(cause >> (64 - HEARD_BITS));
 	uint64_t *heard = bpf_map_lookup_elem(&op_heard, &key);
 
-	if (!heard || *heard == cause)
-		return 0;
-	*heard = cause;
-	return (int)bpf_ringbuf_output(&op_bell, &key, sizeof(key), 0);
+	if (heard && *heard != cause && !bpf_ringbuf_output(&op_bell, &key, sizeof(key), 0))
+		*heard = cause;
+	return 0;
 }

@@ -57,6 +57,8 @@ typedef struct {
 
 struct mm_struct {
 	struct maple_tree mm_mt;
+	unsigned long start_code;
+	unsigned long end_code;
 	unsigned long start_stack;
 	mm_context_t context;
 };
@@ -97,7 +99,6 @@ struct nsproxy {
 struct task_struct {
 	unsigned int flags;
 	unsigned int __state; /* NOLINT: the kernel's name */
-	int pid;
 	int tgid;
 	struct mm_struct *mm;
 	struct task_struct *real_parent;

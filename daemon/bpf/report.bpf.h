@@ -115,7 +115,7 @@ __noinline int copy_page(struct op_walk *walk, uint64_t at, uint64_t address, ui
 	if (size > end - address)
 		size = end - address;
 	OPAQUE(size);
-	if (!walk || at > LARGEST_REPORT || size > SMALLEST_PAGE ||
+	if (!walk || at > OPD_BPF_LARGEST_STACK || size > SMALLEST_PAGE ||
 	    bpf_probe_read_user(walk->bytes + at, (uint32_t)size, (void *)address))
 		return 0;
 	return (int)size;
@@ -124,7 +124,7 @@ __noinline int copy_page(struct op_walk *walk, uint64_t at, uint64_t address, ui
 /* The same for any number of pages. Returns where they end in walk->bytes. */
 __noinline int copy_pages(struct op_walk *walk, uint64_t at, uint64_t address, uint64_t end)
 {
-	for (int i = 0; i <= LARGEST_REPORT / SMALLEST_PAGE + 1 && address < end; i++) {
+	for (int i = 0; i <= OPD_BPF_LARGEST_STACK / SMALLEST_PAGE + 1 && address < end; i++) {
 		uint64_t size = (uint32_t)copy_page(walk, at, address, end);
 
 		if (!size)
@@ -141,7 +141,7 @@ __noinline int readable_before(uint64_t end, uint64_t most)
 	uint64_t start = end;
 	uint8_t byte;
 
-	for (int i = 0; i <= LARGEST_REPORT / SMALLEST_PAGE + 1 && end - start < most; i++) {
+	for (int i = 0; i <= OPD_BPF_LARGEST_STACK / SMALLEST_PAGE + 1 && end - start < most; i++) {
 		if (bpf_probe_read_user(&byte, sizeof(byte), (void *)(start - 1)))
 			break;
 		start = (start - 1) & -(uint64_t)SMALLEST_PAGE;
@@ -184,7 +184,7 @@ __noinline int hand_over(struct op_walk *walk, uint32_t ring)
 		return (int)at;
 
 	uint64_t end = outer_end_of(walk);
-	uint64_t room = LARGEST_REPORT - at;
+	uint64_t room = OPD_BPF_LARGEST_STACK - at;
 	uint64_t size = end - address <= room ? end - address : room - OUTER_END;
 
 	size = (uint32_t)copy_pages(walk, at, address, address + size) - at;
@@ -195,7 +195,6 @@ __noinline int hand_over(struct op_walk *walk, uint32_t ring)
 			(uint32_t)copy_pages(walk, at, handover->outer_start, end) - at;
 		at += handover->outer_size;
 	}
-	allowance->bytes -= (int64_t)at;
 	return (int)at;
 }
 
@@ -251,14 +250,21 @@ static __always_inline void send_sample(void *context, const struct sample *samp
 	uint64_t size = sample->size;
 
 	OPAQUE(size);
-	if (!sample->walk || size > LARGEST_REPORT)
+	if (!sample->walk || size > OPD_BPF_LARGEST_STACK)
 		return;
 
 	struct opd_bpf_report *report = &sample->walk->report;
+	uint32_t ring = sample->ring;
+	struct opd_bpf_allowance *allowance = report->ending == OPD_BPF_HANDED_OVER
+						      ? bpf_map_lookup_elem(&op_allowances, &ring)
+						      : NULL;
 
+	/* Only here, since a wait may be sent twice. */
+	if (allowance)
+		allowance->bytes -= (int64_t)size;
 	report->state = (uint8_t)state;
 	report->weight = weight;
 	/* The kernel puts the size in front. */
-	bpf_perf_event_output(context, &op_rings, sample->ring, &report->frame_count,
+	bpf_perf_event_output(context, &op_rings, ring, &report->frame_count,
 			      sizeof(*report) - sizeof(report->size) + size);
 }

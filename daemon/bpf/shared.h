@@ -76,7 +76,12 @@ enum {
 	OPD_BPF_AS_CHAIN,
 };
 
-enum { OPD_BPF_MOST_FRAMES = 1024 };
+enum {
+	OPD_BPF_MOST_FRAMES = 1024,
+	/* What follows a report. A record has a size of 16 bits, and also holds the kernel's
+	   frames. */
+	OPD_BPF_LARGEST_STACK = 62 << 10,
+};
 
 enum opd_bpf_state { OPD_BPF_RUNNING, OPD_BPF_BLOCKED, OPD_BPF_RUNNABLE };
 

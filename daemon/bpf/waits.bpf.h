@@ -3,6 +3,8 @@
  * one that it waited in. */
 #pragma once
 
+#include <asm-generic/errno-base.h>
+
 #include "daemon/bpf/report.bpf.h"
 
 /* 0 where that has not happened since the task last ran. */
@@ -18,10 +20,10 @@ struct pace {
 	uint64_t second;
 };
 
-/* By thread. The recorder sets the size. */
+/* By the address of the task, since exec can change its id. The recorder sets the size. */
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__type(key, int);
+	__type(key, uint64_t);
 	__type(value, struct stamps);
 } op_waits SEC(".maps");
 
@@ -59,52 +61,55 @@ static __always_inline void *only_entry(void *map)
 	return bpf_map_lookup_elem(map, &key);
 }
 
-static __always_inline void add_thread(int tid, struct stamps stamps,
+static __always_inline void add_thread(uint64_t thread, struct stamps stamps, uint64_t flags,
 				       struct opd_bpf_waiting *waiting)
 {
-	if (bpf_map_update_elem(&op_waits, &tid, &stamps, BPF_ANY))
+	long err = bpf_map_update_elem(&op_waits, &thread, &stamps, flags);
+
+	if (err && err != -EEXIST)
 		__sync_fetch_and_add(&waiting->untimed, 1);
 }
 
 static __always_inline void note_leaving(const struct task_struct *task, bool is_preempted)
 {
-	int tid = task->pid;
+	uint64_t thread = (uint64_t)task;
 
 	/* The kernel's own threads mostly wait for work. */
 	if (task->flags & PF_KTHREAD)
 		return;
 	if (task->__state == TASK_DEAD) {
-		bpf_map_delete_elem(&op_waits, &tid);
+		bpf_map_delete_elem(&op_waits, &thread);
 		return;
 	}
 
 	uint64_t now = bpf_ktime_get_ns();
 	struct stamps stamps = { now, is_preempted ? now : 0 };
-	struct stamps *known = bpf_map_lookup_elem(&op_waits, &tid);
+	struct stamps *known = bpf_map_lookup_elem(&op_waits, &thread);
 	struct opd_bpf_waiting *waiting = only_entry(&op_waiting);
 
 	if (known)
 		*known = stamps;
 	else if (waiting)
-		add_thread(tid, stamps, waiting);
+		add_thread(thread, stamps, BPF_ANY, waiting);
 }
 
 static __always_inline void note_waking(const struct task_struct *task)
 {
-	int tid = task->pid;
+	uint64_t thread = (uint64_t)task;
 
 	if (task->flags & PF_KTHREAD)
 		return;
 
-	struct stamps *known = bpf_map_lookup_elem(&op_waits, &tid);
+	struct stamps *known = bpf_map_lookup_elem(&op_waits, &thread);
 	struct opd_bpf_waiting *waiting = only_entry(&op_waiting);
 
 	if (known && known->left_at && !known->woken_at)
 		known->woken_at = bpf_ktime_get_ns();
-	/* It has been asleep since before the start, unless there was no room to note otherwise. */
+	/* It has been asleep since before the start, unless there was no room to note otherwise.
+	 * Or it is only now leaving another CPU, whose stamps are the right ones. */
 	if (!known && waiting && waiting->started_at && !waiting->untimed)
-		add_thread(tid, (struct stamps){ waiting->started_at, bpf_ktime_get_ns() },
-			   waiting);
+		add_thread(thread, (struct stamps){ waiting->started_at, bpf_ktime_get_ns() },
+			   BPF_NOEXIST, waiting);
 }
 
 /* A wait of a period or more counts as what it is. A shorter one counts as a period, with the
@@ -141,8 +146,10 @@ static __always_inline uint64_t period_at(struct pace *pace, uint64_t period, ui
 
 static __always_inline void note_return(void *context)
 {
-	int tid = (int)bpf_get_current_pid_tgid();
-	struct stamps *known = tid ? bpf_map_lookup_elem(&op_waits, &tid) : NULL;
+	const struct task_struct *task = bpf_get_current_task_btf();
+	uint64_t thread = (uint64_t)task;
+	struct stamps *known =
+		task->flags & PF_KTHREAD ? NULL : bpf_map_lookup_elem(&op_waits, &thread);
 	const struct opd_bpf_waiting *waiting = only_entry(&op_waiting);
 	struct pace *pace = only_entry(&op_paces);
 
@@ -156,6 +163,10 @@ static __always_inline void note_return(void *context)
 	if (!waiting->started_at ||
 	    (config.has_cgroup && bpf_current_task_under_cgroup(&op_cgroup, 0) != 1))
 		return;
+
+	/* The programs are attached some time before the start. */
+	if (stamps.left_at < waiting->started_at)
+		stamps.left_at = waiting->started_at;
 
 	uint64_t period = period_at(pace, waiting->period, now);
 	/* One that nobody woke has only given way. */

@@ -15,8 +15,6 @@ enum {
 	BLOCKS = 2,
 	KNOWN_CODE = 8,
 	SMALLEST_PAGE = 4096,
-	/* A record has a size of 16 bits, and also holds the kernel's frames. */
-	LARGEST_REPORT = 63 << 10,
 };
 
 /* A mapping that a walk has been through. */
@@ -50,8 +48,8 @@ struct op_walk {
 	struct opd_bpf_report report;
 	union {
 		uint64_t frames[OPD_BPF_MOST_FRAMES];
-		/* The verifier does not see that a copy ends within the largest report. */
-		uint8_t bytes[LARGEST_REPORT + SMALLEST_PAGE];
+		/* The verifier does not see that a copy ends within the largest stack. */
+		uint8_t bytes[OPD_BPF_LARGEST_STACK + SMALLEST_PAGE];
 	};
 };
 
@@ -136,19 +134,20 @@ __noinline int learn_code(struct op_walk *walk, uint64_t address)
 	struct code code = { area.start, area.end - area.start,
 			     .bias = first_page * config.page_size - area.start };
 
-	if (finding == NO_TELLING)
+	if (finding == NO_TELLING || kind == REPLACED_CODE) {
 		ring_bell(0);
+		return -OPD_BPF_HANDED_OVER;
+	}
 	/* That the first frame is in no code says more about our reading of the tree. */
 	if (kind == NO_CODE)
-		return finding == NO_TELLING || !walk->report.frame_count
-			       ? -OPD_BPF_HANDED_OVER
-			       : -OPD_BPF_AT_UNMAPPED_CALLER;
+		return walk->report.frame_count ? -OPD_BPF_AT_UNMAPPED_CALLER
+						: -OPD_BPF_HANDED_OVER;
 
 	const struct opd_bpf_table *table =
 		kind == CODE_OF_FILE ? bpf_map_lookup_elem(&op_tables, &file) : NULL;
 
 	if (!is_familiar(table))
-		ring_bell(file.inode);
+		ring_bell(file.inode ^ file.changed);
 	if (table) {
 		code.table = *table;
 	} else if (kind == CODE_OF_FILE) {

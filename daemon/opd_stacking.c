@@ -1,6 +1,7 @@
 #include "daemon/opd_stacking.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,11 +15,17 @@ enum {
 	COPY_SIZE = 63 << 10,
 	/* What fits beside the largest report of the BPF program. */
 	LONGEST_CHAIN_WITH_REPORT = 127,
+	/* The record's header, its other fields, and the chain's length and marks. */
+	REST_OF_RECORD = 256,
 	LARGEST_RING = 16 << 20,
 	FEWEST_COPIES = 4,
 };
 
 _Static_assert((int)OP_MAX_DEPTH <= (int)OPD_BPF_MOST_FRAMES, "the program can take any depth");
+_Static_assert(OPD_BPF_LARGEST_STACK + sizeof(struct opd_bpf_report) +
+			       LONGEST_CHAIN_WITH_REPORT * sizeof(uint64_t) + REST_OF_RECORD <=
+		       UINT16_MAX,
+	       "the kernel does not check that the program's record fits");
 
 /* In it, process ids are the kernel's own. */
 #define FIRST_PID_NAMESPACE 0xeffffffcU
@@ -64,6 +71,17 @@ static int load(struct opd_stacking *stacking, const struct op_settings *setting
 	return opd_bpf_load(&options, &stacking->bpf, error);
 }
 
+/* A core file would have the copies. Unlike 0, a limit of 1 also holds for a pipe to a program. */
+static void forgo_core_files(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_CORE, &limit)) {
+		limit.rlim_cur = MIN(limit.rlim_max, 1);
+		setrlimit(RLIMIT_CORE, &limit);
+	}
+}
+
 int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings *settings,
 			struct opd_stacking_scope scope, struct op_error *error)
 {
@@ -85,6 +103,8 @@ int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings 
 	if (err && wanted != OP_UNWIND_AUTO)
 		return op_fail(error, err, "--unwind=%s: %s", op_unwinding_name(wanted),
 			       cause->message);
+	if (stacking->method != OP_UNWIND_FP)
+		forgo_core_files();
 	return 0;
 }
 

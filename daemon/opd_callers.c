@@ -119,7 +119,9 @@ static void shelve(const struct search *search, uint64_t offset,
 	struct opd_shelf *shelf = search->callers->shelf;
 	struct opd_image *image = search->mapping->image;
 
-	if (!shelf->bpf || !image->table)
+	/* The kernel has one table for all vDSOs, and a process can write to its own. */
+	if (!shelf->bpf || !image->table ||
+	    (image->stored.kind == ODB_IMAGE_VDSO && image != search->callers->images->vdso))
 		return;
 	opd_shelf_add(shelf, image, &image->table->rules);
 	if (handover && handover->offset == offset)
@@ -203,7 +205,14 @@ static bool follow_waiting_chain(struct search *search)
 			return cut(search, ODB_CUT_AT_UNMAPPED_CALLER);
 		add_frame(search, chain->words[i] - 1);
 	}
-	return search->frames < search->depth || cut(search, ODB_CUT_AT_DEPTH_LIMIT);
+
+	/* The probe's frames count towards the kernel's limit, and the mark before them does not.
+	 */
+	uint32_t limit =
+		search->callers->chain_depth ? search->callers->chain_depth : search->depth;
+
+	return (search->frames < search->depth && chain->count <= limit) ||
+	       cut(search, ODB_CUT_AT_DEPTH_LIMIT);
 }
 
 size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *thread,

@@ -1,6 +1,7 @@
 #include "daemon/opd_tables.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 
 #include "daemon/opd_keep.h"
 #include "daemon/opd_rules.h"
@@ -10,6 +11,16 @@
 /* Another process, or the keeper's copy, may lead to a file that was out of reach. */
 #define RETRY_INTERVAL (5 * OP_SECOND)
 #define LONGEST_WAIT OP_SECOND
+/* For so long after its use, a table counts as in use. */
+#define SETTLING_TIME (10 * OP_SECOND)
+#define RELOAD_CREDIT (20 * OP_SECOND)
+
+enum {
+	/* Loading a table anew counts this many times its length against that credit. */
+	RELOAD_PENALTY = 100,
+	/* About what an entry takes beside its rules, with the image that it holds. */
+	ENTRY_BYTES = 1024,
+};
 
 /* What a table's job works with. */
 struct opd_table_order {
@@ -27,13 +38,19 @@ int opd_tables_start(struct opd_tables *tables)
 	return tables->memos ? op_worker_create("op-unwinder", &tables->worker) : -ENOMEM;
 }
 
-static void drop(struct opd_tables *tables, struct opd_table *table)
+static void free_rules(struct opd_tables *tables, struct opd_table *table)
 {
 	for (size_t i = 0; table->rules.rows.count && i < OPD_RULE_MEMOS; i++)
 		if (tables->memos[i].image == table->image)
 			tables->memos[i].image = NULL;
 	tables->bytes -= op_unwind_table_bytes(&table->rules);
 	op_unwind_table_free(&table->rules);
+}
+
+static void drop(struct opd_tables *tables, struct opd_table *table)
+{
+	free_rules(tables, table);
+	tables->bytes -= ENTRY_BYTES;
 	table->image->table = NULL;
 	opd_image_release(table->image);
 	LIST_REMOVE(table, link);
@@ -61,11 +78,13 @@ static void run_load(struct op_job *job)
 {
 	struct opd_table *table = (struct opd_table *)job;
 	struct opd_table_order *order = table->order;
+	uint64_t start = op_now();
 	OP_AUTO(op_closep) int fd = opd_keep_open_source(&order->source, order->held_fd);
 
 	op_closep(&order->held_fd);
 	order->rules.fd = fd;
 	table->failure = opd_rules_get(&order->rules, &table->rules);
+	table->cost = op_now() - start;
 }
 
 static void finish_load(struct op_job *job)
@@ -73,7 +92,7 @@ static void finish_load(struct op_job *job)
 	struct opd_table *table = (struct opd_table *)job;
 
 	table->is_loading = false;
-	table->owner->bytes += op_unwind_table_bytes(&table->rules);
+	table->owner->bytes += ENTRY_BYTES + op_unwind_table_bytes(&table->rules);
 	OPD_TRACE(table->owner->keeper->log, OP_VERBOSE_MISC,
 		  "misc: unwind table of %s: %zu rows; %s", table->image->stored.name,
 		  table->rules.rows.count, strerror(-table->failure));
@@ -122,11 +141,33 @@ static void request(struct opd_tables *tables, struct opd_image *image, uint32_t
 	op_worker_submit(tables->worker, &image->table->job);
 }
 
-static bool is_worth_retrying(const struct opd_tables *tables, const struct opd_table *table)
+static bool book_reload(struct opd_tables *tables, const struct opd_table *table)
 {
-	return !table->is_loading && (table->failure == -ENOENT || table->failure == -EMFILE) &&
-	       (tables->now > table->order->given_at + RETRY_INTERVAL ||
-		!op_id_equal(table->order->rules.id, table->image->stored.id));
+	if (tables->reloaded_until > tables->now + RELOAD_CREDIT)
+		return false;
+	tables->reloaded_until =
+		MAX(tables->reloaded_until, tables->now) + RELOAD_PENALTY * table->cost;
+	return true;
+}
+
+static bool may_retry(struct opd_tables *tables, const struct opd_table *table)
+{
+	bool is_due = tables->now > table->order->given_at + RETRY_INTERVAL;
+
+	switch (table->is_loading ? 0 : -table->failure) {
+	case ENOENT:
+	case EMFILE:
+		return is_due || !op_id_equal(table->order->rules.id, table->image->stored.id);
+	case ENOSPC:
+		return book_reload(tables, table);
+	case EAGAIN:
+	case ECHILD:
+	case ENFILE:
+	case ENOMEM:
+		return is_due && book_reload(tables, table);
+	default:
+		return false;
+	}
 }
 
 const struct op_rule *opd_tables_search(struct opd_tables *tables, struct opd_image *image,
@@ -136,7 +177,7 @@ const struct op_rule *opd_tables_search(struct opd_tables *tables, struct opd_im
 
 	if (image->stored.kind != ODB_IMAGE_FILE && image->stored.kind != ODB_IMAGE_VDSO)
 		return &frame_pointer;
-	if (image->table && is_worth_retrying(tables, image->table))
+	if (image->table && may_retry(tables, image->table))
 		drop(tables, image->table);
 	if (!image->table && !image->version.is_unknown)
 		request(tables, image, pid);
@@ -161,15 +202,52 @@ const struct op_rule *opd_tables_search(struct opd_tables *tables, struct opd_im
 	return rule;
 }
 
-static struct opd_table *least_recently_used(const struct opd_tables *tables)
+struct candidates {
+	/* The least recently used, or NULL. */
+	struct opd_table *oldest;
+	/* Of those in use, or NULL. */
+	struct opd_table *largest;
+	size_t largest_bytes;
+};
+
+static bool is_in_use(const struct opd_table *table, uint64_t now)
 {
-	struct opd_table *oldest = NULL;
+	return table->used_at + SETTLING_TIME > now;
+}
+
+static struct candidates find_candidates(const struct opd_tables *tables, uint64_t now)
+{
+	struct candidates found = { 0 };
 	struct opd_table *table;
 
-	LIST_FOREACH (table, &tables->all, link)
-		if (!table->is_loading && (!oldest || table->used_at < oldest->used_at))
-			oldest = table;
-	return oldest;
+	LIST_FOREACH (table, &tables->all, link) {
+		size_t bytes = table->is_loading ? 0 : op_unwind_table_bytes(&table->rules);
+
+		if (!table->is_loading && (!found.oldest || table->used_at < found.oldest->used_at))
+			found.oldest = table;
+		if (bytes > found.largest_bytes && is_in_use(table, now))
+			found = (struct candidates){ found.oldest, table, bytes };
+	}
+	return found;
+}
+
+/* Returns false if all can stay. Of those in use the largest goes, so that nobody's large program
+ * takes the C library's table from everybody. */
+static bool evict_one(struct opd_tables *tables, uint64_t now)
+{
+	struct candidates found = find_candidates(tables, now);
+	bool is_full = tables->bytes - found.largest_bytes > tables->most_bytes;
+
+	if (found.oldest && (is_full ? !is_in_use(found.oldest, now)
+				     : found.oldest->used_at + LONGEST_IDLE <= now)) {
+		drop(tables, found.oldest);
+		return true;
+	}
+	if (!is_full || !found.largest)
+		return false;
+	free_rules(tables, found.largest);
+	found.largest->failure = -ENOSPC;
+	return true;
 }
 
 void opd_tables_advance(struct opd_tables *tables, uint64_t now)
@@ -177,13 +255,7 @@ void opd_tables_advance(struct opd_tables *tables, uint64_t now)
 	if (!tables->worker)
 		return;
 	op_worker_collect(tables->worker);
-	for (struct opd_table *table; (table = least_recently_used(tables));) {
-		bool is_in_the_way = tables->bytes > tables->most_bytes &&
-				     tables->bytes > op_unwind_table_bytes(&table->rules);
-
-		if (!is_in_the_way && table->used_at + LONGEST_IDLE > now)
-			break;
-		drop(tables, table);
-	}
+	while (evict_one(tables, now))
+		continue;
 	tables->now = now;
 }

@@ -20,6 +20,8 @@ struct opd_table {
 	bool is_loading;
 	/* Why there are none, or 0. */
 	int failure;
+	/* How long it took to load. */
+	uint64_t cost;
 	/* When it was last used, by the owner's clock. */
 	uint64_t used_at;
 	struct opd_tables *owner;
@@ -32,13 +34,15 @@ struct opd_table {
 /** The owner sets the first two fields and zeroes the rest. */
 struct opd_tables {
 	const struct opd_keeper *keeper;
-	/* The largest table may go beyond it. */
+	/* The largest table that is in use may go beyond it. */
 	size_t most_bytes;
 
 	struct op_worker *worker;
 	LIST_HEAD(, opd_table) all;
 	size_t bytes;
 	uint64_t now;
+	/* Until when the time that went into loading tables anew counts against doing so. */
+	uint64_t reloaded_until;
 	struct opd_rule_memo *memos;
 };
 

@@ -179,8 +179,8 @@ static int add_signal_return(struct compiler *compiler, uint64_t start, uint64_t
 				       : NULL;
 	uint64_t at = found ? start + (uint64_t)(found - gap.next) : 0;
 
-	/* A return address is looked up one byte back. */
-	return at > start ? add_range(compiler, at - 1, at + size,
+	/* A return address is looked up one byte back, and during the call the pc is at the end. */
+	return at > start ? add_range(compiler, at - 1, MIN(at + size + 1, end),
 				      (struct op_rule){ .kind = OP_RULE_SIGNAL })
 			  : 0;
 }
@@ -238,6 +238,7 @@ static int64_t add_functions(struct compiler *compiler)
 {
 	struct op_cie cies[OP_COUNT_OF(compiler->sections)] = { 0 };
 	uint64_t done = compiler->origin;
+	uint64_t gap = done;
 	uint64_t end = done;
 	int err = 0;
 
@@ -250,18 +251,21 @@ static int64_t add_functions(struct compiler *compiler)
 		if (err || function->start < done ||
 		    !op_cfi_next(&compiler->sections[function->section], &at, cie, &fde))
 			continue;
-		err = function->start > done ? add_gap(compiler, done, function->start) : 0;
+		err = function->start > gap ? add_gap(compiler, gap, function->start) : 0;
 		compiler->function_start = function->start;
 		if (!err)
 			err = op_run_frame_program(compiler->architecture, cie, &fde, take_rule,
 						   compiler);
 		done = function->end;
+		/* The return from a handler ends with a system call, during which the pc is here.
+		 */
+		gap = done + cie->is_signal_frame;
 	}
 	OP_FOR_EACH (section, &compiler->object.code)
 		end = MAX(end, compiler->origin + MIN(section->offset, UINT32_MAX) +
 				       MIN(section->size, UINT32_MAX));
 	if (!err)
-		err = add_gap(compiler, done, MAX(end, done));
+		err = add_gap(compiler, gap, MAX(end, gap));
 	return err ? err : (int64_t)MAX(end, done);
 }
 

@@ -239,8 +239,8 @@ void opd_shelf_add(struct opd_shelf *shelf, struct opd_image *image,
 }
 
 /* Our mappings alone will not do: the kernel does not report mremap(), with which a user could put
- * a file of everybody's where we have one of theirs. Nobody can choose a time of change, but
- * deleting a file sets it. */
+ * a file of everybody's where we have one of theirs. Only FUSE lets them choose a time of change,
+ * and deleting a file sets it. */
 static bool is_same(const struct opd_bpf_file *ours, const struct opd_bpf_file *theirs,
 		    bool is_deleted)
 {

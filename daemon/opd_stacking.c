@@ -8,6 +8,7 @@
 #include "daemon/opd_budget.h"
 #include "libdb/odb_model.h"
 #include "libop/base/cleanup.h"
+#include "libop/base/file.h"
 #include "libop/unwind/walk.h"
 
 enum {
@@ -27,9 +28,6 @@ _Static_assert(OPD_BPF_LARGEST_STACK + sizeof(struct opd_bpf_report) +
 		       UINT16_MAX,
 	       "the kernel does not check that the program's record fits");
 
-/* In it, process ids are the kernel's own. */
-#define FIRST_PID_NAMESPACE 0xeffffffcU
-
 static uint32_t inode_of(const char *path)
 {
 	struct stat status;
@@ -48,9 +46,7 @@ static int load(struct opd_stacking *stacking, const struct op_settings *setting
 			    .page_size = (uint32_t)getpagesize(),
 			    .wait_counter = (uint32_t)wait_counter,
 			    .has_cgroup = scope.cgroup_fd >= 0,
-			    .followed = inode_of("/proc/self/ns/pid") == FIRST_PID_NAMESPACE
-						? scope.pid
-						: 0,
+			    .followed = op_is_in_first_namespace("pid") ? scope.pid : 0,
 			    .mount_namespace = inode_of("/proc/self/ns/mnt") },
 		.counter_count = (uint32_t)settings->event_count,
 		.table_bytes = opd_budget_of(settings->max_memory, settings->event_count).shelf,

@@ -58,7 +58,8 @@ static enum rank rank_of(const struct line *line)
 {
 	/* The end of the text is listed as text, and so is the padding before each function. */
 	if (!strchr("tTwW", line->type) || !strcmp(line->name, END_OF_TEXT) ||
-	    !strncmp(line->name, "__pfx_", strlen("__pfx_")))
+	    !strncmp(line->name, "__pfx_", strlen("__pfx_")) ||
+	    !strncmp(line->name, "__cfi_", strlen("__cfi_")))
 		return RANK_BOUNDARY;
 	return line->type == 't' ? RANK_LOCAL : RANK_GLOBAL;
 }

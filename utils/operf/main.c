@@ -156,7 +156,6 @@ static int attach(struct opd_recording *recording, struct odb_store *store,
 				    false, error);
 }
 
-/* Returns the command's status, or -errno. */
 /* Copies of stacks pass through memory at hundreds of megabytes a second. Handing that back to the
  * kernel and faulting it in again would cost as much as copying them. */
 static void keep_freed_memory(void)
@@ -167,6 +166,7 @@ static void keep_freed_memory(void)
 	mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_BLOCK);
 }
 
+/* Returns the command's status, or -errno. */
 static int record(struct arguments *arguments, struct op_error *error)
 {
 	struct op_settings *settings = &arguments->settings;

@@ -7,7 +7,7 @@ from guest import Guest
 
 SCRIPT = """
 control() { opcontrol --session-dir=/out/session "$@"; }
-control --callgraph=100 --frequency=2000
+control --callgraph=100 --unwind=fp --frequency=2000
 sysctl -w kernel.kptr_restrict=2 kernel.perf_event_max_stack=8 \
     kernel.perf_event_max_sample_rate=1000
 control --doctor --format=json >before.json

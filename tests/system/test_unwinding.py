@@ -457,6 +457,8 @@ while time.process_time() < 2:
         targets = [f"{name}.{copy}" for name in names for copy in range(2)]
         (self.dir / "Makefile").write_text(
             f"{' '.join(targets)}:\n\tgcc -O2 -g -D_GNU_SOURCE {PROGRAMS}/$(basename $@).c -o $@\n")
+        # How soon the compiler's large table is made depends on the machine, so have it cached.
+        self.finish(self.recording("make", targets.pop()))
         self.assert_whole(self.stacks_of("make", "-j4", *targets), 98)
 
     def test_java_has_generated_and_native_frames_in_one_stack(self):

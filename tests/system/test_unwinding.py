@@ -377,8 +377,9 @@ class Commands(Unwinding):
         return self.folded()
 
     def assert_whole(self, stacks, percent):
-        self.assertLess(matching(stacks, CUT), stacks.total() * (1 - percent / 100),
-                        only(stacks, CUT).most_common(5))
+        if matching(stacks, CUT) >= stacks.total() * (1 - percent / 100):
+            causes = self.report("--tree")["events"][0]["stacks"]["cut"]
+            self.fail(f"of {stacks.total()}: {causes}, {only(stacks, CUT).most_common(5)}")
 
 
 class Runtimes(Commands):
@@ -457,8 +458,6 @@ while time.process_time() < 2:
         targets = [f"{name}.{copy}" for name in names for copy in range(2)]
         (self.dir / "Makefile").write_text(
             f"{' '.join(targets)}:\n\tgcc -O2 -g -D_GNU_SOURCE {PROGRAMS}/$(basename $@).c -o $@\n")
-        # How soon the compiler's large table is made depends on the machine, so have it cached.
-        self.finish(self.recording("make", targets.pop()))
         self.assert_whole(self.stacks_of("make", "-j4", *targets), 98)
 
     def test_java_has_generated_and_native_frames_in_one_stack(self):

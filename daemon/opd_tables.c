@@ -11,6 +11,8 @@
 /* Another process, or the keeper's copy, may lead to a file that was out of reach. */
 #define RETRY_INTERVAL (5 * OP_SECOND)
 #define LONGEST_WAIT OP_SECOND
+/* A compiler's table takes a quarter of a second, and a build leaves us a fraction of a CPU. */
+#define PATIENCE (4 * OP_SECOND)
 /* For so long after its use, a table counts as in use. */
 #define SETTLING_TIME (10 * OP_SECOND)
 #define RELOAD_CREDIT (20 * OP_SECOND)
@@ -35,7 +37,12 @@ int opd_tables_start(struct opd_tables *tables)
 {
 	tables->now = op_now();
 	tables->memos = calloc(OPD_RULE_MEMOS, sizeof(*tables->memos));
-	return tables->memos ? op_worker_create("op-unwinder", &tables->worker) : -ENOMEM;
+
+	int err = tables->memos ? op_worker_create("op-unwinder", &tables->worker) : -ENOMEM;
+
+	if (!err)
+		op_worker_set_longest_await(tables->worker, PATIENCE);
+	return err;
 }
 
 static void free_rules(struct opd_tables *tables, struct opd_table *table)
@@ -125,8 +132,7 @@ static void request(struct opd_tables *tables, struct opd_image *image, uint32_t
 
 	OP_AUTO(op_freep) struct opd_table_order *order = make_order(tables, image);
 
-	if (!table || !order ||
-	    op_worker_is_behind(tables->worker, order->source.lane, LONGEST_WAIT))
+	if (!table || !order || op_worker_is_behind(tables->worker, order->source.lane, PATIENCE))
 		return;
 	if (image->fd >= 0)
 		order->held_fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0);

@@ -25,6 +25,7 @@ struct op_worker {
 	/* The owner's: jobs that are not finished yet, and until when its awaits count. */
 	size_t remaining;
 	uint64_t awaited_until;
+	uint64_t longest_await;
 
 	pthread_mutex_t lock;
 	pthread_cond_t has_work;
@@ -151,6 +152,7 @@ int op_worker_create(const char *name, struct op_worker **ret)
 	if (!worker)
 		return -ENOMEM;
 	worker->name = name;
+	worker->longest_await = LONGEST_AWAIT;
 	pthread_mutex_init(&worker->lock, NULL);
 	pthread_cond_init(&worker->has_work, NULL);
 	pthread_cond_init(&worker->has_result, NULL);
@@ -273,12 +275,18 @@ bool op_worker_wait(struct op_worker *worker, size_t remaining, uint64_t timeout
 	return true;
 }
 
+void op_worker_set_longest_await(struct op_worker *worker, uint64_t time)
+{
+	worker->longest_await = time;
+}
+
 void op_worker_await(struct op_worker *worker, uint64_t submitted_at, const bool *is_pending)
 {
 	uint64_t start = op_now();
 	uint64_t debt = (MAX(worker->awaited_until, start) - start) / AWAIT_PENALTY;
-	uint64_t allowed = MAX(LONGEST_AWAIT - MIN(debt, LONGEST_AWAIT), SHORTEST_AWAIT);
-	uint64_t deadline = MIN(start + allowed, submitted_at + LONGEST_AWAIT);
+	uint64_t allowed =
+		MAX(worker->longest_await - MIN(debt, worker->longest_await), SHORTEST_AWAIT);
+	uint64_t deadline = MIN(start + allowed, submitted_at + worker->longest_await);
 
 	while (op_worker_collect(worker) && *is_pending && op_now() < deadline)
 		await_result(worker, deadline);

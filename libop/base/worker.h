@@ -59,6 +59,9 @@ bool op_worker_wait(struct op_worker *worker, size_t remaining, uint64_t timeout
  * and much sooner once a quarter of the owner's time has gone into such waits. */
 void op_worker_await(struct op_worker *worker, uint64_t submitted_at, const bool *is_pending);
 
+/** In place of that second. */
+void op_worker_set_longest_await(struct op_worker *worker, uint64_t time);
+
 /** Collect until all jobs are done, but for the lanes that are behind by @patience. */
 bool op_worker_settle(struct op_worker *worker, uint64_t patience, uint64_t timeout);
 

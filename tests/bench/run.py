@@ -202,7 +202,12 @@ def measure_replays(build: pathlib.Path, folder: pathlib.Path) -> None:
         measure_replay(build, folder, *stream)
 
 
+# The daemon's come first: perf links files into its cache, and the daemon takes more care of a
+# file for ten minutes after any change.
 SECTIONS = {
+    "steady": daemon.measure_steady,
+    "build": daemon.measure_build,
+    "processes": daemon.measure_processes,
     "sqlite": measure_sqlite,
     "stacks": stacks.measure_stacks,
     "stolen": stacks.measure_stolen,
@@ -210,9 +215,6 @@ SECTIONS = {
     "compiler": measure_compiler,
     "short": measure_short_run,
     "replay": measure_replays,
-    "steady": daemon.measure_steady,
-    "build": daemon.measure_build,
-    "processes": daemon.measure_processes,
     "month": history.measure_month,
 }
 

@@ -34,11 +34,12 @@ def perf_record(folder: pathlib.Path) -> list[str]:
 def run_opsight(build: pathlib.Path, folder: pathlib.Path, method: str,
                 is_first: bool) -> dict[str, float]:
     session = folder / "oprofile_data"
-    shutil.rmtree(session if is_first else session / "samples", ignore_errors=True)
+    if is_first:
+        shutil.rmtree(session, ignore_errors=True)
     return {
         "record": recorder_cpu(operf(build, method), WORKLOAD, folder),
         "report": own_cpu([f"{build}/bin/opreport", "--tree", "--no-inline"], folder),
-        "bytes": size_of(session / "samples"),
+        "bytes": size_of(session / "samples/current"),
         "whole": whole_percent(build, folder),
     }
 

@@ -162,8 +162,10 @@ static void keep_freed_memory(void)
 {
 	enum { LARGEST_BLOCK = 32 << 20 };
 
+	/* The heaps of other arenas are unmapped as soon as they are empty. */
+	mallopt(M_ARENA_MAX, 1);
 	mallopt(M_MMAP_THRESHOLD, LARGEST_BLOCK);
-	mallopt(M_TRIM_THRESHOLD, 2 * LARGEST_BLOCK);
+	mallopt(M_TRIM_THRESHOLD, 4 * LARGEST_BLOCK);
 }
 
 /* Returns the command's status, or -errno. */

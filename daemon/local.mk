@@ -23,6 +23,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_file.h \
 	daemon/opd_findings.c \
 	daemon/opd_findings.h \
+	daemon/opd_foreign.c \
+	daemon/opd_foreign.h \
 	daemon/opd_functions.c \
 	daemon/opd_functions.h \
 	daemon/opd_governor.c \

@@ -57,7 +57,8 @@ static struct opd_mapping file_beneath(const opd_maps *maps, uint64_t start, uin
 		if (old.image->stored.kind == ODB_IMAGE_ANON)
 			old = old.image->replaced;
 		if (!old.image || old.image->stored.kind != ODB_IMAGE_FILE ||
-		    old.image->version.is_unknown || old.start >= end || old.end <= start)
+		    old.image->version.is_unknown || old.image->version.is_held_only ||
+		    old.start >= end || old.end <= start)
 			continue;
 		if (!found.image) {
 			found = old;

@@ -72,6 +72,8 @@ void opd_code_free(struct opd_code *code)
 	is_idle &= opd_keeper_free(&code->keeper);
 	opd_vault_leave(code->vault, opd_jits_free(&code->jits) && is_idle);
 	opd_files_free(&code->files);
+	if (code->keeper.kernel && code->keeper.kernel->foreign)
+		opd_foreign_let_go(code->images);
 }
 
 static bool maps_code_file(const struct op_record *record)
@@ -92,7 +94,13 @@ struct opd_mapping opd_code_mapping(struct opd_code *code, struct opd_proc *proc
 	const struct op_mmap *mmap = &record->mmap;
 	struct opd_mapping mapping = { .start = mmap->start, .end = mmap->start + mmap->size };
 
-	if (opd_anon_is_vdso(mmap->path)) {
+	const struct opd_foreign *foreign = code->keeper.kernel->foreign;
+
+	if (foreign && (maps_code_file(record) || opd_anon_is_vdso(mmap->path))) {
+		mapping.image =
+			opd_foreign_image(foreign, code->images, code->store->hash_seed, record);
+		mapping.offset = opd_anon_is_vdso(mmap->path) ? 0 : mmap->offset;
+	} else if (opd_anon_is_vdso(mmap->path)) {
 		mapping.image = opd_anon_vdso(code->images, record);
 	} else if (opd_jit_is_marker(mmap->path)) {
 		opd_jits_take_marker(&code->jits, proc, record);

@@ -35,6 +35,8 @@ struct opd_version {
 	bool is_at_path;
 	/* As in opd_familiar.h, when it was last seen. */
 	bool is_familiar;
+	/* It is had only through its descriptor, even if it is a vDSO. */
+	bool is_held_only;
 	/* No program or library, but memory that a JIT writes to. */
 	bool is_scratch;
 };

@@ -181,6 +181,8 @@ void opd_keep_kernel(struct opd_keeper *keeper)
 		struct opd_image *image = images->items[images->count - 1];
 		struct odb_image stored = image->stored;
 
+		if (keeper->kernel->foreign)
+			stored.start = keeper->kernel->foreign->kernel_start;
 		stored.name = op_pool_intern(&kernel->names, stored.name);
 		if (!stored.name)
 			break;

@@ -100,7 +100,7 @@ static struct opd_keep_target target_of(const struct opd_keeper *keeper,
 					  .fingerprint = image->version.fingerprint,
 					  .unsampled_until = image->unsampled_until };
 
-	if (!mapping)
+	if (!mapping || image->version.is_held_only)
 		return target;
 	target.is_fresh = true;
 	if (target.sighting.pid != image->sampled_pid)
@@ -116,9 +116,10 @@ struct opd_keep_source opd_keep_source_of(const struct opd_keeper *keeper,
 					  const struct opd_image *image)
 {
 	struct opd_keep_source source = {
-		.kind = image->stored.kind == ODB_IMAGE_FILE ? OPD_FILE_ON_DISK
-			: image == keeper->images->vdso	     ? OPD_OWN_VDSO
-							     : OPD_OTHER_VDSO,
+		.kind = image->stored.kind == ODB_IMAGE_FILE || image->version.is_held_only
+				? OPD_FILE_ON_DISK
+			: image == keeper->images->vdso ? OPD_OWN_VDSO
+							: OPD_OTHER_VDSO,
 		.target = target_of(keeper, image),
 	};
 

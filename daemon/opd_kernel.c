@@ -47,7 +47,10 @@ static struct op_id id_of(const uint8_t boot_id[16], const struct odb_image *sto
 static void want_symbols(const struct opd_kernel *kernel, struct opd_image *image, uint64_t load)
 {
 	image->stored.id = id_of(kernel->boot_id, &image->stored, load);
-	image->keeping = kernel->is_replay ? OPD_KEPT : OPD_UNKEPT;
+	image->keeping = !kernel->is_replay || (image == kernel->core && kernel->foreign &&
+						kernel->foreign->kernel_start)
+				 ? OPD_UNKEPT
+				 : OPD_KEPT;
 }
 
 bool opd_kernel_is_loaded(int proc_fd, const uint8_t boot_id[16], const struct odb_image *module)

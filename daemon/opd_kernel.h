@@ -2,6 +2,7 @@
  * program lies over it. */
 #pragma once
 
+#include "daemon/opd_foreign.h"
 #include "daemon/opd_image.h"
 #include "daemon/opd_maps.h"
 #include "libop/perf/record.h"
@@ -13,6 +14,8 @@ struct opd_kernel {
 	uint8_t boot_id[16];
 	/* The kernel that runs now is another, and its symbols must not be taken for these. */
 	bool is_replay;
+	/* NULL unless it is that of an imported recording. */
+	const struct opd_foreign *foreign;
 	/* A function's end could go unnoticed, so none is named. */
 	bool misses_functions;
 };

@@ -70,7 +70,7 @@ static void on_full_table(void *owner, uint64_t time)
 static void set_deadline(struct opd_recorder *recorder, uint64_t now)
 {
 	uint64_t length = recorder->slice_length;
-	uint64_t left = length - (now + op_clock_offset(CLOCK_REALTIME)) % length;
+	uint64_t left = length - (now + opd_slices_wall_offset(&recorder->slices)) % length;
 
 	/* The clock's offset jitters, so the boundary that we just reached may seem to lie ahead.
 	 */
@@ -111,6 +111,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 	recorder->start = options->start;
 	recorder->slice_length = options->slice;
 	recorder->kernel.is_replay = options->is_replay;
+	recorder->kernel.foreign = slices->foreign = options->foreign;
 	slices->store = options->store;
 	slices->keeper = &recorder->code.keeper;
 	slices->machine = options->machine;
@@ -154,6 +155,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 		.slices = slices,
 		.log = options->log,
 		.separate = options->separate,
+		.is_import = options->foreign,
 		.may_fold = options->max_memory > 0,
 		.now = options->start,
 		.on_full_table = on_full_table,
@@ -208,6 +210,13 @@ void opd_recorder_destroy(struct opd_recorder *recorder)
 
 static void on_mmap(struct opd_recorder *recorder, const struct op_record *record)
 {
+	const struct opd_foreign *foreign = recorder->kernel.foreign;
+
+	/* perf does not announce every process that it has mappings of. */
+	if (foreign && !opd_procs_process(&recorder->procs, record->pid))
+		opd_procs_update(&recorder->procs,
+				 &(struct op_record){ OP_RECORD_PROCESS, .pid = record->pid });
+
 	struct opd_proc *proc = opd_procs_process(&recorder->procs, record->pid);
 
 	if (!proc || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
@@ -219,8 +228,12 @@ static void on_mmap(struct opd_recorder *recorder, const struct op_record *recor
 		  "misc: pid %u maps %s at 0x%" PRIx64 "-0x%" PRIx64, record->pid,
 		  record->mmap.path, mapping.start, mapping.end);
 	opd_sampler_forget_process(&recorder->sampler, record->pid);
+	if (foreign && mapping.image)
+		proc->awaits_application |=
+			opd_foreign_is_program(&recorder->procs, proc, mapping.image);
 	opd_procs_map(&recorder->procs, proc, mapping);
-	if (mapping.image && mapping.image->replaced.image && mapping.image->keeping == OPD_UNKEPT)
+	if (!foreign && mapping.image && mapping.image->replaced.image &&
+	    mapping.image->keeping == OPD_UNKEPT)
 		opd_keeper_compare(&recorder->code.keeper, mapping.image);
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/opd_bpf.h"
 #include "daemon/opd_familiar.h"
+#include "daemon/opd_foreign.h"
 #include "daemon/opd_hierarchy.h"
 #include "daemon/opd_log.h"
 #include "daemon/opd_vault.h"
@@ -56,6 +57,8 @@ struct opd_recorder_options {
 	uint32_t follow_pid;
 	/* The records are not of this machine's present, so its files say nothing about them. */
 	bool is_replay;
+	/* With that: where its files are to be had, or NULL. It must outlive the recorder. */
+	const struct opd_foreign *foreign;
 	/* It takes over from another, and like that one outlasts a disk that has no room. */
 	bool is_sequel;
 	/* 0 for the defaults. */

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "libop/base/text.h"
+
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* Tasks that we know nothing about are told apart by pid, outside opd_thread.context's range. */
@@ -52,10 +54,12 @@ void opd_sampler_forget_all(struct opd_sampler *sampler)
 }
 
 static struct opd_image *application_of(const struct opd_sampler *sampler,
-					const struct opd_thread *thread)
+					const struct opd_cpu_memo *memo)
 {
-	return thread && thread->proc->application ? thread->proc->application
-						   : sampler->images->unknown;
+	if (sampler->is_import && (!memo->pid || (memo->thread && !memo->thread->proc->application)))
+		return sampler->kernel->core;
+	return memo->thread && memo->thread->proc->application ? memo->thread->proc->application
+							       : sampler->images->unknown;
 }
 
 static struct opd_sfile_key key_for(const struct opd_sampler *sampler,
@@ -122,13 +126,13 @@ static const struct opd_mapping *mapping_at(const struct opd_sampler *sampler,
 }
 
 /* A sample passes --image if its image is listed, or the application that it is filed under. */
-static bool is_ignored(const struct opd_sampler *sampler, const struct opd_thread *thread,
+static bool is_ignored(const struct opd_sampler *sampler, const struct opd_cpu_memo *memo,
 		       const struct opd_image *image)
 {
 	if (!sampler->images->has_filter || image->is_listed)
 		return false;
 	return !odb_image_is_filed_under_application(&image->stored, sampler->separate) ||
-	       !application_of(sampler, thread)->is_listed;
+	       !application_of(sampler, memo)->is_listed;
 }
 
 /* The kernel and the program have a guess each; the libraries share the other two. */
@@ -159,9 +163,9 @@ static struct opd_sfile *sfile_for(struct opd_sampler *sampler, const struct opd
 	if (guess)
 		*guess = sfile;
 	if (is_new) {
-		sfile->is_ignored = is_ignored(sampler, memo->thread, image);
+		sfile->is_ignored = is_ignored(sampler, memo, image);
 		OPD_TRACE(sampler->log, OP_VERBOSE_SFILE, "sfile: new for %s in %s, pid %d%s",
-			  image->stored.name, application_of(sampler, memo->thread)->stored.name,
+			  image->stored.name, application_of(sampler, memo)->stored.name,
 			  (int)memo->pid, sfile->is_ignored ? ", ignored by --image" : "");
 	}
 	return sfile;
@@ -232,7 +236,7 @@ static uint32_t take_place(struct opd_sampler *sampler, const struct opd_cpu_mem
 	struct odb_context context = {
 		.start_time = thread ? thread->proc->start_time : 0,
 		.application = opd_slices_application(sampler->slices, counter,
-						      application_of(sampler, thread)),
+						      application_of(sampler, memo)),
 		.tgid = memo->pid,
 		.tid = sfile->key.tid,
 		.cpu = sfile->key.cpu,
@@ -242,6 +246,8 @@ static uint32_t take_place(struct opd_sampler *sampler, const struct opd_cpu_mem
 
 	if (thread && thread->comm[0])
 		memcpy(context.comm, thread->comm, sizeof(context.comm));
+	else if (!memo->pid && sampler->is_import)
+		op_text_fill(context.comm, sizeof(context.comm), "swapper");
 	if (!image || !context.application)
 		return 0;
 	if ((memo->cgroup || cmdline) &&

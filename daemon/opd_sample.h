@@ -68,6 +68,8 @@ struct opd_sampler {
 	unsigned separate;
 	/* Memory is limited: a table that cannot grow folds new stacks while its slice is young. */
 	bool may_fold;
+	/* Then the id 0 is the idle task's, and a process that maps no file is the kernel's own. */
+	bool is_import;
 	/* Samples from before this are late. */
 	uint64_t now;
 	/* Replace the open slice, forgetting all handles and places. */

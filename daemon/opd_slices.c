@@ -145,7 +145,7 @@ static int create_tables(struct opd_slices *slices, struct opd_slice *slice)
 	info.store = slices->store->id;
 	info.first_sequence = info.last_sequence = slice->sequence;
 	info.start = slices->start;
-	info.wall_start = slices->start + op_clock_offset(CLOCK_REALTIME);
+	info.wall_start = slices->start + opd_slices_wall_offset(slices);
 	for (uint32_t i = 0; i < slices->counter_count; i++) {
 		struct opd_counter *counter = &slices->counters[i];
 		struct odb_table_spec spec = { &info, &counter->event, slices->fixed_table_size };

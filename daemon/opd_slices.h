@@ -33,6 +33,8 @@ struct opd_slices {
 	struct opd_log *log;
 	struct opd_keeper *keeper;
 	struct odb_info machine;
+	/* NULL unless the records are of an imported recording. */
+	const struct opd_foreign *foreign;
 	/* 0 to let each table's size follow its use. */
 	size_t fixed_table_size;
 	/* What memory allows. */
@@ -116,4 +118,10 @@ static inline uint32_t opd_slices_image(struct opd_slices *slices, uint32_t coun
 		image->sampled_pid = pid;
 	}
 	return handle;
+}
+
+/** Added to a record's time, gives that of the wall clock. */
+static inline uint64_t opd_slices_wall_offset(const struct opd_slices *slices)
+{
+	return slices->foreign ? slices->foreign->wall_offset : op_clock_offset(CLOCK_REALTIME);
 }

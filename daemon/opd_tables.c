@@ -193,7 +193,10 @@ const struct op_rule *opd_tables_search(struct opd_tables *tables, struct opd_im
 	if (!table)
 		return NULL;
 	table->used_at = tables->now;
-	if (table->is_loading)
+	/* Nothing is lost while an import waits. */
+	if (table->is_loading && image->version.is_held_only)
+		op_worker_wait(tables->worker, 0, OP_MINUTE);
+	else if (table->is_loading)
 		op_worker_await(tables->worker, table->job.submitted_at, &table->is_loading);
 	if (table->is_loading || table->failure)
 		return NULL;

@@ -175,14 +175,14 @@ int op_kallsyms_read(FILE *file, const struct op_kallsyms_request *requests, siz
 	return err;
 }
 
-uint64_t op_kallsyms_text_start(FILE *file)
+uint64_t op_kallsyms_address(FILE *file, const char *name)
 {
 	OP_AUTO(op_freep) char *text = NULL;
 	size_t room = 0;
 	struct line line;
 
 	while (getline(&text, &room, file) > 0)
-		if (parse_line(text, &line) && !strcmp(line.name, "_stext"))
+		if (parse_line(text, &line) && !strcmp(line.name, name))
 			return line.address;
 	return 0;
 }

@@ -22,5 +22,10 @@ struct op_kallsyms_request {
 /** Serve all @requests in one pass over @file, since the kernel is slow to produce it. */
 int op_kallsyms_read(FILE *file, const struct op_kallsyms_request *requests, size_t count);
 
-/** The address at which the kernel's text starts; 0 if addresses are hidden from us. */
-uint64_t op_kallsyms_text_start(FILE *file);
+/** 0 if there is no such symbol, or if addresses are hidden from us. */
+uint64_t op_kallsyms_address(FILE *file, const char *name);
+
+static inline uint64_t op_kallsyms_text_start(FILE *file)
+{
+	return op_kallsyms_address(file, "_stext");
+}

@@ -57,12 +57,11 @@ void json_put_stats(struct json_writer *writer, json_object *parent, const struc
 	}
 }
 
-int json_print(struct json_writer *writer, json_object *root, FILE *out)
+static int print(struct json_writer *writer, json_object *root, int style, FILE *out)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer safe = { 0 };
-	const char *text = json_object_to_json_string_ext(
-		root,
-		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE);
+	const char *text =
+		json_object_to_json_string_ext(root, style | JSON_C_TO_STRING_NOSLASHESCAPE);
 
 	if (text)
 		op_text_add(&safe, text, OP_TEXT_JSON);
@@ -72,4 +71,14 @@ int json_print(struct json_writer *writer, json_object *root, FILE *out)
 		return -ENOMEM;
 	fprintf(out, "%s\n", op_buffer_text(&safe));
 	return 0;
+}
+
+int json_print(struct json_writer *writer, json_object *root, FILE *out)
+{
+	return print(writer, root, JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED, out);
+}
+
+int json_print_line(struct json_writer *writer, json_object *root, FILE *out)
+{
+	return print(writer, root, JSON_C_TO_STRING_PLAIN, out);
 }

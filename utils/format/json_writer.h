@@ -31,3 +31,6 @@ void json_put_stats(struct json_writer *writer, json_object *parent, const struc
 
 /** Print @root and release it. Returns 0 or -ENOMEM. */
 int json_print(struct json_writer *writer, json_object *root, FILE *out);
+
+/** The same on one line. */
+int json_print_line(struct json_writer *writer, json_object *root, FILE *out);

@@ -138,7 +138,9 @@ static int load_kernel(struct code *code, uint32_t number, struct op_warner warn
 	int err = saved_load(&code->saved, code->profile, number, error);
 
 	if (err == -ENOENT && code->image->kind == ODB_IMAGE_MODULE)
-		return op_fail(error, err, "it was unloaded before its symbols could be saved");
+		return op_fail(error, err,
+			       "it was unloaded before its symbols could be saved, or is of an "
+			       "imported recording");
 	if (err == -ENOENT)
 		return op_fail(error, err,
 			       "the symbols of that boot are not in the session's images/");

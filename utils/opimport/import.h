@@ -1,0 +1,27 @@
+/* Feeds the records of perf.data to a recorder, as the live source does those of the rings. */
+#pragma once
+
+#include "daemon/opd_recorder.h"
+#include "libop/perf/data/reader.h"
+
+struct import_options {
+	struct odb_store *store;
+	struct opd_log *log;
+	/* enum op_separate */
+	unsigned separate;
+	/* The only event to take, or NULL. */
+	const char *event;
+	/* The recording's paths are below this; "" for the root. */
+	const char *root;
+	/* By the wall clock. Stands for the end of a recording that does not know its time. */
+	uint64_t written_at;
+	/* Called before anything is written to the store; may be NULL. */
+	int (*on_start)(void *context, struct op_error *error);
+	/* Called every few thousand records; may be NULL. */
+	void (*on_progress)(void *context);
+	void *context;
+};
+
+/** Import all of @data into the store's current session, and seal that. */
+int import_records(struct op_data *data, const struct import_options *options,
+		   struct odb_stats *ret, struct op_error *error);

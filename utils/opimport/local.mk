@@ -1,0 +1,23 @@
+noinst_LIBRARIES += utils/libimport.a
+utils_libimport_a_SOURCES = \
+	libop/perf/data/facts.c \
+	libop/perf/data/facts.h \
+	libop/perf/data/input.c \
+	libop/perf/data/input.h \
+	libop/perf/data/queue.c \
+	libop/perf/data/queue.h \
+	libop/perf/data/reader.c \
+	libop/perf/data/reader.h \
+	utils/opimport/dump.c \
+	utils/opimport/dump.h \
+	utils/opimport/import.c \
+	utils/opimport/import.h \
+	utils/opimport/originals.c \
+	utils/opimport/originals.h \
+	utils/opimport/stacks.c \
+	utils/opimport/stacks.h
+
+bin_PROGRAMS += bin/opimport
+dist_man_MANS += docs/man/opimport.1
+bin_opimport_SOURCES = utils/opimport/main.c
+bin_opimport_LDADD = utils/libimport.a utils/libreport.a $(RECORDER_LIBS) $(BASE_LIBS) $(JSON_LIBS)

@@ -16,7 +16,7 @@ import unittest
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
-COMMANDS = ("oprofiled", "opcontrol", "operf", "opreport", "opannotate")
+COMMANDS = ("oprofiled", "opcontrol", "operf", "opimport", "opreport", "opannotate")
 SANITIZER_STATUS = 99
 CGROUP_PREFIX = "opsight-test-"
 # Seconds after which we call it a hang. No test depends on how long anything takes.

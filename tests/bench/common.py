@@ -46,6 +46,19 @@ def recorder_cpu(recorder: list[str], command: list[str], folder: pathlib.Path) 
     return after.ru_utime + after.ru_stime - usage.ru_utime - usage.ru_stime - theirs
 
 
+def cost_of(command: list[str]) -> tuple[float, float]:
+    """Runs the command; returns its CPU seconds and its peak megabytes."""
+    # time(1) is small; a child of this process would start out as large as Python.
+    with subprocess.Popen(["time", "-f", "%M", *command], stdout=subprocess.DEVNULL,
+                          stderr=subprocess.PIPE) as process:
+        errors = process.stderr.read().decode() if process.stderr else ""
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"{command[0]} failed: {errors}")
+    return usage.ru_utime + usage.ru_stime, int(errors.split()[-1]) / 1024
+
+
 def size_of(path: pathlib.Path) -> int:
     return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
 

@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 
-from common import HERE, WORKLOAD, has_tools, show
+from common import HERE, WORKLOAD, cost_of, has_tools, show
 
 ROUNDS = 15
 RECORDING_S = 60
@@ -50,16 +50,7 @@ def keep_newest_tenth(store: pathlib.Path, tenth: pathlib.Path) -> None:
 
 def ask(build: pathlib.Path, store: pathlib.Path, *arguments: str) -> tuple[float, float]:
     """Returns the CPU seconds and the peak megabytes of a report."""
-    # time(1) is small; a child of this process would start out as large as Python.
-    command = ["time", "-f", "%M", str(build / "bin/opreport"), f"--session-dir={store}",
-               *arguments]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
-        errors = process.stderr.read().decode() if process.stderr else ""
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"opreport failed: {errors}")
-    return usage.ru_utime + usage.ru_stime, int(errors.split()[-1]) / 1024
+    return cost_of([str(build / "bin/opreport"), f"--session-dir={store}", *arguments])
 
 
 def between(start_ns: int, days: float, minutes: float) -> list[str]:

@@ -19,6 +19,7 @@ import time
 
 import daemon
 import history
+import imports
 import stacks
 from common import HERE, WORKLOAD, has_tools, medians, own_cpu, show, size_of
 
@@ -215,6 +216,7 @@ SECTIONS = {
     "compiler": measure_compiler,
     "short": measure_short_run,
     "replay": measure_replays,
+    "import": imports.measure_import,
     "month": history.measure_month,
 }
 

@@ -9,6 +9,7 @@ tests_fuzz_fuzz_SOURCES = \
 	tests/fuzz/commands.c \
 	tests/fuzz/elf.c \
 	tests/fuzz/fuzz.h \
+	tests/fuzz/import.c \
 	tests/fuzz/jit.c \
 	tests/fuzz/main.c \
 	tests/fuzz/proc.c \
@@ -25,8 +26,8 @@ tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer \
 # All of the daemon but its main.
 FUZZ_DAEMON = $(filter-out daemon/oprofiled.$(OBJEXT),$(bin_oprofiled_OBJECTS))
 tests_fuzz_fuzz_DEPENDENCIES = $(FUZZ_DAEMON) $(noinst_LIBRARIES)
-tests_fuzz_fuzz_LDADD = $(FUZZ_DAEMON) utils/libreport.a $(SYMBOL_LIBS) $(RECORDER_LIBS) \
-	$(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
+tests_fuzz_fuzz_LDADD = $(FUZZ_DAEMON) utils/libimport.a utils/libreport.a $(SYMBOL_LIBS) \
+	$(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
 
 FUZZ_CC = clang
 FUZZ_COMPILE_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined \

@@ -15,6 +15,7 @@ from pathlib import Path
 # Inputs per target, so that a slow machine tries as much as a fast one. Each takes about a second.
 USUAL_RUNS = 3000
 RUNS = {
+    "import": 500,
     **dict.fromkeys(("recorder", "slice", "roll-up", "live-table", "file-names", "request",
                      "parser-replies"), 1000),
     **dict.fromkeys(("record", "order", "elf-notes", "demangle", "kallsyms", "cgroup-moves",

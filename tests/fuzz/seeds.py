@@ -1,6 +1,7 @@
 """The seeds that the program cannot make itself: texts, and builds of the test programs."""
 
 import lzma
+import struct
 import subprocess
 from pathlib import Path
 
@@ -92,9 +93,45 @@ def with_section(directory, name, content):
     return (directory / "built").read_bytes()
 
 
+def recordings():
+    """A file, a pipe and a compressed pipe, each with two events."""
+    def record(kind, body, misc=2):
+        return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+    def side(kind, body, time, misc=2):
+        return record(kind, body + struct.pack("<IIQQ", 7, 7, time, 1), misc)
+
+    # The address, the task, the time, the chain and the id; and sample_id_all.
+    attrs = [struct.pack("<IIQQQQQ", 1, 128, config, 1000, 0x10027, 0, 1 << 18).ljust(128, b"\0")
+             for config in (0, 2)]
+    records = b"".join([
+        side(1, struct.pack("<iiQQQ", -1, 0, 1 << 63, 4096, 1 << 63) + b"[kernel.k]_text\0", 0, 1),
+        side(3, struct.pack("<II8s", 7, 7, b"a"), 0),
+        side(1, struct.pack("<IIQQQ8s", 7, 7, 4096, 4096, 0, b"/a"), 5),
+        *(record(9, struct.pack("<QQIIQQqQQ", 1 + time % 2, 4100, 7, 7, time, 3, -512, 4100, 4200))
+          for time in (9, 8, 10**11)),
+        record(68, b""), side(2, struct.pack("<QQ", 1, 3), 20),
+        record(71, struct.pack("<Q32x", 8)) + bytes(8)])
+    build_id = record(67, struct.pack("<i24s8s", -1, b"id", b"/a"))
+    start = 104 + 16 + 2 * 144
+    yield (struct.pack("<8s8Q32s", b"PERFILE2", 104, 144, 120, 288, start, len(records), 0, 0, b"\4")
+           + struct.pack("<QQ", 1, 2)
+           + b"".join(attr + struct.pack("<QQ", 104 + 8 * i, 8) for i, attr in enumerate(attrs))
+           + records + struct.pack("<QQ", start + len(records) + 16, len(build_id)) + build_id)
+    pipe = struct.pack("<8sQ", b"PERFILE2", 16) + build_id + b"".join(
+        record(64, attr + struct.pack("<Q", 1 + i)) for i, attr in enumerate(attrs))
+    yield pipe + records
+    # A zstd frame of one block that is stored as it is.
+    block = records[:-56]
+    frame = b"\x28\xb5\x2f\xfd\0\0" + (len(block) << 3).to_bytes(3, "little") + block
+    yield pipe + record(81, frame[:50]) + record(81, frame[50:])
+
+
 def seeds_for(target, directory):
     yield from (text.encode() for text in TEXTS.get(target, []))
     yield from (build(directory, *arguments) for arguments in BUILDS.get(target, []))
+    if target in ("perf-data", "import"):
+        yield from recordings()
     if target == "elf-packed":
         symbols = lzma.compress(build(directory, "stacks.c", "-fvisibility=hidden"),
                                 check=lzma.CHECK_NONE)

@@ -167,7 +167,7 @@ class OwnPrograms(Import):
         (root / program.parent.relative_to("/")).mkdir(parents=True)
         shutil.copy(program, root / program.relative_to("/"))
         program.unlink()
-        self.build("faults.c", "-Dtouch=other")
+        self.build("faults.c", "-Dtouch=other", "-O0")
 
         self.opimport(with_ids)
         self.assertEqual(matching(self.folded(), ";touch$"), COUNT, "from perf's cache")

@@ -114,7 +114,8 @@ def recordings():
         record(71, struct.pack("<Q32x", 8)) + bytes(8)])
     build_id = record(67, struct.pack("<i24s8s", -1, b"id", b"/a"))
     start = 104 + 16 + 2 * 144
-    yield (struct.pack("<8s8Q32s", b"PERFILE2", 104, 144, 120, 288, start, len(records), 0, 0, b"\4")
+    yield (struct.pack("<8s8Q32s", b"PERFILE2", 104, 144, 120, 288, start, len(records), 0, 0,
+                       b"\4")
            + struct.pack("<QQ", 1, 2)
            + b"".join(attr + struct.pack("<QQ", 104 + 8 * i, 8) for i, attr in enumerate(attrs))
            + records + struct.pack("<QQ", start + len(records) + 16, len(build_id)) + build_id)

@@ -182,7 +182,7 @@ static void take_record(struct import *import, const struct op_data_item *item)
 
 		record = (struct op_record){
 			OP_RECORD_PROCESS, .counter = OP_NO_COUNTER, .pid = record.pid,
-			.process = { parent, parent == KERNEL_THREADS_PARENT }
+			.process = { parent, .is_kernel_thread = parent == KERNEL_THREADS_PARENT }
 		};
 	}
 	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)

@@ -39,6 +39,13 @@ AC_DEFUN([OP_OPTIONAL], [
 OP_OPTIONAL([debuginfod], [DEBUGINFOD], [libdebuginfod], [fetching debug files])
 OP_OPTIONAL([seccomp], [SECCOMP], [libseccomp], [names for JIT code])
 
+dnl It has no pkg-config file, and is loaded when it is needed.
+AC_ARG_WITH([pfm], [AS_HELP_STRING([--without-pfm],
+				   [build without libpfm4, and so without vendors' names of events])])
+AS_IF([test "$with_pfm" != no], [
+	AC_CHECK_HEADER([perfmon/pfmlib.h], [], [OP_MISSING([libpfm4, which --without-pfm leaves out,])])
+	AC_DEFINE([HAVE_PFM], [1], [Define if libpfm4 is there.])])
+
 AS_CASE([$host_cpu], [x86_64], [], [aarch64], [BPF_TARGET_FLAGS=-DOP_FOR_ARM64], [with_bpf=no])
 OP_OPTIONAL([bpf], [BPF], [libbpf >= 1.0], [unwinding in the kernel and --off-cpu])
 AM_CONDITIONAL([HAVE_BPF], [test "$with_bpf" != no])

@@ -1,26 +1,14 @@
 #include "daemon/opd_moves.h"
 
-#include <fcntl.h>
-#include <linux/mount.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
+#include "libop/perf/event_catalog.h"
 
 #define FORMAT_FILE "events/cgroup/cgroup_attach_task/format"
 
 enum { LARGEST_FORMAT = 16 << 10, TRACED_PATH_SIZE = 1024 };
-
-/* A mount that only its descriptor leads to. */
-static int mount_tracefs(void)
-{
-	OP_AUTO(op_closep) int fd = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
-
-	if (fd < 0 || syscall(SYS_fsconfig, fd, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-		return -1;
-	return (int)syscall(SYS_fsmount, fd, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
-}
 
 /* The number after @before, which follows @name; 0 if there is none. */
 static uint32_t number_after(const char *text, const char *name, const char *before)
@@ -52,13 +40,11 @@ bool opd_moves_probe(struct opd_move_format *format)
 	/* A tracepoint's ids and paths take no notice of namespaces. */
 	if (!op_is_in_first_namespace("pid") || !op_is_in_first_namespace("cgroup"))
 		return false;
-	if (op_read_file(AT_FDCWD, "/sys/kernel/tracing/" FORMAT_FILE, LARGEST_FORMAT, &text)) {
-		OP_AUTO(op_closep) int fd = mount_tracefs();
 
-		if (fd < 0 || op_read_file(fd, FORMAT_FILE, LARGEST_FORMAT, &text))
-			return false;
-	}
-	return opd_moves_parse_format(op_buffer_text(&text), format);
+	OP_AUTO(op_closep) int fd = op_tracefs_open((struct op_event_site){ 0 });
+
+	return fd >= 0 && !op_read_file(fd, FORMAT_FILE, LARGEST_FORMAT, &text) &&
+	       opd_moves_parse_format(op_buffer_text(&text), format);
 }
 
 struct perf_event_attr opd_moves_attr(const struct opd_move_format *format,

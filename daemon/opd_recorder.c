@@ -363,6 +363,10 @@ static void take_record(void *context, const struct op_record *record)
 	case OP_RECORD_SKIPPED:
 		stats_for(recorder, record)->of[ODB_SKIPPED_BY_KERNEL] += record->lost;
 		break;
+	case OP_RECORD_TURNS:
+		stats_for(recorder, record)->of[ODB_ENABLED_NS] += record->read.time_enabled;
+		stats_for(recorder, record)->of[ODB_RUNNING_NS] += record->read.time_running;
+		break;
 	case PERF_RECORD_THROTTLE:
 		stats_for(recorder, record)->of[ODB_THROTTLES]++;
 		break;

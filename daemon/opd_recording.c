@@ -161,6 +161,7 @@ static struct odb_event describe_event(const struct op_event *event, uint64_t fr
 	struct odb_event stored = {
 		.period = attr->freq || op_event_is_wait(event) ? 0 : attr->sample_period,
 		.frequency = event->period ? 0 : frequency,
+		.unit_mask = event->unit_mask,
 		.flags = (event->in_kernel ? ODB_EVENT_IN_KERNEL : 0U) |
 			 (event->in_user ? ODB_EVENT_IN_USER : 0U) |
 			 (op_event_is_clock(event) ? ODB_EVENT_IS_TIME : 0U) |

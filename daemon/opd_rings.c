@@ -20,7 +20,9 @@ enum {
 
 /* One event to open on every CPU. */
 struct request {
-	char name[64];
+	char name[OP_EVENT_NAME_SIZE];
+	/* All zeros for the side event. */
+	struct op_event event;
 	struct perf_event_attr *attr;
 	/* Writes its samples for it, if it has a size. */
 	struct perf_event_attr output_attr;
@@ -47,6 +49,7 @@ struct opd_plan {
 struct reading {
 	uint64_t value;
 	uint64_t time_enabled;
+	uint64_t time_running;
 	uint64_t lost;
 };
 
@@ -104,6 +107,7 @@ static void close_ring(struct opd_ring *ring)
 {
 	op_ring_unmap(&ring->ring);
 	ring->allowance = NULL;
+	ring->turns = (struct op_count){ 0 };
 	op_closep(&ring->link_fd);
 	OP_FOR_EACH (fd, &ring->fds)
 		close(*fd);
@@ -147,7 +151,7 @@ static int attach(struct opd_ring *ring, int fd, size_t size, struct op_error *e
 	return err ? op_fail_system(error, err, "cannot map a ring") : 0;
 }
 
-/* Leaves the ring without events if the CPU has just gone offline. */
+/* Leaves the ring without events if the CPU has just gone offline, or is of a kind without it. */
 static int fill_ring(struct opd_ring *ring, const struct opd_plan *plan,
 		     const struct request *request, struct op_error *error)
 {
@@ -155,7 +159,7 @@ static int fill_ring(struct opd_ring *ring, const struct opd_plan *plan,
 		/* Processes move between cgroups, so the side event has to see them all. */
 		struct op_scope scope = { *tid, (int)ring->stream.cpu,
 					  opd_ring_is_side(ring) ? -1 : plan->cgroup_fd };
-		int fd = op_event_open(request->attr, scope);
+		int fd = op_event_open_on_cpu(&request->event, request->attr, scope);
 
 		if (fd == -ENODEV && plan->possible.count > 1) {
 			close_ring(ring);
@@ -246,7 +250,7 @@ static int open_row(struct opd_rings *rings, uint32_t counter, const char *name,
 	op_text_fill(request->name, sizeof(request->name), name);
 	request->attr = attr;
 	request->ring_size = MAX(ring_size, (size_t)getpagesize());
-	attr->read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED;
+	attr->read_format |= PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
 	writer->read_format = attr->read_format;
 	writer->watermark = 1;
 	writer->wakeup_watermark = (uint32_t)(request->ring_size / 4);
@@ -285,7 +289,8 @@ static size_t ring_size_for(const struct opd_rings *rings, const struct op_setti
 				? OP_SECOND / attr->sample_period
 				: UINT32_MAX;
 
-	return opd_stacking_ring_size(&rings->stacking, rate, settings->ring_size);
+	return opd_stacking_ring_size(&rings->stacking, &settings->events[counter], rate,
+				      settings->ring_size);
 }
 
 static int open_all(struct opd_rings *rings, const struct op_settings *settings, unsigned halvings,
@@ -366,6 +371,7 @@ static void plan_output(struct opd_rings *rings, const struct op_event *event, s
 	struct request *request = &rings->plan->requests[1 + counter];
 
 	request->output_attr = opd_stacking_adapt(&rings->stacking, event, &rings->attrs[counter]);
+	request->event = *event;
 	request->is_wait = op_event_is_wait(event);
 	if (request->is_wait) {
 		rings->waiting = opd_bpf_waiting(rings->stacking.bpf);
@@ -489,6 +495,36 @@ uint64_t opd_ring_lost(const struct opd_ring *ring)
 	OP_FOR_EACH (fd, &ring->fds)
 		total += read_event(*fd).lost;
 	return total;
+}
+
+struct op_count opd_rings_take_turns(struct opd_rings *rings, uint32_t counter)
+{
+	const struct op_event *event = &rings->plan->requests[1 + counter].event;
+	struct opd_ring *row = &rings->all.items[(1 + counter) * (size_t)rings->row_length];
+	bool per_task = rings->plan->target.per_task;
+	struct op_count sum = { 0 };
+
+	if (!op_event_is_hardware(event) || (per_task && event->is_partial))
+		return sum;
+	for (struct opd_ring *ring = row; ring < row + rings->row_length; ring++) {
+		struct op_count now = { 0 };
+
+		/* The first may be the BPF program's. */
+		for (size_t i = ring->allowance ? 1 : 0; i < ring->fds.count; i++) {
+			struct reading reading = read_event(ring->fds.items[i]);
+
+			now.enabled += reading.time_enabled;
+			now.running += reading.time_running;
+		}
+
+		uint64_t enabled = now.enabled - MIN(now.enabled, ring->turns.enabled);
+
+		/* A task's events are all enabled while it runs on any CPU. */
+		sum.enabled = per_task ? MAX(sum.enabled, enabled) : sum.enabled + enabled;
+		sum.running += now.running - MIN(now.running, ring->turns.running);
+		ring->turns = now;
+	}
+	return sum;
 }
 
 uint64_t opd_ring_time_enabled(const struct opd_ring *ring)

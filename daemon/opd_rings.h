@@ -6,6 +6,7 @@
 #include "daemon/opd_stacking.h"
 #include "libop/base/array.h"
 #include "libop/control/settings.h"
+#include "libop/perf/counter.h"
 #include "libop/perf/order.h"
 
 /** Whom to sample. All zeros is everybody. */
@@ -30,6 +31,8 @@ struct opd_ring {
 	struct opd_bpf_allowance *allowance;
 	/* By the events that had this place before. */
 	uint64_t lost_earlier;
+	/* The times of its events at the last opd_rings_take_turns(). */
+	struct op_count turns;
 };
 
 struct opd_rings {
@@ -90,6 +93,10 @@ int opd_rings_set_rate(struct opd_rings *rings, uint32_t counter, uint64_t value
 /** The kernel's count of the records that it dropped, for want of room or for other reasons;
  *  0 if the kernel is too old to tell. */
 uint64_t opd_ring_lost(const struct opd_ring *ring);
+
+/** For how long, since the last call, an event has wanted a hardware counter and had one. Zeros
+ *  for one that needs none. */
+struct op_count opd_rings_take_turns(struct opd_rings *rings, uint32_t counter);
 
 /** For how long the event of a ring that is not vacant has been on. It stands still for good once
  * the CPU has been offline. Asking interrupts that CPU. */

@@ -321,6 +321,20 @@ static void read_drops(struct opd_source *source, size_t number, const struct op
 	drops->was_full = false;
 }
 
+static void read_turns(struct opd_source *source, const struct op_sink *sink)
+{
+	for (uint32_t i = 0; i < source->event_count; i++) {
+		struct op_count times = opd_rings_take_turns(&source->rings, i);
+		struct op_record turns = { .type = OP_RECORD_TURNS,
+					   .counter = i,
+					   .read = { .time_enabled = times.enabled,
+						     .time_running = times.running } };
+
+		if (times.enabled)
+			sink->record(sink->context, &turns);
+	}
+}
+
 static void take_chunks(struct opd_source *source, struct op_chunk *first,
 			const struct op_sink *sink)
 {
@@ -352,8 +366,10 @@ static uint64_t collect(struct opd_source *source, bool up_to_now, const struct 
 	for (size_t i = 0; i < source->rings.all.count; i++)
 		if (reads_all || source->drops[i].was_full)
 			read_drops(source, i, sink);
-	if (reads_all)
+	if (reads_all) {
 		source->drops_read_at = batch.complete_until;
+		read_turns(source, sink);
+	}
 	preview_gap(source, sink);
 	check_descriptors(source);
 	source->needs_scan |= opd_locks_take_release(&source->locks);

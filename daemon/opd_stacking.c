@@ -78,6 +78,14 @@ static void forgo_core_files(void)
 	}
 }
 
+static bool any_takes_program(const struct op_settings *settings)
+{
+	for (size_t i = 0; i < settings->event_count; i++)
+		if (op_event_takes_program(&settings->events[i]))
+			return true;
+	return false;
+}
+
 int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings *settings,
 			struct opd_stacking_scope scope, struct op_error *error)
 {
@@ -87,6 +95,8 @@ int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings 
 	int err = 0;
 
 	stacking->method = wanted == OP_UNWIND_AUTO ? OP_UNWIND_BPF : wanted;
+	if (stacking->method == OP_UNWIND_BPF && !any_takes_program(settings))
+		stacking->method = OP_UNWIND_TABLES;
 	if (!op_native_architecture() && (wanted != OP_UNWIND_FP || times_waits)) {
 		err = op_fail(cause, -ENOTSUP, "that needs x86-64 or arm64");
 		stacking->method = OP_UNWIND_FP;
@@ -104,21 +114,30 @@ int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings 
 	return 0;
 }
 
+static enum op_unwinding method_for(const struct opd_stacking *stacking,
+				    const struct op_event *event)
+{
+	return stacking->method == OP_UNWIND_BPF && !op_event_takes_program(event)
+		       ? OP_UNWIND_TABLES
+		       : stacking->method;
+}
+
 struct perf_event_attr opd_stacking_adapt(struct opd_stacking *stacking,
 					  const struct op_event *event,
 					  struct perf_event_attr *sampling)
 {
+	enum op_unwinding method = method_for(stacking, event);
 	struct perf_event_attr output = { 0 };
 
 	if (stacking->bpf)
 		sampling->sample_max_stack =
 			MIN(sampling->sample_max_stack, LONGEST_CHAIN_WITH_REPORT);
 	stacking->chain_depth = sampling->sample_max_stack;
-	if (stacking->method == OP_UNWIND_BPF || op_event_is_wait(event)) {
+	if (method == OP_UNWIND_BPF || op_event_is_wait(event)) {
 		output = op_event_output_attr(sampling);
 		/* The kernel works out all its fields before it asks the program. */
 		sampling->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-	} else if (stacking->method == OP_UNWIND_TABLES) {
+	} else if (method == OP_UNWIND_TABLES) {
 		sampling->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		sampling->sample_regs_user = op_walk_register_mask(op_native_architecture());
 		sampling->sample_stack_user = COPY_SIZE;
@@ -126,13 +145,15 @@ struct perf_event_attr opd_stacking_adapt(struct opd_stacking *stacking,
 	return output;
 }
 
-size_t opd_stacking_ring_size(const struct opd_stacking *stacking, uint64_t rate, size_t wanted)
+size_t opd_stacking_ring_size(const struct opd_stacking *stacking, const struct op_event *event,
+			      uint64_t rate, size_t wanted)
 {
+	enum op_unwinding method = method_for(stacking, event);
 	/* The kernel gives each of its copies the whole room, however shallow the stack. The
 	 * program's take what they need, and are few. */
-	uint64_t copies = stacking->method == OP_UNWIND_TABLES ? MAX(rate / 20, 64)
-			  : stacking->method == OP_UNWIND_BPF  ? MAX(rate / 160, 8)
-							       : 0;
+	uint64_t copies = method == OP_UNWIND_TABLES ? MAX(rate / 20, 64)
+			  : method == OP_UNWIND_BPF  ? MAX(rate / 160, 8)
+						     : 0;
 	size_t size = wanted;
 
 	while (size < LARGEST_RING && size / COPY_SIZE < copies)

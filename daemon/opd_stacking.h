@@ -39,7 +39,8 @@ struct perf_event_attr opd_stacking_adapt(struct opd_stacking *stacking,
 					  struct perf_event_attr *sampling);
 
 /** At least @wanted, for about so many samples a second. */
-size_t opd_stacking_ring_size(const struct opd_stacking *stacking, uint64_t rate, size_t wanted);
+size_t opd_stacking_ring_size(const struct opd_stacking *stacking, const struct op_event *event,
+			      uint64_t rate, size_t wanted);
 
 /** Below this a ring is of no use; or 0. */
 size_t opd_stacking_smallest_ring(const struct opd_stacking *stacking);

@@ -25,6 +25,8 @@ static const struct {
 	[ODB_SLOWED_SAMPLES] = { "slowed_samples", NULL },
 	[ODB_FOLDED_SAMPLES] = { "folded_samples", NULL },
 	[ODB_THROTTLED_NS] = { "throttled_ns", NULL },
+	[ODB_ENABLED_NS] = { "enabled_ns", NULL },
+	[ODB_RUNNING_NS] = { "running_ns", NULL },
 };
 
 const char *odb_stat_name(enum odb_stat stat)

@@ -30,6 +30,9 @@ enum odb_stat {
 	ODB_SLOWED_SAMPLES = 22,
 	ODB_FOLDED_SAMPLES = 23,
 	ODB_THROTTLED_NS = 24,
+	/* Of a hardware event, over all CPUs: how long it wanted a counter, and had one. */
+	ODB_ENABLED_NS = 25,
+	ODB_RUNNING_NS = 26,
 
 	ODB_STAT_COUNT = 32,
 };

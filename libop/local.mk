@@ -49,8 +49,18 @@ libop_libop_a_SOURCES = \
 	libop/jit/jitdump.c \
 	libop/jit/parse.h \
 	libop/jit/perf_map.c \
+	libop/perf/counter.c \
+	libop/perf/counter.h \
 	libop/perf/event.c \
 	libop/perf/event.h \
+	libop/perf/event_catalog.c \
+	libop/perf/event_catalog.h \
+	libop/perf/event_generic.c \
+	libop/perf/event_pmu.c \
+	libop/perf/event_sources.h \
+	libop/perf/event_spec.c \
+	libop/perf/event_trace.c \
+	libop/perf/event_vendor.c \
 	libop/perf/order.c \
 	libop/perf/order.h \
 	libop/perf/record.c \

@@ -86,6 +86,29 @@ utils_libreport_a_SOURCES = \
 	utils/profile/wholeness.c \
 	utils/profile/wholeness.h
 
+bin_PROGRAMS += bin/ocount
+dist_man_MANS += docs/man/ocount.1
+noinst_LIBRARIES += utils/libcount.a
+utils_libcount_a_SOURCES = \
+	utils/ocount/layout.c \
+	utils/ocount/layout.h \
+	utils/ocount/meters.c \
+	utils/ocount/meters.h \
+	utils/ocount/target.c \
+	utils/ocount/target.h
+bin_ocount_SOURCES = utils/ocount/main.c utils/operf/workload.c utils/operf/workload.h
+bin_ocount_LDADD = utils/libcount.a libop/libop.a $(BASE_LIBS)
+
+bin_PROGRAMS += bin/ophelp
+dist_man_MANS += docs/man/ophelp.1
+bin_ophelp_SOURCES = \
+	utils/ophelp/listing.c \
+	utils/ophelp/listing.h \
+	utils/ophelp/main.c \
+	utils/ophelp/trial.c \
+	utils/ophelp/trial.h
+bin_ophelp_LDADD = libop/libop.a $(BASE_LIBS)
+
 bin_PROGRAMS += bin/opannotate
 dist_man_MANS += docs/man/opannotate.1
 bin_opannotate_SOURCES = \
@@ -117,6 +140,8 @@ bin_opcontrol_SOURCES = \
 	utils/opcontrol/client.h \
 	utils/opcontrol/doctor.c \
 	utils/opcontrol/doctor.h \
+	utils/opcontrol/events.c \
+	utils/opcontrol/events.h \
 	utils/opcontrol/init.c \
 	utils/opcontrol/init.h \
 	utils/opcontrol/main.c \

@@ -55,15 +55,16 @@ static int take_merge(struct request *request, const char *item, struct op_error
 	bool tid = !strcmp(item, "tid");
 	bool tgid = !strcmp(item, "tgid");
 	bool lib = !strcmp(item, "lib") || !strcmp(item, "library");
+	bool masks = !strcmp(item, "unitmask");
 
-	/* None of our events has unit masks to merge. */
-	if (!all && !cpu && !tid && !tgid && !lib && strcmp(item, "unitmask") != 0)
+	if (!all && !cpu && !tid && !tgid && !lib && !masks)
 		return op_fail(error, -EINVAL,
 			       "--merge: '%s' is none of cpu, tid, tgid, lib, unitmask, all", item);
 	request->report.merges_cpus |= all || cpu;
 	request->report.merges_threads |= tid;
 	request->report.merges_processes |= all || tgid;
 	request->profile.query.merges_libraries |= all || lib;
+	request->profile.query.merges_unit_masks |= all || masks;
 	return 0;
 }
 

@@ -83,7 +83,7 @@ static void write_flags(unsigned flags, const struct flag_name *names, struct op
 
 static int set_events(struct op_settings *settings, char *list, struct op_error *error)
 {
-	for (const char *item; (item = op_next_item(&list));) {
+	for (const char *item; (item = op_next_event(&list));) {
 		if (settings->event_count == OP_MAX_EVENTS)
 			return op_fail(error, -EINVAL, "at most %d events at once", OP_MAX_EVENTS);
 
@@ -306,7 +306,7 @@ static const struct setting {
 	/* May change the text. */
 	int (*set)(struct op_settings *settings, char *text, struct op_error *error);
 } table[] = {
-	{ "event", 'e', 0, "EVENT", "sample NAME[:COUNT[:0[:KERNEL[:USER]]]]; repeatable",
+	{ "event", 'e', 0, "EVENT", "sample NAME[:COUNT[:MASK[:KERNEL[:USER]]]]; see ophelp",
 	  set_events },
 	{ "events", 0, POPT_ARGFLAG_DOC_HIDDEN, "EVENT", NULL, set_events },
 	{ "frequency", 0, 0, "HZ", "samples per second, for events without a count",

@@ -4,108 +4,12 @@
 #include <inttypes.h>
 #include <sched.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
-#include "libop/base/parse.h"
-
-/* The kernel silently lengthens a shorter timer, which would falsify the weights. */
-enum { SHORTEST_CLOCK_PERIOD = 10000 };
-
-static const struct known_event {
-	const char *name;
-	uint32_t type;
-	uint64_t config;
-} known_events[] = {
-	{ "cpu-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK },
-	{ "task-clock", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK },
-	{ OP_WAIT_EVENT, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_BPF_OUTPUT },
-	{ "page-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS },
-	{ "minor-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN },
-	{ "major-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ },
-	{ "context-switches", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES },
-	{ "cpu-migrations", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_MIGRATIONS },
-	{ "cycles", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES },
-	{ "instructions", PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS },
-	{ "cache-references", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_REFERENCES },
-	{ "cache-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES },
-	{ "branches", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_INSTRUCTIONS },
-	{ "branch-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES },
-};
-
-static int find_event(const char *name, struct op_event *event, struct op_error *error)
-{
-	OP_AUTO(op_buffer_free) struct op_buffer names = { 0 };
-
-	if (!strcasecmp(name, "default"))
-		name = OP_DEFAULT_EVENT;
-	for (size_t i = 0; i < OP_COUNT_OF(known_events); i++) {
-		const struct known_event *known = &known_events[i];
-
-		if (!strcasecmp(name, known->name)) {
-			*event = (struct op_event){ known->name, known->type, known->config,
-						    0,		 true,	      true };
-			return 0;
-		}
-		op_buffer_printf(&names, "%s%s", i ? ", " : "", known->name);
-	}
-	return op_fail(error, -EINVAL, "unknown event '%.200s'; the events are %s", name,
-		       op_buffer_text(&names));
-}
-
-int op_event_parse(const char *text, struct op_event *ret, struct op_error *error)
-{
-	enum { COUNT, UNIT_MASK, KERNEL, USER, FIELDS };
-	static const uint64_t limits[FIELDS] = { INT64_MAX, 0, 1, 1 };
-	static const char *const rules[FIELDS] = {
-		"the count must be a whole number",
-		"this event has no unit mask but 0",
-		"the kernel field must be 0 or 1",
-		"the user field must be 0 or 1",
-	};
-	uint64_t values[FIELDS] = { [KERNEL] = 1, [USER] = 1 };
-	OP_AUTO(op_freep) char *copy = strdup(text);
-	char *rest = copy;
-	struct op_event event;
-
-	if (!copy)
-		return op_fail_memory(error);
-
-	int err = find_event(strsep(&rest, ":"), &event, error);
-
-	if (err)
-		return err;
-	for (size_t i = 0; rest; i++) {
-		if (i == FIELDS)
-			return op_fail(error, -EINVAL,
-				       "event '%s': the form is NAME:COUNT:UNITMASK:KERNEL:USER",
-				       text);
-		if (!op_parse_number(strsep(&rest, ":"), limits[i], &values[i]))
-			return op_fail(error, -EINVAL, "event '%s': %s", text, rules[i]);
-	}
-	event.period = values[COUNT];
-	event.in_kernel = values[KERNEL];
-	event.in_user = values[USER];
-	if (!event.in_kernel && !event.in_user)
-		return op_fail(error, -EINVAL, "event '%s' counts in neither kernel nor user code",
-			       text);
-	if (op_event_is_clock(&event) && event.period && event.period < SHORTEST_CLOCK_PERIOD)
-		return op_fail(error, -EINVAL,
-			       "event '%s': the count is in nanoseconds and must be at least %d",
-			       text, SHORTEST_CLOCK_PERIOD);
-	*ret = event;
-	return 0;
-}
-
-void op_event_format(const struct op_event *event, struct op_buffer *out)
-{
-	op_buffer_printf(out, "%s:%" PRIu64 ":0:%d:%d", event->name, event->period,
-			 event->in_kernel, event->in_user);
-}
 
 void op_event_describe_rate(const struct op_event *event, uint64_t frequency, uint32_t slowdown,
 			    struct op_buffer *out)
@@ -126,6 +30,45 @@ bool op_event_is_clock(const struct op_event *event)
 bool op_event_is_wait(const struct op_event *event)
 {
 	return event->type == PERF_TYPE_SOFTWARE && event->config == PERF_COUNT_SW_BPF_OUTPUT;
+}
+
+bool op_event_is_hardware(const struct op_event *event)
+{
+	return event->type != PERF_TYPE_SOFTWARE && event->type != PERF_TYPE_TRACEPOINT;
+}
+
+bool op_event_takes_program(const struct op_event *event)
+{
+	/* A precise sample's address can be older than its stack pointer. */
+	return event->type != PERF_TYPE_TRACEPOINT && !event->precision;
+}
+
+static int check_known(const struct op_event *event, struct op_error *error)
+{
+	if (!event->is_hidden)
+		return 0;
+	return op_fail(error, -EACCES,
+		       "no permission to look for the tracepoint '%s': run as root, or mount "
+		       "tracefs at /sys/kernel/tracing for this user to read",
+		       event->name);
+}
+
+int op_event_counting_attr(const struct op_event *event, struct perf_event_attr *ret,
+			   struct op_error *error)
+{
+	if (op_event_is_wait(event))
+		return op_fail(error, -EINVAL,
+			       OP_WAIT_EVENT " cannot be counted; operf --off-cpu records it");
+	*ret = (struct perf_event_attr){
+		.size = sizeof(*ret),
+		.type = event->type,
+		.config = event->config,
+		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+		.disabled = 1,
+		.exclude_kernel = !event->in_kernel,
+		.exclude_user = !event->in_user,
+	};
+	return check_known(event, error);
 }
 
 static struct perf_event_attr common_attr(uint32_t type, uint64_t config)
@@ -162,6 +105,13 @@ int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uin
 	long max_depth = op_read_sysctl("/proc/sys/kernel/perf_event_max_stack", 127);
 	struct perf_event_attr attr = common_attr(event->type, event->config);
 
+	if (check_known(event, error))
+		return -EACCES;
+	if (event->is_uncore)
+		return op_fail(error, -EINVAL,
+			       "'%s' belongs to no task, so it cannot be sampled; "
+			       "ocount --system-wide counts it",
+			       event->name);
 	/* A clock has a period, which the kernel takes and then throttles. */
 	if (!op_event_is_clock(event) && op_event_check_rate(event, frequency, error))
 		return -EINVAL;
@@ -235,6 +185,52 @@ int op_event_open(struct perf_event_attr *attr, struct op_scope scope)
 	}
 }
 
+static int open_precisely(uint32_t precision, struct perf_event_attr *attr, struct op_scope scope)
+{
+	/* The level is about where a sample lands. */
+	uint32_t level = attr->sample_period ? MIN(precision, OP_MOST_PRECISE - 1) : 0;
+	uint64_t read_format = attr->read_format;
+
+	for (;; level--) {
+		attr->precise_ip = level & 3;
+		/* A level that was refused says nothing about the kernel's age. */
+		attr->read_format = read_format;
+
+		int fd = op_event_open(attr, scope);
+
+		if (fd >= 0 || !level || precision != OP_MOST_PRECISE)
+			return fd;
+	}
+}
+
+int op_event_open_part(const struct op_event *event, uint32_t part, struct perf_event_attr *attr,
+		       struct op_scope scope)
+{
+	if (part < event->part_count) {
+		attr->type = event->parts[part].type;
+		attr->config = event->parts[part].config[0];
+		attr->config1 = event->parts[part].config[1];
+		attr->config2 = event->parts[part].config[2];
+	}
+
+	int fd = open_precisely(event->precision, attr, scope);
+	bool is_generic = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
+
+	if (fd != -ENOENT || !is_generic || attr->config <= PERF_HW_EVENT_MASK || scope.cpu < 0)
+		return fd;
+	/* A driver that does not take its type in the config is found by the CPU. */
+	attr->config &= PERF_HW_EVENT_MASK;
+	return open_precisely(event->precision, attr, scope);
+}
+
+int op_event_open_on_cpu(const struct op_event *event, struct perf_event_attr *attr,
+			 struct op_scope scope)
+{
+	int part = op_event_part_for((struct op_event_site){ 0 }, event, (uint32_t)scope.cpu);
+
+	return part < 0 ? part : op_event_open_part(event, (uint32_t)part, attr, scope);
+}
+
 static int explain_refusal(int code, const struct perf_event_attr *attr, struct op_scope scope,
 			   struct op_error *error)
 {
@@ -269,14 +265,34 @@ int op_event_explain(int code, const char *name, const struct perf_event_attr *a
 			       "too many events for the limit on open files (ulimit -n)");
 	if (code == -ESRCH)
 		return op_fail(error, code, "there is no process %d", scope.tid);
-	if (attr->type == PERF_TYPE_HARDWARE && (code == -ENOENT || code == -EOPNOTSUPP))
+
+	bool is_hardware = attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE ||
+			   attr->type == PERF_TYPE_RAW;
+	bool is_refused = code == -EINVAL || code == -EOPNOTSUPP;
+
+	if (attr->precise_ip && is_refused)
 		return op_fail(error, code,
-			       "this machine has no hardware counter that can sample "
-			       "'%s'; " OP_DEFAULT_EVENT " works everywhere",
-			       name);
+			       "this CPU cannot sample '%s' at precise level %d; the modifier P "
+			       "takes the highest that works",
+			       name, (int)attr->precise_ip);
+	if (is_hardware && (code == -ENOENT || is_refused))
+		return op_fail(
+			error, code,
+			"this machine has no hardware counter that can %s '%s'; " OP_DEFAULT_EVENT
+			" works everywhere, and ophelp lists the rest",
+			attr->sample_period ? "sample" : "count", name);
+	if (attr->type >= PERF_TYPE_MAX && is_refused)
+		return op_fail(error, code, "the PMU refuses to %s '%s': %s",
+			       attr->sample_period ? "sample" : "count", name,
+			       attr->sample_period ? "it may be one that only counts; try ocount"
+			       : attr->exclude_kernel || attr->exclude_user
+				       ? "it may not tell the kernel from user code"
+				       : "check the values of its terms");
 	if (scope.cgroup_fd >= 0 && (code == -EBADF || code == -ENOENT))
 		return op_fail(error, code,
 			       "the cgroup is not in the hierarchy of the perf_event controller");
+	if (scope.cpu < 0)
+		return op_fail_system(error, code, "cannot open event '%s'", name);
 	return op_fail_system(error, code, "cannot open event '%s' on CPU %d", name, scope.cpu);
 }
 

@@ -119,6 +119,8 @@ enum {
 	OP_RECORD_MODULE,
 	/* The kernel did not take this many samples (in lost), although the ring had room. */
 	OP_RECORD_SKIPPED,
+	/* For how much longer a hardware event has been enabled and running, in read. */
+	OP_RECORD_TURNS,
 	/* A sample among the side records, with its fields in raw. */
 	OP_RECORD_TRACEPOINT,
 };

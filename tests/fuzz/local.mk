@@ -8,6 +8,7 @@ PHONY_TARGETS += check-fuzz fuzzer
 tests_fuzz_fuzz_SOURCES = \
 	tests/fuzz/commands.c \
 	tests/fuzz/elf.c \
+	tests/fuzz/events.c \
 	tests/fuzz/fuzz.h \
 	tests/fuzz/import.c \
 	tests/fuzz/jit.c \

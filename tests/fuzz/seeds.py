@@ -50,7 +50,11 @@ TEXTS = {
     "request": [f"action={action}\n" for action in (
         "start", "stop", "dump", "reset", "shutdown", "settings", "status", "reload",
         "save\nname=before", "setup\nfrequency=49\nslice=1s")],
-    "event": ["cpu-clock:250000:0:0:1", "cycles", "default"],
+    "event": ["cpu-clock:250000:0:0:1", "cycles", "default", "r1a8:upp", "LLC-loads:9:k",
+              "RETIRED_INSTRUCTIONS:9:1", "software/config=2,name=a/u"],
+    "event-pmus": ["big/e,event=0x1ff/pp:9,cpu/e,period=3,name=n/,e,s:t:2,cycles,small/cycles/"
+                   "\f4\n\f0-1\n\fconfig:0-7,32-35\n\fevent=?,config1=3\n"
+                   "\f10\n\f2,3\n\fconfig=1\n\f316\n"],
     "numbers": ["0x10", "1500ms", "30d", "512K", "0,2-5", "a\\,b,c"],
     "text": ["/a/../b/./c//d", "caf\u00e9;\033[0m\u0085\u202e"],
     "times": ["10m\n\n", "02:30\n03:12:05\n", "yesterday\ntoday\n", "1h30m\nnow\n",

@@ -17,6 +17,8 @@ from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
 COMMANDS = ("oprofiled", "opcontrol", "operf", "opimport", "opreport", "opannotate")
+# These have no session.
+EVENT_COMMANDS = ("ocount", "ophelp")
 SANITIZER_STATUS = 99
 CGROUP_PREFIX = "opsight-test-"
 # Seconds after which we call it a hang. No test depends on how long anything takes.
@@ -196,7 +198,7 @@ class Test(unittest.TestCase):
         """Go on as another user, with a copy of the commands and a home that are in reach."""
         self.commands = self.dir / "bin"
         self.commands.mkdir()
-        for name in COMMANDS:
+        for name in COMMANDS + EVENT_COMMANDS:
             shutil.copy(Run.commands / name, self.commands)
             (self.commands / name).chmod(0o755)
         self.home = self.dir / "home"
@@ -378,7 +380,7 @@ class Test(unittest.TestCase):
     def assert_refused(self, name, *arguments, saying):
         done = self.command(name, *arguments, status=1)
         self.assertEqual(done.out, "")
-        self.assertRegex(done.err, r"\Aop[a-z]+: [^\n]+\n\Z")
+        self.assertRegex(done.err, r"\Ao[a-z]+: [^\n]+\n\Z")
         self.assertRegex(done.err, saying)
 
 

@@ -22,7 +22,7 @@ class Options(Test):
 
     def test_bad_settings(self):
         for setting, saying in (
-            ("--event=nonsense", "unknown event 'nonsense'; the events are cpu-clock"),
+            ("--event=nonsense", "unknown event 'nonsense'; ophelp lists the events"),
             ("--event=cpu-clock:often", "count must be a whole number"),
             ("--event=cpu-clock:5", "nanoseconds and must be at least"),
             ("--event=cpu-clock:0:0:0:0", "neither kernel nor user"),

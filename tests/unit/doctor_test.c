@@ -217,9 +217,10 @@ START_TEST(rings_are_as_large_as_the_recorder_makes_them)
 
 		for (uint64_t rate = 1; rate <= 100000; rate += 1 + rate / 50) {
 			facts.settings.frequency = rate;
-			ck_assert_uint_eq(
-				doctor_ring_size(&facts, facts.settings.events),
-				opd_stacking_ring_size(&stacking, rate, facts.settings.ring_size));
+			ck_assert_uint_eq(doctor_ring_size(&facts, facts.settings.events),
+					  opd_stacking_ring_size(&stacking,
+								 &facts.settings.events[0], rate,
+								 facts.settings.ring_size));
 		}
 	}
 }

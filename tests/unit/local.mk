@@ -12,6 +12,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/containers_test.c \
 	tests/unit/damage_test.c \
 	tests/unit/doctor_test.c \
+	tests/unit/event_test.c \
 	tests/unit/functions_test.c \
 	tests/unit/governor_test.c \
 	tests/unit/folding_test.c \
@@ -60,7 +61,7 @@ tests_unit_run_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR) $(CHECK_CFLAGS)
 tests_unit_run_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup \
 	-Wl,--wrap=fsync,--wrap=write,--wrap=renameat,--wrap=unlinkat
-tests_unit_run_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(RECORDER_LIBS) $(STORE_LIBS) \
+tests_unit_run_LDADD = utils/libcount.a utils/libreport.a $(SYMBOL_LIBS) $(RECORDER_LIBS) $(STORE_LIBS) \
 	$(BASE_LIBS) $(JSON_LIBS) $(CHECK_LIBS)
 
 check-unit: tests/unit/run$(EXEEXT)

@@ -30,7 +30,8 @@ static const struct {
 	{ "text", add_text_tests },	    { "truncation", add_truncation_tests },
 	{ "unwind", add_unwind_tests },	    { "upkeep", add_upkeep_tests },
 	{ "vault", add_vault_tests },	    { "verify", add_verify_tests },
-	{ "when", add_when_tests },	    { "worker", add_worker_tests },
+	{ "event", add_event_tests },	    { "when", add_when_tests },
+	{ "worker", add_worker_tests },
 };
 
 static void enter_scratch(void)

@@ -346,6 +346,29 @@ START_TEST(asking_for_what_was_not_recorded_names_the_setting)
 }
 END_TEST
 
+START_TEST(unit_masks_are_apart_unless_merged)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+	struct op_error error;
+
+	add_workload(&scene, 0);
+	scene.samples.info.end = 1000;
+	scene.samples.counters.items[0].event.unit_mask = 1;
+
+	struct odb_counter other = { .event = scene.samples.counters.items[0].event };
+
+	other.event.unit_mask = 2;
+	require(op_array_push(&other.counts[ODB_STACKS], (struct odb_count){ 0, 0, 5, 50 }));
+	require(op_array_push(&scene.samples.counters, other));
+	scene.profile.query = (struct profile_query){ &scene.spec, .merges_unit_masks = _i };
+	require_ok(profile_add(&scene.profile, &scene.samples));
+	require_ok(profile_finish(&scene.profile, &error));
+	ck_assert_uint_eq(scene.profile.events.count, _i ? 1 : 2);
+	ck_assert_uint_eq(scene.profile.events.items[0].samples, _i ? 200005 : 200000);
+	ck_assert_uint_eq(scene.profile.events.items[0].duration, 1000);
+}
+END_TEST
+
 static const char *const paths[][2] = {
 	{ "/a//b/./c.h", "/a/b/c.h" },
 	{ "/a/b/../../../c", "/c" },
@@ -369,6 +392,7 @@ void add_profile_tests(TCase *tests)
 	add_seeded_test(tests, arcs_add_up_from_stacks_and_from_calls_without_stacks, 6);
 	add_table_test(tests, text_has_oprofiles_layout, reports);
 	tcase_add_test(tests, groups_have_shares_of_the_event_and_cores);
+	tcase_add_loop_test(tests, unit_masks_are_apart_unless_merged, 0, 2);
 	add_table_test(tests, tidy_path_never_leads_above_its_start, paths);
 	tcase_add_test(tests, folded_has_one_line_for_stacks_of_equal_names);
 	add_table_test(tests, frame_with_a_span_is_named_only_if_one_function_has_all_of_it, spans);

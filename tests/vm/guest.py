@@ -10,8 +10,6 @@ import unittest
 from pathlib import Path
 
 CACHE = Path(__file__).resolve().parents[2] / "build/vm"
-KERNEL = "linux-image-cloud-amd64"
-QEMU = "qemu-system-x86_64"
 # Seconds after which we call it a hang.
 PATIENCE = 120
 # The guest hands files back as a tar archive on this disk, whose driver is built in.
@@ -45,19 +43,19 @@ def ask(*argv, cwd=None):
     return done.stdout
 
 
-def package(name, is_meta=False):
+def package(name, is_meta=False, cache=CACHE, apt=()):
     """A directory with the files of a package, or of the one that a metapackage stands for."""
-    if not (CACHE / name).is_dir():
+    if not (cache / name).is_dir():
         real = name
         if is_meta:
-            real = re.search(r"Depends: (\S+)", ask("apt-cache", "depends", name))[1]
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            ask("apt-get", "download", real, cwd=scratch)
+            real = re.search(r"Depends: (\S+)", ask("apt-cache", *apt, "depends", name))[1]
+        cache.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            ask("apt-get", *apt, "download", real, cwd=scratch)
             subprocess.run(["dpkg-deb", "-x", *Path(scratch).glob("*.deb"), "files"], cwd=scratch,
                            check=True)
-            Path(scratch, "files").rename(CACHE / name)
-    return CACHE / name
+            Path(scratch, "files").rename(cache / name)
+    return cache / name
 
 
 class Guest:
@@ -65,13 +63,18 @@ class Guest:
 
     Raises SkipTest if this host cannot run one."""
 
+    KERNEL = "linux-image-cloud-amd64"
+    QEMU = ("qemu-system-x86_64",)
+    CONSOLE = "ttyS0"
+    package = staticmethod(package)
+
     def __init__(self, directory):
         if platform.machine() != "x86_64":
             raise unittest.SkipTest("the guest runs this host's programs, so that must be x86-64")
-        for tool in (QEMU, "cpio", "apt-get"):
+        for tool in (self.QEMU[0], "cpio", "apt-get"):
             if not shutil.which(tool):
                 raise unittest.SkipTest(f"needs {tool}; see the group [vm] in packages.txt")
-        self.kernel = package(KERNEL, is_meta=True)
+        self.kernel = self.package(self.KERNEL, is_meta=True)
         self.dir = Path(tempfile.mkdtemp(dir=directory))
         self.root = self.dir / "root"
         self.root.mkdir()
@@ -105,11 +108,11 @@ class Guest:
         (image,) = self.kernel.glob("boot/vmlinuz-*")
         try:
             subprocess.run(
-                [QEMU, "-accel", "tcg", "-smp", "2", "-m", "1024", "-nodefaults", "-nic", "none",
-                 "-display", "none", "-no-reboot", "-serial", "file:console",
+                [*self.QEMU, "-accel", "tcg", "-smp", "2", "-m", "1024", "-nodefaults",
+                 "-nic", "none", "-display", "none", "-no-reboot", "-serial", "file:console",
                  "-drive", "file=disk,format=raw,if=none,id=out",
                  "-device", "nvme,drive=out,serial=out", "-kernel", image, "-initrd", "initrd",
-                 "-append", " ".join(["console=ttyS0 quiet panic=-1", *kernel_arguments])],
+                 "-append", f"console={self.CONSOLE} quiet panic=-1 {' '.join(kernel_arguments)}"],
                 cwd=self.dir, stdin=subprocess.DEVNULL, timeout=PATIENCE, check=True)
         except subprocess.TimeoutExpired:
             raise AssertionError(f"the guest hangs:\n{self.console()}") from None
@@ -125,7 +128,7 @@ class Guest:
         """Boot, and run a busybox shell script as root, in which every command has to succeed.
 
         Returns its working directory, which also has its `stdout` and `stderr`."""
-        self.add(package("busybox-static") / "bin/busybox", "/bin/busybox")
+        self.add(self.package("busybox-static") / "bin/busybox", "/bin/busybox")
         for name in ("dev", "out", "proc", "sys", "tmp"):
             (self.root / name).mkdir(exist_ok=True)
         (self.root / "script").write_text(script)

@@ -56,13 +56,16 @@ static int try_event(struct op_event event, int tid, bool in_kernel)
 {
 	struct perf_event_attr attr;
 	struct op_error ignored;
+	/* A hybrid machine's event may not be for the CPU that we are on. */
+	int cpu = tid < 0 ? sched_getcpu() : -1;
 
 	event.in_kernel = in_kernel;
 	event.in_user = true;
 
 	int err = op_event_sampling_attr(&event, 1, 0, &attr, &ignored);
 	OP_AUTO(op_closep)
-	int fd = err ? err : op_event_open(&attr, (struct op_scope){ tid, sched_getcpu(), -1 });
+	int fd =
+		err ? err : op_event_open_part(&event, 0, &attr, (struct op_scope){ tid, cpu, -1 });
 
 	return fd < 0 ? fd : 0;
 }
@@ -80,7 +83,8 @@ static void try_events(struct doctor_rights *rights, const struct op_settings *s
 	rights->sampling_cycles = try_event(cycles, 0, false);
 	for (size_t i = 0; i < settings->event_count; i++)
 		if (!op_event_is_wait(&settings->events[i]))
-			rights->sampling_event[i] = try_event(settings->events[i], 0, false);
+			rights->sampling_event[i] =
+				try_event(settings->events[i], 0, !rights->sampling_kernel);
 }
 
 /* The program is attached to nothing, so it never runs. */

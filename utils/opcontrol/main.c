@@ -7,6 +7,7 @@
 #include "libop/control/options.h"
 #include "libop/control/service.h"
 #include "utils/opcontrol/doctor.h"
+#include "utils/opcontrol/events.h"
 #include "utils/opcontrol/status.h"
 #include "utils/opcontrol/verify.h"
 
@@ -209,6 +210,12 @@ static int do_doctor(struct call *call, struct op_error *error)
 	return doctor_print(call->session_dir, call->as_json, error);
 }
 
+static int do_list_events(struct call *call, struct op_error *error)
+{
+	return call->format ? op_fail(error, -EINVAL, "--format does not go with --list-events")
+			    : events_list(error);
+}
+
 static int do_verify(struct call *call, struct op_error *error)
 {
 	return verify_print(call->session_dir, call->as_json, error);
@@ -242,6 +249,7 @@ static const struct action {
 	{ "reset", 0, STEERS, NULL, "delete the current session's samples", do_reset },
 	{ "doctor", 0, EXAMINES, NULL, "explain what limits the profiles, with fixes", do_doctor },
 	{ "verify", 0, EXAMINES, NULL, "check every file of the store for damage", do_verify },
+	{ "list-events", 'l', EXAMINES, NULL, "run ophelp", do_list_events },
 };
 
 enum {

@@ -200,9 +200,14 @@ static int counter_for(struct profile *profile, const struct odb_event *event, u
 {
 	for (*ret = 0; *ret < profile->events.count; ++*ret) {
 		struct odb_event *known = &profile->sum.counters.items[*ret].event;
+		struct odb_event wanted = *event;
 
-		if (!is_same_event(known, event) || profile->events.items[*ret].ordinal != ordinal)
+		if (profile->query.merges_unit_masks)
+			wanted.unit_mask = known->unit_mask;
+		if (!is_same_event(known, &wanted) ||
+		    profile->events.items[*ret].ordinal != ordinal)
 			continue;
+		known->unit_mask |= event->unit_mask;
 		if (known->period != event->period)
 			known->period = 0;
 		known->depth = MAX(known->depth, event->depth);
@@ -245,6 +250,13 @@ static int add_time(struct profile *profile, const struct odb_info *info, const 
 
 	*stamp = profile->steps.length ? steps_find(&profile->steps, info) + 1 : 0;
 	for (size_t i = 0; i < counters; i++) {
+		size_t first = 0;
+
+		/* Events that are merged ran at the same time. */
+		while (targets[first] != targets[i])
+			first++;
+		if (first != i)
+			continue;
 		if (targets[i] != ODB_NONE)
 			profile->events.items[targets[i]].duration += duration;
 		if (!targets[i] && *stamp)

@@ -28,6 +28,8 @@ struct profile_query {
 	bool without_inlined;
 	/* File each image under itself, whatever --separate was. */
 	bool merges_libraries;
+	/* Add up the events that differ only in their unit mask. */
+	bool merges_unit_masks;
 	/* Only samples in the application's own image. */
 	bool excludes_dependent;
 	/* Source lines or instructions will be shown. */

@@ -9,6 +9,7 @@
 #define NOTABLE_LOSS 0.01
 #define NOTABLE_SKIPS 1.0
 #define NOTABLE_UNMAPPED 1.0
+#define NOTABLE_TURNS 1.0
 
 #define NOTABLE_OVERSHOOT (10 * OP_SECOND)
 /* In percent of the shorter side of a comparison. */
@@ -17,6 +18,24 @@
 static double percent(uint64_t part, uint64_t whole)
 {
 	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void warn_about_turns(const struct odb_counter *counter, struct op_warner warner)
+{
+	const uint64_t *of = counter->stats.of;
+	double share = percent(of[ODB_RUNNING_NS], of[ODB_ENABLED_NS]);
+
+	if (!of[ODB_ENABLED_NS] || share > 100 - NOTABLE_TURNS)
+		return;
+	if (of[ODB_RUNNING_NS])
+		op_warn(&warner,
+			"%s: it was multiplexed, and had a counter for %.1f%% of the time; "
+			"percentages hold, and totals scale by %.2f. Sample fewer events at once",
+			counter->event.name, share, 100 / share);
+	else
+		op_warn(&warner,
+			"%s: it never had its turn on a counter; sample fewer events at once",
+			counter->event.name);
 }
 
 static void warn_about_counter(const struct odb_counter *counter, struct op_warner warner)
@@ -37,6 +56,7 @@ static void warn_about_counter(const struct odb_counter *counter, struct op_warn
 			event, (double)of[ODB_THROTTLED_NS] / 1e9);
 	else if (of[ODB_THROTTLES])
 		op_warn(&warner, "%s: " ODB_THROTTLE_ADVICE, event);
+	warn_about_turns(counter, warner);
 	if (of[ODB_SLOWED_SAMPLES])
 		op_warn(&warner,
 			"%s: %" PRIu64 " samples were taken at a lower rate, to stay within "

@@ -5,6 +5,7 @@
 
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
+#include "libop/perf/event.h"
 #include "utils/profile/cgroup.h"
 
 enum value_kind { NAME, PATTERN, TIME, EVENT, NUMBER };
@@ -83,7 +84,8 @@ static int parse_word(const char *word, struct spec *spec, struct op_error *erro
 		return add_value(spec, tag, list, error);
 	if (tags[tag].kind >= EVENT && !strcmp(list, "all"))
 		return 0;
-	for (const char *item; (item = op_next_item(&list));) {
+	for (const char *item;
+	     (item = (tag == SPEC_EVENT ? op_next_event : op_next_item)(&list));) {
 		int err = add_value(spec, tag, item, error);
 
 		if (err)

@@ -114,6 +114,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_symbols.h \
 	daemon/opd_tables.c \
 	daemon/opd_tables.h \
+	daemon/opd_thread_stack.c \
+	daemon/opd_thread_stack.h \
 	daemon/opd_upkeep.c \
 	daemon/opd_upkeep.h \
 	daemon/opd_user.c \

@@ -31,6 +31,7 @@ void add_stack_views_tests(TCase *tests);
 void add_store_tests(TCase *tests);
 void add_symbols_tests(TCase *tests);
 void add_text_tests(TCase *tests);
+void add_thread_stack_tests(TCase *tests);
 void add_vault_tests(TCase *tests);
 void add_truncation_tests(TCase *tests);
 void add_verify_tests(TCase *tests);

@@ -45,6 +45,7 @@ PHONY_TARGETS =
 
 include libop/local.mk
 include libop/symbols/local.mk
+include libop/trace/local.mk
 include libop/unwind/local.mk
 include libdb/local.mk
 include daemon/local.mk

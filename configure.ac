@@ -59,6 +59,14 @@ AS_IF([test "$with_bpf" != no], [
 	AC_SUBST([BPF_TARGET_FLAGS],
 		 ["$BPF_TARGET_FLAGS -idirafter /usr/include/$($CC -print-multiarch)"])])
 
+dnl libipt has no pkg-config file, and Debian has it only for x86.
+AC_ARG_WITH([ipt], [AS_HELP_STRING([--without-ipt], [build without libipt, and so without Intel PT])],
+	    [], [AS_CASE([$host_cpu], [x86_64], [], [with_ipt=no])])
+AS_IF([test "$with_ipt" != no], [
+	AC_CHECK_LIB([ipt], [pt_insn_next], [AC_SUBST([IPT_LIBS], [-lipt])],
+		     [OP_MISSING([libipt, which --without-ipt leaves out,])])
+	AC_DEFINE([HAVE_IPT], [1], [Define if libipt is there.])])
+
 dnl Only the tests need these, and make check says so if they are absent.
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

@@ -7,6 +7,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_budget.h \
 	daemon/opd_callers.c \
 	daemon/opd_callers.h \
+	daemon/opd_calls.c \
+	daemon/opd_calls.h \
 	daemon/opd_cgroups.c \
 	daemon/opd_cgroups.h \
 	daemon/opd_cmdline.c \

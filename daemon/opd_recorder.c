@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "daemon/opd_budget.h"
+#include "daemon/opd_calls.h"
 #include "daemon/opd_cmdline.h"
 #include "daemon/opd_code.h"
 #include "daemon/opd_sample.h"
@@ -26,6 +27,7 @@ struct opd_recorder {
 	struct opd_sfiles *sfiles;
 	struct opd_slices slices;
 	struct opd_code code;
+	struct opd_calls calls;
 	struct opd_log *log;
 	uint64_t start;
 	uint64_t slice_length;
@@ -108,6 +110,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 	size_t capacity = options->sfile_capacity ? options->sfile_capacity : budget.sfiles;
 
 	recorder->log = slices->log = options->log;
+	recorder->calls.sampler = &recorder->sampler;
 	recorder->start = options->start;
 	recorder->slice_length = options->slice;
 	recorder->kernel.is_replay = options->is_replay;
@@ -197,6 +200,7 @@ void opd_recorder_destroy(struct opd_recorder *recorder)
 	if (!recorder)
 		return;
 	opd_sampler_forget_all(&recorder->sampler);
+	opd_calls_free(&recorder->calls);
 	opd_slices_free(&recorder->slices);
 	opd_code_free(&recorder->code);
 	opd_sfiles_destroy(recorder->sfiles);
@@ -324,6 +328,7 @@ static void take_record(void *context, const struct op_record *record)
 
 	if (record->time && record->time < recorder->sampler.now)
 		stats_for(recorder, record)->of[ODB_LATE_RECORDS]++;
+	opd_calls_update(&recorder->calls, record);
 	switch (record->type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
@@ -386,6 +391,16 @@ static void take_record(void *context, const struct op_record *record)
 struct op_sink opd_recorder_sink(struct opd_recorder *recorder)
 {
 	return (struct op_sink){ opd_sampler_add, take_record, recorder, preview };
+}
+
+struct op_branch_sink opd_recorder_branch_sink(struct opd_recorder *recorder)
+{
+	return (struct op_branch_sink){ opd_calls_take, &recorder->calls };
+}
+
+void opd_recorder_end_calls(struct opd_recorder *recorder)
+{
+	opd_calls_flush(&recorder->calls);
 }
 
 uint64_t opd_recorder_deadline(const struct opd_recorder *recorder)

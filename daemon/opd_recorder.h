@@ -12,6 +12,7 @@
 #include "libdb/odb_stats.h"
 #include "libdb/odb_store.h"
 #include "libop/perf/record.h"
+#include "libop/trace/branch.h"
 
 struct opd_recorder_options {
 	/* These two must outlive the recorder. */
@@ -78,6 +79,13 @@ int opd_recorder_create(const struct opd_recorder_options *options, struct opd_r
 void opd_recorder_destroy(struct opd_recorder *recorder);
 
 struct op_sink opd_recorder_sink(struct opd_recorder *recorder);
+
+/** For a recorder that has an event with ODB_EVENT_IS_CALLS. Branches come in order with the
+ *  records of their process. */
+struct op_branch_sink opd_recorder_branch_sink(struct opd_recorder *recorder);
+
+/** Count the calls that are still open; no more branches will come. */
+void opd_recorder_end_calls(struct opd_recorder *recorder);
 
 /** When the open slice ends. Deliver the records before then, advance, and ask again. */
 uint64_t opd_recorder_deadline(const struct opd_recorder *recorder);

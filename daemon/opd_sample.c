@@ -56,7 +56,8 @@ void opd_sampler_forget_all(struct opd_sampler *sampler)
 static struct opd_image *application_of(const struct opd_sampler *sampler,
 					const struct opd_cpu_memo *memo)
 {
-	if (sampler->is_import && (!memo->pid || (memo->thread && !memo->thread->proc->application)))
+	if (sampler->is_import &&
+	    (!memo->pid || (memo->thread && !memo->thread->proc->application)))
 		return sampler->kernel->core;
 	return memo->thread && memo->thread->proc->application ? memo->thread->proc->application
 							       : sampler->images->unknown;
@@ -512,4 +513,82 @@ void opd_sampler_add(void *context, const struct op_sample *sample)
 	counter->stats.of[outcome]++;
 	if (UNLIKELY(sample->time < sampler->now))
 		counter->stats.of[ODB_LATE_RECORDS]++;
+}
+
+/* Put the call and its callers into the sampler's frames, and return how many those are. */
+static size_t locate_path(struct opd_sampler *sampler, const struct opd_thread *thread,
+			  const struct opd_call *call)
+{
+	struct opd_frame *frames = sampler->callers.frames;
+	size_t count = MIN(call->depth, OP_MAX_DEPTH);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct opd_open_call *open = &call->path[call->depth - 1 - i];
+		const struct opd_mapping *mapping =
+			mapping_at(sampler, thread, open->in_kernel, open->function);
+
+		frames[i] = (struct opd_frame){ sampler->images->unknown, open->function };
+		if (mapping)
+			frames[i] = (struct opd_frame){
+				mapping->image, open->function - mapping->start + mapping->offset
+			};
+	}
+	if (count < call->depth)
+		frames[count++] =
+			(struct opd_frame){ sampler->images->cut, ODB_CUT_AT_DEPTH_LIMIT };
+	return count;
+}
+
+static bool store_call(struct opd_sampler *sampler, const struct op_sample *owner,
+		       const struct located *located, const struct opd_call *call)
+{
+	struct odb_table *table = sampler->slices->counters[owner->counter].table;
+	uint32_t *place = &located->sfile->places[owner->counter];
+	struct odb_call_cost cost = { 1,	  !call->has_returned, call->total,
+				      call->self, call->branches,      call->total };
+
+	if (table && !*place)
+		*place = take_place(sampler, located->memo, located->sfile, owner->counter);
+
+	uint32_t node = *place ? store_callers(sampler, owner, located->caller_count) : 0;
+
+	return node && odb_table_add_call(table, *place, node, &cost);
+}
+
+static enum odb_stat process_call(struct opd_sampler *sampler, struct opd_cpu_memo *memo,
+				  const struct op_sample *owner, const struct opd_call *call)
+{
+	uint64_t *stats = sampler->slices->counters[owner->counter].stats.of;
+
+	if (!is_memo_of(memo, owner))
+		switch_task(sampler, memo, owner);
+	if (memo->is_filtered)
+		return ODB_FILTERED;
+
+	struct located located = { memo, .caller_count = locate_path(sampler, memo->thread, call) };
+	struct opd_image *image = sampler->callers.frames[0].image;
+
+	located.sfile = sfile_for(sampler, memo, image);
+	if (located.sfile->is_ignored)
+		return ODB_FILTERED;
+	if (!store_call(sampler, owner, &located, call)) {
+		if (sampler->slices->open)
+			sampler->on_full_table(sampler->owner, owner->time);
+		if (!store_call(sampler, owner, &located, call))
+			return ODB_LOST_NO_TABLE;
+	}
+	stats[ODB_UNMAPPED_SAMPLES] += image == sampler->images->unknown;
+	stats[ODB_CUT_STACKS] += call->depth > OP_MAX_DEPTH;
+	return ODB_STORED;
+}
+
+void opd_sampler_add_call(struct opd_sampler *sampler, const struct op_sample *owner,
+			  const struct opd_call *call)
+{
+	enum odb_stat outcome =
+		process_call(sampler, &sampler->memos[owner->tid % OPD_CPU_MEMOS], owner, call);
+	uint64_t *stats = sampler->slices->counters[owner->counter].stats.of;
+
+	stats[ODB_RECEIVED]++;
+	stats[outcome]++;
 }

@@ -9,6 +9,7 @@
 #include "daemon/opd_proc.h"
 #include "daemon/opd_sfile.h"
 #include "daemon/opd_slices.h"
+#include "daemon/opd_thread_stack.h"
 
 enum {
 	OPD_CPU_MEMOS = 256,
@@ -86,6 +87,10 @@ struct opd_sampler {
 
 /** An op_sink's sample(), with the sampler as its context. */
 void opd_sampler_add(void *context, const struct op_sample *sample);
+
+/** Count a traced call for the task and counter of @owner. */
+void opd_sampler_add_call(struct opd_sampler *sampler, const struct op_sample *owner,
+			  const struct opd_call *call);
 
 /** A slice has been opened. */
 void opd_sampler_take_tables(struct opd_sampler *sampler);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "libop/base/array.h"
-#include "libop/perf/branch.h"
+#include "libop/trace/branch.h"
 
 /** A stack that would grow beyond this is taken to have had a gap. */
 enum { OPD_DEEPEST_STACK = 1 << 20 };

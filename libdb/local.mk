@@ -5,6 +5,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_audit.h \
 	libdb/odb_budget.c \
 	libdb/odb_budget.h \
+	libdb/odb_calls.c \
+	libdb/odb_calls.h \
 	libdb/odb_chain.c \
 	libdb/odb_chain.h \
 	libdb/odb_columns.c \

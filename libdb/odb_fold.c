@@ -320,7 +320,7 @@ static int fold_counter(struct odb_samples *samples, struct odb_counter *counter
 	    odb_fold_owners(samples, counter, MAX(limits.stacks, limits.leaves)) ||
 	    find_heirs(&folder, MAX(limits.stacks, limits.leaves)) || find_functions(&folder) ||
 	    widen_leaves(&folder) || fold_stacks(&folder, limits.stacks) ||
-	    fold_leaves(&folder, limits.leaves))
+	    fold_leaves(&folder, limits.leaves) || odb_calls_fold(&counter->calls, limits.stacks))
 		return -ENOMEM;
 	return odb_counts_compact(samples, &counter->counts[ODB_STACKS]);
 }
@@ -342,7 +342,7 @@ size_t odb_fold_rows(const struct odb_samples *samples)
 	size_t rows = samples->nodes.count;
 
 	OP_FOR_EACH (counter, &samples->counters)
-		rows += counter->totals.count;
+		rows += counter->totals.count + counter->calls.count;
 	return rows + samples->contexts.count;
 }
 

@@ -5,6 +5,7 @@
  * raises header.used with a release store; after that only counts and image ids change. */
 #pragma once
 
+#include "libdb/odb_calls.h"
 #include "libdb/odb_file.h"
 #include "libdb/odb_model.h"
 #include "libdb/odb_stats.h"
@@ -39,6 +40,7 @@ enum odb_live_type {
 	ODB_LIVE_IMAGE,
 	ODB_LIVE_PLACE,
 	ODB_LIVE_LABELS,
+	ODB_LIVE_CALLS,
 };
 
 /** Every record starts with a type in the top byte and a value below it. */
@@ -98,6 +100,16 @@ struct odb_live_labels {
 	char texts[];
 };
 
+/** The calls of one path and bucket. They stand for their count too. */
+struct odb_live_calls {
+	uint32_t head;
+	uint32_t place;
+	uint32_t node;
+	uint32_t bucket;
+	struct odb_call_cost cost;
+};
+
+_Static_assert(sizeof(struct odb_live_calls) == 64, "stored as it is");
 _Static_assert(sizeof(struct odb_live_header) == 608, "stored as it is");
 _Static_assert(sizeof(struct odb_live_node) == ODB_UNIT, "stored as it is");
 _Static_assert(sizeof(struct odb_live_count) == 32, "stored as it is");

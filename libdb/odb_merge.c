@@ -175,6 +175,24 @@ static int merge_stacks(struct merge *merge, struct odb_counter *to, const struc
 		       : merge_counts(merge, &to->counts[ODB_LEAVES], leaves, INNERMOST_FRAMES);
 }
 
+/* They mean nothing without their paths. */
+static int merge_calls(struct merge *merge, odb_calls *to, const odb_calls *from)
+{
+	if (merge->selection->without_callers || !from->count)
+		return 0;
+	if (to->count + from->count > to->capacity)
+		odb_calls_compact(to);
+	OP_FOR_EACH (source, from) {
+		struct odb_call_row row = *source;
+
+		if (is_wanted(merge, row.context, odb_samples_leaf(merge->from, row.node)->image) &&
+		    (map_context(merge, &row.context) || map_stack(merge, &row.node) ||
+		     !op_array_push(to, row)))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 /* Totals stay totals, in other moments. A slice's stacks are the totals of its one moment. */
 static int merge_totals(struct merge *merge, odb_counts *to, const struct odb_counter *from)
 {
@@ -257,6 +275,8 @@ static int merge_counter(struct merge *merge, struct odb_counter *to,
 	}
 	odb_stats_add(&to->stats, &from->stats);
 	if (selection->moments && merge_totals(merge, &to->totals, from))
+		return -ENOMEM;
+	if (merge_calls(merge, &to->calls, &from->calls))
 		return -ENOMEM;
 	return merge_stacks(merge, to, from);
 }

@@ -42,6 +42,10 @@ enum odb_event_flags {
 	ODB_EVENT_IS_TIME = 4,
 	/* They are spent off the CPU, and the number of samples says nothing about them. */
 	ODB_EVENT_IS_WAIT = 8,
+	/* A sample is a traced call, and its weight the call's self time. A frame is the start of a
+	 * function. Unless it is nanoseconds, that time counts instructions or else branches. */
+	ODB_EVENT_IS_CALLS = 256,
+	ODB_EVENT_COUNTS_INSTRUCTIONS = 512,
 };
 
 struct odb_event {
@@ -55,6 +59,13 @@ struct odb_event {
 	/* The most frames in a stack; 0 without stacks. */
 	uint32_t depth;
 };
+
+static inline const char *odb_event_call_unit(const struct odb_event *event)
+{
+	return event->flags & ODB_EVENT_IS_TIME		      ? "nanoseconds"
+	       : event->flags & ODB_EVENT_COUNTS_INSTRUCTIONS ? "instructions"
+							      : "branches";
+}
 
 /** OProfile's name for a kernel without a vmlinux, which scripts match on. */
 #define ODB_KERNEL_NAME "/proc/kallsyms"

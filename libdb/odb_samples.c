@@ -12,6 +12,7 @@ void odb_samples_free(struct odb_samples *samples)
 		for (size_t kind = 0; kind < ODB_COUNTS_KINDS; kind++)
 			op_array_free(&counter->counts[kind]);
 		op_array_free(&counter->totals);
+		op_array_free(&counter->calls);
 	}
 	op_array_free(&samples->moments);
 	op_array_free(&samples->counters);
@@ -177,6 +178,7 @@ int odb_samples_compact(struct odb_samples *samples)
 		for (size_t kind = 0; kind < ODB_COUNTS_KINDS; kind++)
 			if (odb_counts_compact(samples, &counter->counts[kind]))
 				return -ENOMEM;
+		odb_calls_compact(&counter->calls);
 		if (odb_counts_compact(samples, &counter->totals))
 			return -ENOMEM;
 	}

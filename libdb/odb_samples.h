@@ -2,6 +2,7 @@
  * everything else by its position in an array. All zeros is an empty one. */
 #pragma once
 
+#include "libdb/odb_calls.h"
 #include "libdb/odb_model.h"
 #include "libdb/odb_stats.h"
 #include "libop/base/pool.h"
@@ -27,6 +28,7 @@ struct odb_counter {
 	odb_counts counts[ODB_COUNTS_KINDS];
 	/* In a roll-up: the same samples again, with a moment in place of each node. */
 	odb_counts totals;
+	odb_calls calls;
 };
 
 struct odb_samples {

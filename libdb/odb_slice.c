@@ -20,6 +20,7 @@ enum section_type {
 	SECTION_LEAVES,
 	SECTION_MOMENTS,
 	SECTION_TOTALS,
+	SECTION_CALLS,
 	SECTION_TYPES,
 };
 
@@ -83,6 +84,19 @@ static const struct odb_column count_columns[] = {
 	ODB_COLUMN(struct odb_count, node, ODB_DELTA),
 	ODB_COLUMN(struct odb_count, samples, ODB_PLAIN),
 	ODB_COLUMN(struct odb_count, weight, ODB_PLAIN),
+	{ 0 },
+};
+
+static const struct odb_column call_columns[] = {
+	ODB_COLUMN(struct odb_call_row, context, ODB_DELTA),
+	ODB_COLUMN(struct odb_call_row, node, ODB_DELTA),
+	ODB_COLUMN(struct odb_call_row, bucket, ODB_DELTA),
+	ODB_COLUMN(struct odb_call_row, cost.calls, ODB_PLAIN),
+	ODB_COLUMN(struct odb_call_row, cost.unreturned, ODB_PLAIN),
+	ODB_COLUMN(struct odb_call_row, cost.total, ODB_PLAIN),
+	ODB_COLUMN(struct odb_call_row, cost.self, ODB_PLAIN),
+	ODB_COLUMN(struct odb_call_row, cost.branches, ODB_PLAIN),
+	ODB_COLUMN(struct odb_call_row, cost.longest, ODB_PLAIN),
 	{ 0 },
 };
 
@@ -159,6 +173,10 @@ static void encode_counters(struct odb_samples *samples, struct op_buffer *file,
 		encode_counts(&counter->totals,
 			      (struct odb_section){ SECTION_TOTALS, .counter = i },
 			      counter->event.period, file, content);
+		if (counter->calls.count) {
+			odb_columns_write(content, ODB_ROWS(&counter->calls), call_columns);
+			add_section(file, SECTION_CALLS, i, counter->calls.count, content);
+		}
 	}
 }
 
@@ -323,6 +341,21 @@ static int decode_counts(struct odb_samples *samples, struct odb_section section
 	return err;
 }
 
+static int decode_calls(struct odb_samples *samples, struct odb_section section,
+			struct op_cursor *content)
+{
+	if (section.counter >= samples->counters.count)
+		return -EBADMSG;
+
+	odb_calls *calls = &samples->counters.items[section.counter].calls;
+	int err = READ_ROWS(calls, section.rows, content, call_columns);
+
+	OP_FOR_EACH (row, calls)
+		if (row->context >= samples->contexts.count || row->node >= samples->nodes.count)
+			return -EBADMSG;
+	return err;
+}
+
 /* Readers subtract leaves from their stacks, which must leave no less than nothing. Both lists are
  * in the order of their contexts. */
 static int check_leaves(const struct odb_samples *samples, const struct odb_counter *counter)
@@ -380,6 +413,8 @@ static int decode_section(void *context, struct odb_section section, struct op_c
 		return decode_frames(samples, section.rows, content);
 	case SECTION_NODES:
 		return decode_nodes(samples, section.rows, content);
+	case SECTION_CALLS:
+		return decode_calls(samples, section, content);
 	case SECTION_MOMENTS:
 		return decode_moments(samples, section.rows, content);
 	default:
@@ -400,7 +435,7 @@ int odb_slice_decode_part(struct op_cursor file, enum odb_extent extent,
 
 	if (extent == ODB_TOTALS_ONLY)
 		types &= ~(1U << SECTION_FRAMES | 1U << SECTION_NODES | 1U << SECTION_STACKS |
-			   1U << SECTION_ARCS | 1U << SECTION_LEAVES);
+			   1U << SECTION_ARCS | 1U << SECTION_LEAVES | 1U << SECTION_CALLS);
 	return odb_file_read_some(file, MAGIC, types, decode_section, samples, error);
 }
 

@@ -33,6 +33,8 @@ enum odb_stat {
 	/* Of a hardware event, over all CPUs: how long it wanted a counter, and had one. */
 	ODB_ENABLED_NS = 25,
 	ODB_RUNNING_NS = 26,
+	ODB_RETURNS_WITHOUT_CALL = 30,
+	ODB_TRACE_GAPS = 31,
 
 	ODB_STAT_COUNT = 32,
 };

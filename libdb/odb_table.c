@@ -306,6 +306,32 @@ bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t call
 	return true;
 }
 
+bool odb_table_add_call(struct odb_table *table, uint32_t place, uint32_t node,
+			const struct odb_call_cost *cost)
+{
+	enum { UNITS = sizeof(struct odb_live_calls) / ODB_UNIT };
+	struct odb_live_calls call = { odb_live_head(ODB_LIVE_CALLS, UNITS), place, node,
+				       odb_call_bucket(cost->total), *cost };
+	struct odb_live_node key;
+
+	memcpy(&key, &call, sizeof(key));
+
+	uint64_t hash = hash_of(key);
+	uint32_t *slot = find_slot(table, &key, hash);
+	struct odb_live_calls *record =
+		*slot ? record_at(table, *slot & POSITION_MASK) : room_for(table, UNITS);
+
+	if (!record)
+		return false;
+	if (*slot) {
+		odb_call_cost_add(&record->cost, cost);
+	} else {
+		*record = call;
+		enter(table, slot, hash, UNITS);
+	}
+	return true;
+}
+
 void odb_table_sync(struct odb_table *table, uint64_t end, const struct odb_stats *stats)
 {
 	count_queued(table);

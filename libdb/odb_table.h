@@ -53,6 +53,10 @@ uint32_t odb_table_add_node(struct odb_table *table, uint32_t caller, uint32_t i
 bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t caller, uint64_t offset,
 			  uint64_t weight);
 
+/** Count one call, whose whole path is @node, for the place's context. */
+bool odb_table_add_call(struct odb_table *table, uint32_t place, uint32_t node,
+			const struct odb_call_cost *cost);
+
 /** Be full once this many @eighths are used; at first that is all eight. A full table still finds
  *  the nodes that it has, and counts the samples of a kind that it has. */
 void odb_table_set_ceiling(struct odb_table *table, unsigned eighths);

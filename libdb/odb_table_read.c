@@ -128,6 +128,31 @@ static int read_count(struct reader *reader, const struct odb_live_count *record
 	return reader->queued == BATCH ? add_queued(reader) : 0;
 }
 
+static int read_calls(struct reader *reader, const struct odb_live_calls *record, size_t size)
+{
+	if (size < sizeof(*record))
+		return -EBADMSG;
+
+	struct odb_call_row row = { 0, record->node, record->bucket, record->cost };
+	struct odb_counter *counter = reader->counter;
+	uint32_t place = record->place;
+
+	if (!resolve(reader, ODB_LIVE_PLACE, &place) || place >= reader->places.count ||
+	    !resolve(reader, ODB_LIVE_NODE, &row.node))
+		return -EBADMSG;
+	if (!row.cost.calls)
+		return 0;
+	row.context = reader->places.items[place].context;
+	counter->stats.of[ODB_STORED] += row.cost.calls;
+
+	struct odb_count count = { row.context, row.node, row.cost.calls, row.cost.self };
+
+	return op_array_push(&counter->calls, row) &&
+			       op_array_push(&counter->counts[ODB_STACKS], count)
+		       ? 0
+		       : -ENOMEM;
+}
+
 static int read_image(struct reader *reader, const struct odb_live_image *record, size_t size)
 {
 	if (size <= sizeof(*record) || !memchr(record->name, '\0', size - sizeof(*record)))
@@ -207,6 +232,8 @@ static int read_record(struct reader *reader)
 		err = read_place(reader, record, (size_t)units * ODB_UNIT);
 	else if (type == ODB_LIVE_LABELS)
 		err = read_labels(reader, record, (size_t)units * ODB_UNIT);
+	else if (type == ODB_LIVE_CALLS)
+		err = read_calls(reader, record, (size_t)units * ODB_UNIT);
 	reader->position += units;
 	return err;
 }

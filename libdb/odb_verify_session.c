@@ -47,6 +47,17 @@ static struct odb_count sum_of(const odb_counts *counts)
 	return sum;
 }
 
+/* A roll-up may have dropped some. */
+static bool are_calls_sound(const struct odb_samples *samples, const struct odb_counter *counter)
+{
+	uint64_t calls = 0;
+
+	OP_FOR_EACH (row, &counter->calls)
+		calls += row->cost.calls;
+	return calls <= counter->stats.of[ODB_STORED] &&
+	       (!calls || calls == counter->stats.of[ODB_STORED] || odb_is_rollup(samples));
+}
+
 static int check_sums(const struct odb_samples *samples, struct op_error *error)
 {
 	OP_FOR_EACH (counter, &samples->counters) {
@@ -66,6 +77,10 @@ static int check_sums(const struct odb_samples *samples, struct op_error *error)
 				       "it has %" PRIu64 " of the %" PRIu64
 				       " samples of %s that were stored",
 				       stacks.samples, of[ODB_STORED], counter->event.name);
+		if (!are_calls_sound(samples, counter))
+			return op_fail(error, -EBADMSG,
+				       "its histograms of %s do not have the calls of its paths",
+				       counter->event.name);
 		if (odb_is_rollup(samples) &&
 		    (totals.samples != stacks.samples || totals.weight != stacks.weight))
 			return op_fail(error, -EBADMSG,

@@ -9,6 +9,8 @@ utils_libreport_a_SOURCES = \
 	utils/doctor/recent.c \
 	utils/doctor/unwinding.c \
 	utils/doctor/unwinding.h \
+	utils/format/calls_json.c \
+	utils/format/calls_text.c \
 	utils/format/chart.c \
 	utils/format/diff_text.c \
 	utils/format/folded.c \
@@ -30,6 +32,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/arcs.h \
 	utils/profile/callgraph.c \
 	utils/profile/callgraph.h \
+	utils/profile/calls.c \
+	utils/profile/calls.h \
 	utils/profile/cgroup.c \
 	utils/profile/cgroup.h \
 	utils/profile/code.c \
@@ -155,7 +159,20 @@ bin_opcontrol_LDADD = utils/libreport.a libop/libwalk.a $(SYMBOL_LIBS) $(STORE_L
 bin_PROGRAMS += bin/operf
 dist_man_MANS += docs/man/operf.1
 bin_operf_SOURCES = utils/operf/main.c utils/operf/workload.c utils/operf/workload.h
-bin_operf_LDADD = $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS)
+bin_operf_SOURCES += \
+	utils/operf/objects.c \
+	utils/operf/objects.h \
+	utils/operf/probe_plan.c \
+	utils/operf/probe_plan.h \
+	utils/operf/prober.c \
+	utils/operf/prober.h \
+	utils/operf/stepper.c \
+	utils/operf/stepper.h \
+	utils/operf/trace.c \
+	utils/operf/trace.h \
+	utils/operf/tracer.c \
+	utils/operf/tracer.h
+bin_operf_LDADD = $(TRACE_LIBS) $(RECORDER_LIBS) $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS)
 
 bin_PROGRAMS += bin/opreport
 dist_man_MANS += docs/man/opreport.1

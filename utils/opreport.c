@@ -3,6 +3,7 @@
 
 #include "libop/base/cleanup.h"
 #include "utils/format/format.h"
+#include "utils/profile/calls.h"
 #include "utils/profile/merged.h"
 #include "utils/profile/quality.h"
 #include "utils/profile/shortfall.h"
@@ -16,13 +17,16 @@ static const struct format {
 	/* These are NULL if it has no such view. */
 	format_fn *write_timeline;
 	format_fn *write_tree;
+	format_fn *write_calls;
 	format_diff_fn *write_diff;
 	/* It shows the stacks of the first event. */
 	bool needs_callers;
 } formats[] = {
-	{ "text", format_text, format_chart, format_text_tree, format_text_diff, false },
-	{ "json", format_json, format_json_timeline, format_json_tree, format_json_diff, false },
-	{ "folded", format_folded, NULL, NULL, NULL, true },
+	{ "text", format_text, format_chart, format_text_tree, format_text_calls, format_text_diff,
+	  false },
+	{ "json", format_json, format_json_timeline, format_json_tree, format_json_calls,
+	  format_json_diff, false },
+	{ "folded", format_folded, NULL, NULL, NULL, NULL, true },
 };
 
 struct arguments {
@@ -31,6 +35,7 @@ struct arguments {
 	struct request old;
 	const char *output_file;
 	bool wants_callgraph;
+	bool wants_calls;
 	const struct format *format;
 	/* Its report options are the request's, once all are known. */
 	struct format_options options;
@@ -47,6 +52,7 @@ enum {
 	OPTION_FORMAT = REQUEST_OPTION_OWN,
 	OPTION_BY,
 	OPTION_TIMELINE,
+	OPTION_CALLS,
 	OPTION_TREE,
 	OPTION_NO_INLINE
 };
@@ -62,6 +68,7 @@ static const struct poptOption option_table[] = {
 	OP_FLAG("callgraph", 'c', 'c', "each symbol with its callers and callees"),
 	{ "tree", 0, POPT_ARG_STRING | POPT_ARGFLAG_OPTIONAL, NULL, OPTION_TREE,
 	  "a call tree: top-down, or with =callers bottom-up", "callees|callers" },
+	OP_FLAG("calls", 0, OPTION_CALLS, "traced calls by path, with their counts and latencies"),
 	OP_FLAG("no-inline", 0, OPTION_NO_INLINE,
 		"no frames for inlined calls in trees and folded"),
 	OP_VALUED("by", 0, OPTION_BY, "LIST",
@@ -120,6 +127,9 @@ static int take_option(void *context, int option, const char *argument, struct o
 		arguments->wants_callgraph = true;
 		if (report->view == REPORT_SUMMARY)
 			report->view = REPORT_SYMBOLS;
+		break;
+	case OPTION_CALLS:
+		arguments->wants_calls = true;
 		break;
 	case OPTION_TREE:
 		return take_tree(report, argument, error);
@@ -183,13 +193,30 @@ static int check_stack_views(const struct arguments *arguments, struct op_error 
 	return 0;
 }
 
+static int check_calls(const struct arguments *arguments, struct op_error *error)
+{
+	const struct request *request = &arguments->request;
+	const struct report_options *report = &request->report;
+
+	if (!arguments->format->write_calls)
+		return op_fail(error, -EINVAL, "--calls goes with text or json");
+	if (report->view != REPORT_SUMMARY || report->keys.count || report->tree ||
+	    request->profile.query.most_steps || symbol_filter_is_set(&request->symbols))
+		return op_fail(
+			error, -EINVAL,
+			"--calls does not go with -l, -d, -c, -i, -e, --by, --tree or --timeline");
+	return 0;
+}
+
 static int check_arguments(const struct arguments *arguments, struct op_error *error)
 {
 	const struct request *request = &arguments->request;
 	const struct report_options *report = &request->report;
 	bool is_summary = report->view == REPORT_SUMMARY;
-	int err = check_stack_views(arguments, error);
+	int err = arguments->wants_calls ? check_calls(arguments, error) : 0;
 
+	if (!err)
+		err = check_stack_views(arguments, error);
 	if (err)
 		return err;
 	if (request->profile.query.most_steps &&
@@ -235,7 +262,8 @@ static void settle_arguments(struct arguments *arguments)
 
 	if (request->report.keys.count)
 		request->report.view = REPORT_GROUPS;
-	if ((request->report.keys.count || request->report.tree) && !request->has_chosen_style)
+	if ((request->report.keys.count || request->report.tree || arguments->wants_calls) &&
+	    !request->has_chosen_style)
 		request->style = NAMES_BRIEF;
 	if (arguments->wants_callgraph) {
 		request->report.view = REPORT_CALLGRAPH;
@@ -252,7 +280,8 @@ static void settle_arguments(struct arguments *arguments)
 		request->report.has_lines ||
 		group_keys_without_source(&request->report.keys).count < request->report.keys.count;
 	request->profile.query.with_callers =
-		arguments->format->needs_callers || request->needs_stacks;
+		arguments->format->needs_callers || request->needs_stacks || arguments->wants_calls;
+	request->profile.query.without_inlined |= arguments->wants_calls;
 	request->profile.query.ignored = ignored_aspects(request);
 	arguments->options.report = request->report;
 }
@@ -281,6 +310,9 @@ static int print(const struct arguments *arguments, const struct diff *diff)
 
 	if (diff)
 		return format->write_diff(stdout, diff, &arguments->options);
+	if (arguments->wants_calls)
+		return format->write_calls(stdout, &request->profile, request->namer,
+					   &arguments->options);
 	if (request->report.tree)
 		return format->write_tree(stdout, &request->profile, request->namer,
 					  &arguments->options);
@@ -380,6 +412,12 @@ static int run(struct arguments *arguments, const char *const *words, struct op_
 		err = load(request, words,
 			   is_timeline || request->report.tree || arguments->format->needs_callers,
 			   error);
+	if (!err && arguments->wants_calls)
+		err = request_asks_through(request)
+			      ? op_fail(error, -EINVAL,
+					"--calls does not go with through or not-through")
+			      : call_paths_check(&request->profile, op_terminal_warner(PROGRAM),
+						 error);
 	if (!err)
 		err = write_report(arguments, error);
 	explain(&arguments->old, !err);

@@ -200,7 +200,7 @@ static void tell(const struct request *request)
 		op_text_say(stderr, "image", "%s", namer_image(request->namer, i));
 }
 
-static bool asks_through(const struct request *request)
+bool request_asks_through(const struct request *request)
 {
 	return symbol_filter_is_set(&request->through) || spec_has(&request->spec, SPEC_THROUGH) ||
 	       spec_has(&request->spec, SPEC_NOT_THROUGH);
@@ -210,7 +210,7 @@ static int check_stacks(const struct request *request, struct op_error *error)
 {
 	const char *asker = request->needs_stacks;
 
-	if (!asker && !asks_through(request))
+	if (!asker && !request_asks_through(request))
 		return 0;
 	OP_FOR_EACH (counter, &request->profile.sum.counters)
 		if (counter->event.depth || counter->counts[ODB_ARCS].count)
@@ -250,7 +250,7 @@ static int choose_samples(struct request *request, bool prefers_callers, struct 
 			  struct op_error *error)
 {
 	struct profile *profile = &request->profile;
-	int err = asks_through(request) ? choose_stacks(request, warner, error) : 0;
+	int err = request_asks_through(request) ? choose_stacks(request, warner, error) : 0;
 
 	if (!err && symbol_filter_is_set(&request->symbols) && folds_open_all(profile))
 		return op_fail_memory(error);
@@ -274,7 +274,7 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 		profile->query.with_callers && request->report.tree != REPORT_TREE_OF_CALLERS;
 
 	profile->query.spec = &request->spec;
-	if (asks_through(request)) {
+	if (request_asks_through(request)) {
 		profile->query.with_callers = true;
 		profile->query.ignored &= ~(unsigned)PROFILE_CODE;
 	}

@@ -41,3 +41,6 @@ int request_take(struct request *request, int option, const char *argument, stru
 /** Load the samples that the options and the specification @words choose. */
 int request_load(struct request *request, const char *const *words, struct op_warner warner,
 		 struct op_error *error);
+
+/** After loading: whether stacks were chosen by a function in them. */
+bool request_asks_through(const struct request *request);

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "libop/base/array.h"
 #include "libop/base/buffer.h"
@@ -52,6 +53,12 @@ struct op_function {
 	uint64_t offset;
 	uint64_t size;
 };
+
+/** Whether a jump to @offset enters @function. A cold part is not entered: its function goes on. */
+static inline bool op_function_starts_at(const struct op_function *function, uint64_t offset)
+{
+	return function->offset == offset && !(function->name && strstr(function->name, ".cold"));
+}
 
 /** The innermost function around @offset, never merely the nearest. Returns -ENOENT if there is
  *  none, -ENODATA if the file tells of no functions at all, or -ENOMEM. */

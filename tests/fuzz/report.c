@@ -5,6 +5,7 @@
 #include "libop/base/text.h"
 #include "tests/fuzz/fuzz.h"
 #include "utils/format/format.h"
+#include "utils/profile/calls.h"
 #include "utils/profile/quality.h"
 #include "utils/profile/shortfall.h"
 
@@ -35,6 +36,10 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 		format_json(out, profile, namer, &options);
 		if (view == REPORT_SYMBOLS || view == REPORT_GROUPS)
 			print_diff(out, &(struct diff_input){ profile, namer }, &options);
+	}
+	if (!call_paths_check(profile, (struct op_warner){ 0 }, &(struct op_error){ 0 })) {
+		format_text_calls(out, profile, namer, &options);
+		format_json_calls(out, profile, namer, &options);
 	}
 	if (!profile->events.items[0].samples)
 		return;
@@ -110,6 +115,13 @@ static void add_count(struct odb_samples *samples, uint32_t image, uint32_t *cal
 	count.node = *caller;
 	OP_FOR_EACH (counter, &samples->counters) {
 		expect(op_array_push(&counter->counts[ODB_STACKS], count));
+		if (counter->event.flags & ODB_EVENT_IS_CALLS)
+			expect(op_array_push(&counter->calls,
+					     (struct odb_call_row){ count.context,
+								    count.node,
+								    90,
+								    { count.samples, 0, 9000,
+								      count.weight, 4, 2000 } }));
 		counter->stats.of[ODB_RECEIVED] += count.samples;
 		counter->stats.of[ODB_STORED] += count.samples;
 	}
@@ -128,6 +140,7 @@ void fuzz_example(struct odb_samples *samples)
 		{ "cpu-clock", 1000, .flags = ODB_EVENT_IS_TIME | ODB_EVENT_IN_USER, .depth = 8 },
 		{ "page-faults", .frequency = 97 },
 		{ "off-cpu", 0, 97, .flags = ODB_EVENT_IS_TIME | ODB_EVENT_IS_WAIT, .depth = 8 },
+		{ "calls", .flags = ODB_EVENT_IS_TIME | ODB_EVENT_IS_CALLS, .depth = 8 },
 	};
 	uint32_t caller = ODB_NONE;
 	uint32_t number;

@@ -47,6 +47,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/tally.h \
 	tests/unit/text_test.c \
 	tests/unit/thread_stack_test.c \
+	tests/unit/calls_test.c \
 	tests/unit/vault_test.c \
 	tests/unit/truncation_test.c \
 	tests/unit/verify_test.c \

@@ -14,6 +14,7 @@ static const struct {
 	const char *name;
 	void (*add)(TCase *tests);
 } subjects[] = {
+	{ "calls", add_calls_tests },
 	{ "cgroup", add_cgroup_tests },
 	{ "cgroup_names", add_cgroup_names_tests },
 	{ "cmdline", add_cmdline_tests },

@@ -32,6 +32,7 @@ void add_store_tests(TCase *tests);
 void add_symbols_tests(TCase *tests);
 void add_text_tests(TCase *tests);
 void add_thread_stack_tests(TCase *tests);
+void add_calls_tests(TCase *tests);
 void add_vault_tests(TCase *tests);
 void add_truncation_tests(TCase *tests);
 void add_verify_tests(TCase *tests);

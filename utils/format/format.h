@@ -30,6 +30,10 @@ format_fn format_json;
 format_fn format_text_tree;
 format_fn format_json_tree;
 
+/** These two need a profile with callers that has passed call_paths_check(). */
+format_fn format_text_calls;
+format_fn format_json_calls;
+
 /** These two need a profile with steps, and the keys of groups. */
 format_fn format_chart;
 format_fn format_json_timeline;

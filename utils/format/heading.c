@@ -112,6 +112,9 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 	if (profile_is_wait(profile, counter))
 		op_buffer_printf(text, " events (nanoseconds off the CPU, so samples are %s",
 				 waits_unit(profile, counter).plural);
+	else if (event->flags & ODB_EVENT_IS_CALLS)
+		op_buffer_printf(text, " events (a sample is a call, and shares are of its own %s",
+				 odb_event_call_unit(event));
 	else
 		op_buffer_printf(text, " events (%s",
 				 event->flags & ODB_EVENT_IS_TIME ? "nanoseconds on a CPU"

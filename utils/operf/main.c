@@ -10,6 +10,7 @@
 #include "libop/base/text.h"
 #include "libop/control/options.h"
 #include "libop/control/service.h"
+#include "utils/operf/trace.h"
 #include "utils/operf/workload.h"
 
 #define PROGRAM "operf"
@@ -21,12 +22,17 @@ enum {
 	SAMPLES_PER_TASK = 20,
 };
 
+enum { OPTION_TRACE = OP_OPTION_OWN + 0x20, OPTION_TRACE_ALL };
+
 struct arguments {
 	const char *session_dir;
 	uint64_t pid;
 	bool is_system_wide;
 	bool appends;
 	bool has_callgraph;
+	bool traces_all;
+	/* The lists of --trace, each after a comma. */
+	struct op_buffer traced;
 	unsigned separate;
 	struct op_buffer words;
 	struct op_settings settings;
@@ -42,6 +48,9 @@ static int take_option(void *context, int option, const char *argument, struct o
 	if (option == 'p' &&
 	    (!op_parse_number(argument, INT_MAX, &arguments->pid) || !arguments->pid))
 		return op_fail(error, -EINVAL, "--pid: '%s' is not a process id", argument);
+	if (option == OPTION_TRACE)
+		op_buffer_printf(&arguments->traced, ",%s", argument);
+	arguments->traces_all |= option == OPTION_TRACE_ALL;
 	arguments->is_system_wide |= option == 's';
 	arguments->appends |= option == 'a';
 	arguments->has_callgraph |= option == 'g';
@@ -231,6 +240,26 @@ static int record(struct arguments *arguments, struct op_error *error)
 	return workload_exit_status(&workload);
 }
 
+static int trace(struct arguments *arguments, struct op_error *error)
+{
+	struct trace_request request = {
+		.functions = arguments->traced.size ? op_buffer_text(&arguments->traced) + 1 : NULL,
+		.command = arguments->command,
+		.session_dir = arguments->session_dir,
+		.appends = arguments->appends,
+		.settings = &arguments->settings,
+		.words = op_words_of(&arguments->words),
+	};
+
+	if (request.functions && arguments->traces_all)
+		return op_fail(error, -EINVAL, "choose one of --trace and --trace-all");
+	if (!*arguments->command || arguments->is_system_wide)
+		return op_fail(
+			error, -EINVAL,
+			"tracing needs a command, and goes with neither --pid nor --system-wide");
+	return trace_command(&request, error);
+}
+
 int main(int argc, char **argv)
 {
 	struct poptOption settings[OP_SETTINGS_OPTIONS];
@@ -242,6 +271,9 @@ int main(int argc, char **argv)
 			  "where the samples go (./" OP_LOCAL_SESSION_DIR ")"),
 		OP_FLAG("append", 'a', 'a', "add to the current session"),
 		OP_FLAG("callgraph", 'g', 'g', "record call stacks"),
+		OP_VALUED("trace", 0, OPTION_TRACE, "FUNCTION,...",
+			  "count and time the calls of these functions, in place of sampling"),
+		OP_FLAG("trace-all", 0, OPTION_TRACE_ALL, "count every call, by single-stepping"),
 		OP_FLAG("separate-thread", 't', 't', "keep threads apart"),
 		OP_FLAG("separate-cpu", 'c', 'c', "keep CPUs apart"),
 		{ NULL, 'h', POPT_ARGFLAG_DOC_HIDDEN, NULL, OP_OPTION_HELP, NULL, NULL },
@@ -264,8 +296,10 @@ int main(int argc, char **argv)
 	arguments.command = options.operands;
 	if (!result && !options.answered)
 		result = make_settings(&arguments, &error);
-	op_buffer_free(&arguments.words);
 	if (!result && !options.answered)
-		result = record(&arguments, &error);
+		result = (arguments.traced.size || arguments.traces_all ? trace : record)(
+			&arguments, &error);
+	op_buffer_free(&arguments.words);
+	op_buffer_free(&arguments.traced);
 	return op_exit_status(PROGRAM, result, &error);
 }

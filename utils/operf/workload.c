@@ -117,6 +117,19 @@ static bool take_signal(struct workload *workload)
 	return true;
 }
 
+static void kill_if_due(const struct workload *workload)
+{
+	if (workload->child && workload->kill_at && op_now() > workload->kill_at)
+		kill(workload->child, SIGKILL);
+}
+
+bool workload_take_signals(struct workload *workload)
+{
+	kill_if_due(workload);
+	return poll(&(struct pollfd){ workload->signal_fd, POLLIN, 0 }, 1, 0) <= 0 ||
+	       take_signal(workload);
+}
+
 bool workload_wait(struct workload *workload, int fd)
 {
 	for (;;) {
@@ -126,8 +139,7 @@ bool workload_wait(struct workload *workload, int fd)
 			{ fd, POLLIN, 0 },
 		};
 
-		if (workload->kill_at && op_now() > workload->kill_at)
-			kill(workload->child, SIGKILL);
+		kill_if_due(workload);
 		if (poll(fds, OP_COUNT_OF(fds), -1) < 0)
 			continue;
 		if (fds[0].revents || (fds[1].revents && !take_signal(workload)))
@@ -137,6 +149,11 @@ bool workload_wait(struct workload *workload, int fd)
 	}
 }
 
+int workload_shell_status(int status)
+{
+	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 int workload_exit_status(struct workload *workload)
 {
 	int status = 0;
@@ -144,7 +161,7 @@ int workload_exit_status(struct workload *workload)
 	if (workload->child)
 		TEMP_FAILURE_RETRY(waitpid(workload->child, &status, 0));
 	workload->child = 0;
-	return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+	return workload_shell_status(status);
 }
 
 void workload_free(struct workload *workload)

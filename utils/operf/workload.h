@@ -36,6 +36,13 @@ int workload_launch(struct workload *workload, const char *name, struct op_error
 /** Wait until @fd is readable. Returns false instead once the run is over. */
 bool workload_wait(struct workload *workload, int fd);
 
+/** For a caller that waits by itself: act on a signal that has come. Returns whether the run goes
+ * on. */
+bool workload_take_signals(struct workload *workload);
+
+/** What a shell makes of a @status from waitpid(). */
+int workload_shell_status(int status);
+
 /** Wait for the command and return its status as a shell would; 0 if there is none. */
 int workload_exit_status(struct workload *workload);
 

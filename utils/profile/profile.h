@@ -148,7 +148,9 @@ int profile_load(struct profile *profile, const char *session_dir, struct op_war
 /** Whether a counter measures time, so that profile_cores() means something. */
 static inline bool profile_has_cores(const struct profile *profile, uint32_t counter)
 {
-	return (profile->sum.counters.items[counter].event.flags & ODB_EVENT_IS_TIME) &&
+	uint32_t flags = profile->sum.counters.items[counter].event.flags;
+
+	return (flags & ODB_EVENT_IS_TIME) && !(flags & ODB_EVENT_IS_CALLS) &&
 	       profile->events.items[counter].duration;
 }
 

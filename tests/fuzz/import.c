@@ -26,14 +26,16 @@ static void run_dump(struct op_cursor input)
 	expect(!data || !dump_records(data, out, &error));
 }
 
-static void run_import(struct op_cursor input)
+static void import_once(struct op_cursor input, bool wants_calls)
 {
 	fuzz_write("perf.data", input);
 
 	OP_AUTO(op_closep) int fd = open("perf.data", O_RDONLY);
 	OP_AUTO(op_data_closep) struct op_data *data = open_input(fd);
 	struct opd_log log = { .program = "fuzz" };
-	struct import_options options = { .log = &log, .root = "nowhere" };
+	struct import_options options = { .log = &log,
+					  .wants_calls = wants_calls,
+					  .root = "nowhere" };
 	struct odb_stats stats;
 	struct op_error error;
 
@@ -45,6 +47,12 @@ static void run_import(struct op_cursor input)
 		       stats.of[ODB_STORED] + stats.of[ODB_FILTERED] + odb_stats_lost(&stats));
 	odb_store_close(options.store);
 	fuzz_remove("store");
+}
+
+static void run_import(struct op_cursor input)
+{
+	import_once(input, false);
+	import_once(input, true);
 }
 
 const struct fuzz_target import_targets[] = {

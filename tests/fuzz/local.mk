@@ -20,6 +20,7 @@ tests_fuzz_fuzz_SOURCES = \
 	tests/fuzz/store.c \
 	tests/fuzz/support.c \
 	tests/fuzz/symbols.c \
+	tests/fuzz/traces.c \
 	tests/fuzz/unwind.c
 tests_fuzz_fuzz_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
 tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer \
@@ -28,7 +29,7 @@ tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer \
 FUZZ_DAEMON = $(filter-out daemon/oprofiled.$(OBJEXT),$(bin_oprofiled_OBJECTS))
 tests_fuzz_fuzz_DEPENDENCIES = $(FUZZ_DAEMON) $(noinst_LIBRARIES)
 tests_fuzz_fuzz_LDADD = $(FUZZ_DAEMON) utils/libimport.a utils/libreport.a $(SYMBOL_LIBS) \
-	$(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
+	$(TRACE_LIBS) $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
 
 FUZZ_CC = clang
 FUZZ_COMPILE_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined \

@@ -8,6 +8,7 @@
 #include "libop/base/text.h"
 #include "utils/opimport/originals.h"
 #include "utils/opimport/stacks.h"
+#include "utils/opimport/traces.h"
 
 #define SLICE (10 * OP_SECOND)
 /* Of the recording's time; the recorder then tidies up. */
@@ -37,6 +38,9 @@ struct import {
 	/* By the id of a counter that is read with another's samples: its last value, plus one. */
 	struct op_map readings;
 	struct stacks stacks;
+	/* NULL unless calls are wanted. */
+	struct traces *traces;
+	bool has_trace;
 	uint64_t unknown_records;
 	uint64_t samples_of_other_events;
 };
@@ -44,6 +48,7 @@ struct import {
 static void import_destroy(struct import *import)
 {
 	opd_recorder_destroy(import->recorder);
+	traces_destroy(import->traces);
 	op_buffer_free(&import->prelude);
 	op_map_free(&import->readings);
 	free(import);
@@ -96,6 +101,10 @@ static void choose_events(struct import *import, struct odb_event *events,
 			  struct opd_recorder_options *options)
 {
 	memset(import->counters, NO_COUNTER, sizeof(import->counters));
+	if (import->traces) {
+		events[options->event_count++] = traces_event(import->traces);
+		return;
+	}
 	OP_FOR_EACH (event, &import->facts->events) {
 		if (!is_wanted(import, event) || options->event_count == ODB_MAX_COUNTERS)
 			continue;
@@ -187,6 +196,8 @@ static void take_record(struct import *import, const struct op_data_item *item)
 	}
 	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
 		return;
+	if (import->traces)
+		traces_follow(import->traces, &record, opd_recorder_branch_sink(import->recorder));
 	if (is_kernel_mapping(&record))
 		(is_kernel_itself(&record.mmap) ? send_kernel : send_module)(import, &record.mmap);
 	else if (record.type == PERF_RECORD_LOST || record.type == PERF_RECORD_LOST_SAMPLES)
@@ -342,6 +353,7 @@ static int take_item(struct import *import, const struct op_data_item *item, str
 	uint64_t time = MIN(item->time, LATEST_TIME);
 
 	import->unknown_records += !op_data_record_name(header->type);
+	import->has_trace |= header->type == OP_DATA_AUXTRACE;
 	if (header->type > OP_RECORD_CALLCHAIN_DEFERRED || (!is_sample && !item->event))
 		return 0;
 	if (!import->recorder && !time && !is_sample &&
@@ -366,6 +378,10 @@ static void warn_of_omissions(const struct import *import)
 	struct opd_log *log = import->options->log;
 	const struct originals *originals = &import->originals;
 
+	if (import->traces)
+		traces_explain(import->traces, opd_log_warner(log));
+	if (import->has_trace)
+		opd_log_warn(log, "its branch trace was left out; --calls decodes that");
 	if (import->unknown_records)
 		opd_log_warn(log, "skipped %" PRIu64 " records of unknown types",
 			     import->unknown_records);
@@ -390,6 +406,10 @@ static void warn_of_omissions(const struct import *import)
 
 static int finish(struct import *import, struct op_error *error)
 {
+	if (import->traces) {
+		traces_follow(import->traces, NULL, opd_recorder_branch_sink(import->recorder));
+		opd_recorder_end_calls(import->recorder);
+	}
 	for (uint32_t i = 0; i < ODB_MAX_COUNTERS; i++)
 		if (import->lost_in_all[i] > import->lost[i])
 			send_record(import, &(struct op_record){ PERF_RECORD_LOST, .counter = i,
@@ -400,6 +420,23 @@ static int finish(struct import *import, struct op_error *error)
 	int err = wait_for_keeper(import, error);
 
 	return err ? err : opd_recorder_seal(import->recorder, error);
+}
+
+static int next_item(struct import *import, struct op_data *data, struct op_data_item *ret,
+		     struct op_error *error)
+{
+	if (!import->traces)
+		return op_data_next(data, ret, error);
+	*ret = traces_next(import->traces);
+	return 0;
+}
+
+static int load_traces(struct import *import, struct op_data *data, struct op_error *error)
+{
+	int err = traces_load(data, &import->originals, &import->traces, error);
+
+	return err ? err
+		   : start(import, MIN(traces_first_time(import->traces), LATEST_TIME), error);
 }
 
 OP_DEFINE_CLEANUP(struct import, import_destroy)
@@ -420,7 +457,9 @@ int import_records(struct op_data *data, const struct import_options *options,
 	import->facts = op_data_facts(data);
 	import->originals = (struct originals){ import->facts, .root = options->root };
 	import->foreign = (struct opd_foreign){ originals_open, .context = &import->originals };
-	for (uint64_t count = 1; !(err = op_data_next(data, &item, error)) && item.header &&
+	if (options->wants_calls && (err = load_traces(import, data, error)))
+		return err;
+	for (uint64_t count = 1; !(err = next_item(import, data, &item, error)) && item.header &&
 				 !(err = take_item(import, &item, error));
 	     count++)
 		if (count % RECORDS_PER_PROGRESS == 0 && options->on_progress)

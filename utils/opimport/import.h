@@ -11,6 +11,8 @@ struct import_options {
 	unsigned separate;
 	/* The only event to take, or NULL. */
 	const char *event;
+	/* Take the calls in its branch trace, in place of its samples. It is open for payloads. */
+	bool wants_calls;
 	/* The recording's paths are below this; "" for the root. */
 	const char *root;
 	/* By the wall clock. Stands for the end of a recording that does not know its time. */

@@ -14,10 +14,15 @@ utils_libimport_a_SOURCES = \
 	utils/opimport/import.h \
 	utils/opimport/originals.c \
 	utils/opimport/originals.h \
+	utils/opimport/spaces.c \
+	utils/opimport/spaces.h \
+	utils/opimport/traces.c \
+	utils/opimport/traces.h \
 	utils/opimport/stacks.c \
 	utils/opimport/stacks.h
 
 bin_PROGRAMS += bin/opimport
 dist_man_MANS += docs/man/opimport.1
 bin_opimport_SOURCES = utils/opimport/main.c
-bin_opimport_LDADD = utils/libimport.a utils/libreport.a $(RECORDER_LIBS) $(BASE_LIBS) $(JSON_LIBS)
+bin_opimport_LDADD = utils/libimport.a utils/libreport.a $(TRACE_LIBS) $(RECORDER_LIBS) \
+	$(SYMBOL_LIBS) $(BASE_LIBS) $(JSON_LIBS)

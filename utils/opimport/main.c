@@ -15,7 +15,7 @@
 #define PROGRAM "opimport"
 #define PROGRESS_INTERVAL (2 * OP_SECOND)
 
-enum { OPTION_DUMP = OP_OPTION_OWN, OPTION_ROOT };
+enum { OPTION_DUMP = OP_OPTION_OWN, OPTION_ROOT, OPTION_CALLS };
 
 struct job {
 	const char *session_dir;
@@ -43,6 +43,7 @@ static int take_option(void *context, int option, const char *argument, struct o
 	if (option == OPTION_ROOT)
 		job->options.root = argument;
 	job->appends |= option == 'a';
+	job->options.wants_calls |= option == OPTION_CALLS;
 	job->dumps |= option == OPTION_DUMP;
 	job->options.separate |= option == 't'	 ? OP_SEPARATE_THREAD
 				 : option == 'c' ? OP_SEPARATE_CPU
@@ -125,8 +126,8 @@ static int import(struct job *job, int fd, struct op_error *error)
 	}
 	if (job->has_dropped_session)
 		odb_store_prune(store);
-	op_text_say(stderr, PROGRAM, "%" PRIu64 " samples in %s", stats.of[ODB_STORED],
-		    job->session_dir);
+	op_text_say(stderr, PROGRAM, "%" PRIu64 " %s in %s", stats.of[ODB_STORED],
+		    job->options.wants_calls ? "calls" : "samples", job->session_dir);
 	return 0;
 }
 
@@ -137,6 +138,10 @@ static int run(struct job *job, const char **operands, struct op_error *error)
 
 	if (operands[0] && operands[1])
 		return op_fail(error, -EINVAL, "one recording at a time; --append adds another");
+	if (job->options.wants_calls &&
+	    (job->dumps || job->options.event || (job->options.separate & OP_SEPARATE_CPU)))
+		return op_fail(error, -EINVAL,
+			       "--calls does not go with --dump, --event or --separate-cpu");
 	job->name = is_input ? "standard input" : path;
 
 	OP_AUTO(op_closep) int fd = is_input ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
@@ -145,7 +150,9 @@ static int run(struct job *job, const char **operands, struct op_error *error)
 	if (fd < 0)
 		return op_fail_system(error, op_errno(), "cannot open %s", job->name);
 
-	int err = op_data_open(fd, (struct op_data_options){ job->dumps, { warn_of_input, job } },
+	int err = op_data_open(fd,
+			       (struct op_data_options){ job->dumps || job->options.wants_calls,
+							 { warn_of_input, job } },
 			       &data, error);
 
 	job->data = data;
@@ -169,6 +176,8 @@ int main(int argc, char **argv)
 			  "look for the recording's files below this"),
 		OP_FLAG("separate-thread", 't', 't', "keep threads apart"),
 		OP_FLAG("separate-cpu", 'c', 'c', "keep CPUs apart"),
+		OP_FLAG("calls", 0, OPTION_CALLS,
+			"take the calls in its Intel PT or BTS trace, in place of samples"),
 		OP_FLAG("dump", 0, OPTION_DUMP, "print the records as lines of JSON instead"),
 		POPT_TABLEEND,
 	};

@@ -54,7 +54,7 @@ static void *close_all(void *context)
 }
 
 /* Each close waits for all CPUs, some 10 ms in which the other threads' rings would fill. */
-static void remove_probes(struct probing *probing)
+static void remove_probes_later(struct probing *probing)
 {
 	fd_list *fds = probing->fds.count ? malloc(sizeof(*fds)) : NULL;
 	pthread_t thread;
@@ -139,7 +139,7 @@ static int probe_object(struct tracer *tracer, struct tracee *tracee, struct obj
 }
 
 /* The kernel replaces return addresses until a return probe is closed. */
-static void remove_return_probes(struct probing *probing)
+static void remove_probes_now(struct probing *probing)
 {
 	OP_FOR_EACH (fd, &probing->fds)
 		close(*fd);
@@ -160,8 +160,13 @@ static int adapt(struct tracer *tracer, struct tracee *tracee)
 			return err;
 		if (!probing->has_unwinder &&
 		    prober->plan.files.items[mapping->object->number].has_unwinder) {
+			/* A thread that is past its loader runs on meanwhile. */
+			if (probing->fds.count &&
+			    tracee->restart == (enum __ptrace_request)PTRACE_CONT)
+				tracer_emit(tracer, tracee,
+					    (struct op_branch){ .kind = OP_BRANCH_GAP });
 			probing->has_unwinder = true;
-			remove_return_probes(probing);
+			remove_probes_now(probing);
 		}
 	}
 	for (size_t i = 0; !err && i < tracee->mappings.count; i++)
@@ -186,7 +191,7 @@ static int begin(struct tracer *tracer, struct tracee *tracee)
 {
 	struct probing *probing = tracee->state;
 
-	remove_return_probes(probing);
+	remove_probes_now(probing);
 	probing->has_unwinder = false;
 	/* A library needs its probes before it runs, so we stop at each of the loader's system
 	 * calls. Straight after an exec only the program and the loader are mapped. */
@@ -269,7 +274,7 @@ static void end(struct tracer *tracer, struct tracee *tracee)
 			lost += values[1];
 	if (lost > tracee->lost)
 		tracer_lose(tracer, tracee, lost - tracee->lost);
-	remove_probes(probing);
+	remove_probes_later(probing);
 }
 
 int prober_set_up(struct prober *prober, struct tracer *tracer)

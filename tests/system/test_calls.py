@@ -148,20 +148,6 @@ class Stepping(Traced):
 class Steps(Stepping):
     test_counts_are_callgrinds = Methods.test_counts_are_callgrinds
 
-    def test_instructions_and_branches_are_exact_without_privileges(self):
-        program = self.build("calls.c", *self.flags)
-        if os.geteuid() == 0:
-            self.drop_privileges()
-            self.session = self.home / "session"
-        self.operf(self.option, program, "deep", "0")
-        row = next(row for row in self.paths().values() if row["symbol"] == "t_dive")
-        self.assertTrue(row["path"].endswith(";main;t_dive"), row)
-        self.assertTrue(1 <= row["branches"] <= 3 < row["total"] < 20, row)
-        self.assertEqual(self.report("--calls")["unit"], "instructions")
-        hidden = self.report("--calls", "--threshold=5")
-        self.assertEqual(len(hidden["rows"]) + hidden["hidden_rows"], len(self.paths()))
-        self.assertNotIn("t_dive", [row["symbol"] for row in hidden["rows"]])
-
     def test_refusals(self):
         self.assert_refused("operf", self.option, "--trace=main", "true", saying="choose one")
         self.assert_refused("operf", self.option, "--system-wide", saying="needs a command")
@@ -177,3 +163,17 @@ class LongSteps(Methods, Stepping):
     is_slow = True
     # That one is among the quick ones.
     test_counts_are_callgrinds = None
+
+    def test_instructions_and_branches_are_exact_without_privileges(self):
+        program = self.build("calls.c", *self.flags)
+        if os.geteuid() == 0:
+            self.drop_privileges()
+            self.session = self.home / "session"
+        self.operf(self.option, program, "deep", "0")
+        row = next(row for row in self.paths().values() if row["symbol"] == "t_dive")
+        self.assertTrue(row["path"].endswith(";main;t_dive"), row)
+        self.assertTrue(1 <= row["branches"] <= 3 < row["total"] < 20, row)
+        self.assertEqual(self.report("--calls")["unit"], "instructions")
+        hidden = self.report("--calls", "--threshold=5")
+        self.assertEqual(len(hidden["rows"]) + hidden["hidden_rows"], len(self.paths()))
+        self.assertNotIn("t_dive", [row["symbol"] for row in hidden["rows"]])

@@ -11,9 +11,12 @@ void opd_thread_stack_free(struct opd_thread_stack *stack)
 	op_array_free(&stack->open);
 }
 
-static struct opd_open_call *top_of(const struct opd_thread_stack *stack)
+/* All zeros if there is none. */
+static const struct opd_open_call *top_of(const struct opd_thread_stack *stack)
 {
-	return stack->open.count ? &stack->open.items[stack->open.count - 1] : NULL;
+	static const struct opd_open_call none;
+
+	return stack->open.count ? &stack->open.items[stack->open.count - 1] : &none;
 }
 
 static void pop(struct opd_thread_stack *stack, bool has_returned, struct opd_call_sink sink)
@@ -50,9 +53,8 @@ void opd_thread_stack_flush(struct opd_thread_stack *stack, struct opd_call_sink
 static void unwind(struct opd_thread_stack *stack, const struct op_branch *branch, uint64_t sp,
 		   struct opd_call_sink sink)
 {
-	for (const struct opd_open_call *top; (top = top_of(stack)) &&
-					      top->in_kernel == branch->in_kernel && top->sp &&
-					      top->sp < sp;)
+	for (const struct opd_open_call *top = top_of(stack);
+	     top->in_kernel == branch->in_kernel && top->sp && top->sp < sp; top = top_of(stack))
 		pop(stack, false, sink);
 }
 
@@ -95,10 +97,9 @@ static enum opd_branch_outcome on_tail_call(struct opd_thread_stack *stack,
 	struct opd_open_call call = { .sp = branch->sp, .is_tail = true };
 
 	/* A loop, or a jump with the frame still in place, as to a function's cold part. */
-	if (top &&
-	    (top->function == branch->to || (top->sp && branch->sp && top->sp != branch->sp)))
+	if (top->function == branch->to || (top->sp && branch->sp && top->sp != branch->sp))
 		return OPD_BRANCH_FOLLOWED;
-	if (top) {
+	if (stack->open.count) {
 		call.return_to = top->return_to;
 		call.sp = top->sp;
 	}
@@ -164,8 +165,8 @@ static enum opd_branch_outcome on_return(struct opd_thread_stack *stack,
 /* Interrupts nest, so this ends only the innermost entry. */
 static void leave_kernel(struct opd_thread_stack *stack, struct opd_call_sink sink)
 {
-	for (const struct opd_open_call *top; (top = top_of(stack)) && top->in_kernel;) {
-		bool is_entry = top->is_kernel_entry;
+	while (top_of(stack)->in_kernel) {
+		bool is_entry = top_of(stack)->is_kernel_entry;
 
 		pop(stack, is_entry, sink);
 		if (is_entry)
@@ -177,8 +178,6 @@ enum opd_branch_outcome opd_thread_stack_follow(struct opd_thread_stack *stack,
 						const struct op_branch *branch,
 						struct opd_call_sink sink)
 {
-	const struct opd_open_call *top;
-
 	if (branch->kind == OP_BRANCH_GAP) {
 		opd_thread_stack_flush(stack, sink);
 		return OPD_BRANCH_BROKE_STACK;
@@ -191,7 +190,7 @@ enum opd_branch_outcome opd_thread_stack_follow(struct opd_thread_stack *stack,
 	}
 	if (branch->kind == OP_BRANCH_LEAVE_KERNEL)
 		leave_kernel(stack, sink);
-	while (!branch->in_kernel && (top = top_of(stack)) && top->in_kernel)
+	while (!branch->in_kernel && top_of(stack)->in_kernel)
 		pop(stack, false, sink);
 
 	switch (branch->kind) {
@@ -205,8 +204,7 @@ enum opd_branch_outcome opd_thread_stack_follow(struct opd_thread_stack *stack,
 		return push(stack, branch, (struct opd_open_call){ .is_kernel_entry = true }, sink);
 	case OP_BRANCH_TRACE_BEGIN:
 		/* A function that is not traced has returned. */
-		top = top_of(stack);
-		if (top && top->return_to == branch->to && branch->to != stack->resumes_at)
+		if (top_of(stack)->return_to == branch->to && branch->to != stack->resumes_at)
 			return on_return(stack, branch, sink);
 		break;
 	default:

@@ -23,11 +23,13 @@ static size_t read_code(void *context, uint64_t address, uint8_t *bytes, size_t 
 
 static bool starts_function(void *context, uint64_t address)
 {
+	(void)context;
 	return address % 4 == 3;
 }
 
 static void check_call(void *context, const struct opd_call *call)
 {
+	(void)context;
 	expect(call->depth && call->self <= call->total);
 }
 

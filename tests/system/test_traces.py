@@ -23,7 +23,8 @@ def record(kind, body, misc=0):
 
 
 def task_record(kind, body, tid, time, cpu=0, misc=0):
-    return record(kind, body + bytes(-len(body) % 8) + struct.pack("<IIQQ", 7, tid, time, cpu), misc)
+    body += bytes(-len(body) % 8)
+    return record(kind, body + struct.pack("<IIQQ", 7, tid, time, cpu), misc)
 
 
 def auxtrace(payload, cpu=NO_CPU, offset=0):
@@ -40,7 +41,8 @@ class Traces(Traced):
         super().setUp()
         if platform.machine() != "x86_64":
             self.skipTest("needs x86-64")
-        self.program = self.build("branches.s", "-static", "-nostdlib", "-Wl,--build-id=0x" + "ab" * 20)
+        self.program = self.build("branches.s", "-static", "-nostdlib",
+                                  "-Wl,--build-id=0x" + "ab" * 20)
         self.labels = {line.split()[2]: int(line.split()[0], 16)
                        for line in self.execute("nm", self.program).out.splitlines()}
 
@@ -53,7 +55,7 @@ class Traces(Traced):
         return subprocess.run([encoder, *words], check=True, capture_output=True).stdout
 
     def take(self, kind, *records, is_timed=False, status=0):
-        """Import a recording, as perf writes it to a pipe, of process 7 with the threads 7 and 8."""
+        """Import what perf would write to a pipe for process 7, with the threads 7 and 8."""
         attr = struct.pack("<IIQQQQQ", PMU, 64, TSC_BIT * is_timed, 1, 0x86, 0, 1 << 18)
         mapping = struct.pack("<IIQQQB3x20sII", 7, 7, BASE, 0x2000, 0, 20, b"\xab" * 20, 5, 2)
         (self.dir / "perf.data").write_bytes(b"".join([
@@ -103,7 +105,8 @@ class Traces(Traced):
 
     def bts(self):
         branches = ("call_work:work again:leaf leaf:call_pointer call_pointer:other "
-                    "other_end:loop_end kernel_call:K K:K K:tail_jump tail_jump:leaf leaf:after_work")
+                    "other_end:loop_end kernel_call:K K:K K:tail_jump tail_jump:leaf "
+                    "leaf:after_work")
         return auxtrace(b"".join(
             struct.pack("<QQQ", *(self.labels.get(end, KERNEL) for end in branch.split(":")), 0)
             for branch in branches.split()) + bytes(24))

@@ -23,8 +23,6 @@ struct branch {
 
 struct builder {
 	OP_SET(struct key) keys;
-	/* By node. */
-	OP_ARRAY(uint32_t) numbers;
 	/* With a key's number in place of each node. */
 	odb_calls calls;
 	/* By key, and the same in the order in which they are placed. */
@@ -35,7 +33,6 @@ struct builder {
 static void builder_free(struct builder *builder)
 {
 	op_set_free(&builder->keys);
-	op_array_free(&builder->numbers);
 	op_array_free(&builder->calls);
 	op_array_free(&builder->branches);
 	op_array_free(&builder->order);
@@ -88,20 +85,19 @@ int call_paths_check(const struct profile *profile, struct op_warner warner, str
 static int name_paths(struct builder *builder, const struct odb_samples *sum,
 		      const odb_calls *calls, struct namer *namer)
 {
-	if (!op_array_reserve(&builder->numbers, sum->nodes.count + 1))
+	/* By node: not 0 if a path has it, and then the number of its key. */
+	OP_AUTO(op_freep) uint32_t *numbers = calloc(sum->nodes.count + 1, sizeof(*numbers));
+
+	if (!numbers)
 		return -ENOMEM;
-
-	uint32_t *numbers =
-		memset(builder->numbers.items, 0xff, sum->nodes.count * sizeof(*numbers));
-
 	OP_FOR_EACH (row, calls)
-		for (uint32_t node = row->node; node != ODB_NONE && numbers[node];
+		for (uint32_t node = row->node; node != ODB_NONE && !numbers[node];
 		     node = sum->nodes.items[node].caller)
-			numbers[node] = 0;
+			numbers[node] = 1;
 	for (uint32_t i = 0; i < sum->nodes.count; i++) {
 		const struct odb_node *node = &sum->nodes.items[i];
 
-		if (numbers[i])
+		if (!numbers[i])
 			continue;
 
 		const struct frame_name *name = namer_frame(namer, node->frame);

@@ -98,7 +98,7 @@ def with_section(directory, name, content):
 
 
 def recordings():
-    """A file, a pipe and a compressed pipe, each with two events."""
+    """A file, pipes with and without branch traces, and a compressed pipe, each with two events."""
     def record(kind, body, misc=2):
         return struct.pack("<IHH", kind, misc, 8 + len(body)) + body
 
@@ -126,6 +126,10 @@ def recordings():
     pipe = struct.pack("<8sQ", b"PERFILE2", 16) + build_id + b"".join(
         record(64, attr + struct.pack("<Q", 1 + i)) for i, attr in enumerate(attrs))
     yield pipe + records
+    traces = [b"\2\x82" * 8 + b"\x99\1\2\x23\x31\4\x10\6", struct.pack("<3Q", 4100, 4200, 0)]
+    for kind, trace in enumerate(traces, 1):
+        yield (pipe + record(70, struct.pack("<7Q", kind, 1, 0, 1, 0, 1, 0)) + records[:-56]
+               + record(71, struct.pack("<3QIIi4x", len(trace), 0, 0, 0, 7, -1)) + trace)
     # A zstd frame of one block that is stored as it is.
     block = records[:-56]
     frame = b"\x28\xb5\x2f\xfd\0\0" + (len(block) << 3).to_bytes(3, "little") + block

@@ -168,9 +168,10 @@ static int add_exits(const struct probe_plan *plan, struct op_binary *binary,
 		err = op_find_exits(code.bytes, code.size, code.machine, &exits);
 	if (err == -ENOMEM)
 		return err;
+	/* A call that stayed open would pass for the caller of later ones. */
 	if (err) {
-		op_warn(&plan->warner, "calls of %s are counted, but its returns are not seen: %s",
-			function->name,
+		probes->items[probes->count - 1].is_exit = true;
+		op_warn(&plan->warner, "calls of %s are counted, but not timed: %s", function->name,
 			err == -ENOTSUP
 				? "finding them takes arm64, or x86-64 and a build with libipt"
 				: "its code cannot be decoded");

@@ -38,7 +38,8 @@ void op_each_entry(int dir_fd, const char *path, void (*visit)(void *context, co
 
 static int folded(char letter)
 {
-	return strchr("_.:", letter) ? '-' : tolower((unsigned char)letter);
+	return letter == '_' || letter == '.' || letter == ':' ? '-'
+							       : tolower((unsigned char)letter);
 }
 
 /* Edits from one to the other, where swapping neighbours is one. Both fit an event's name. */
@@ -78,10 +79,14 @@ static void offer_as(struct op_guess *guess, const char *spelling, const char *n
 	    !strcmp(name, guess->wanted))
 		return;
 
+	size_t most = MIN(length / LETTERS_PER_EDIT, MOST_EDITS);
+
+	if (strlen(spelling) > length + most || length > strlen(spelling) + most)
+		return;
+
 	size_t distance = distance_between(guess->wanted, spelling);
 
-	if (distance > MIN(length / LETTERS_PER_EDIT, MOST_EDITS) ||
-	    (guess->best[0] && distance >= guess->distance))
+	if (distance > most || (guess->best[0] && distance >= guess->distance))
 		return;
 	guess->distance = distance;
 	op_text_fill(guess->best, sizeof(guess->best), name);

@@ -24,6 +24,7 @@ tests_fuzz_fuzz_SOURCES = \
 	tests/fuzz/unwind.c
 tests_fuzz_fuzz_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
 tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer \
+	-Wl,--wrap=dlopen,--wrap=op_trace_find,--wrap=op_event_fail_unknown \
 	-Wl,--wrap=opd_source_open,--wrap=opd_recording_start,--wrap=opd_parser_ask
 # All of the daemon but its main.
 FUZZ_DAEMON = $(filter-out daemon/oprofiled.$(OBJEXT),$(bin_oprofiled_OBJECTS))

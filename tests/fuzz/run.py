@@ -16,10 +16,12 @@ from pathlib import Path
 USUAL_RUNS = 3000
 RUNS = {
     "import": 500,
+    "event-pmus": 1000,
+    "event-vendor": 200,
     **dict.fromkeys(("recorder", "slice", "roll-up", "live-table", "file-names", "request",
                      "parser-replies"), 1000),
     **dict.fromkeys(("record", "order", "elf-notes", "demangle", "kallsyms", "cgroup-moves",
-                     "perf-map", "jitdump", "event", "numbers", "tiers", "times", "lists"), 20000),
+                     "perf-map", "jitdump", "numbers", "tiers", "times", "lists"), 20000),
 }
 # Seconds for one input, after which we call it a hang.
 PATIENCE = 60

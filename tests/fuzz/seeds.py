@@ -52,6 +52,7 @@ TEXTS = {
         "save\nname=before", "setup\nfrequency=49\nslice=1s")],
     "event": ["cpu-clock:250000:0:0:1", "cycles", "default", "r1a8:upp", "LLC-loads:9:k",
               "RETIRED_INSTRUCTIONS:9:1", "software/config=2,name=a/u"],
+    "event-vendor": ["L2_RQSTS:MISS:c=2:i:pp:9", "L2_RQSTS:9:0x21:0:1", "INST_RETIRED.ANY_P"],
     "event-pmus": ["big/e,event=0x1ff/pp:9,cpu/e,period=3,name=n/,e,s:t:2,cycles,small/cycles/"
                    "\f4\n\f0-1\n\fconfig:0-7,32-35\n\fevent=?,config1=3\n"
                    "\f10\n\f2,3\n\fconfig=1\n\f316\n"],

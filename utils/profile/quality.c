@@ -9,7 +9,7 @@
 #define NOTABLE_LOSS 0.01
 #define NOTABLE_SKIPS 1.0
 #define NOTABLE_UNMAPPED 1.0
-#define NOTABLE_TURNS 1.0
+#define NOTABLE_TURNS 5.0
 
 #define NOTABLE_OVERSHOOT (10 * OP_SECOND)
 /* In percent of the shorter side of a comparison. */

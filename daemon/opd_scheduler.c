@@ -24,8 +24,9 @@ struct opd_scheduler opd_scheduler_find(FILE *kallsyms)
 	while (getline(&line, &size, kallsyms) > 0) {
 		char *name = strrchr(line, ' ');
 
-		if (!name++)
+		if (!name)
 			continue;
+		name++;
 		name[strcspn(name, "\n")] = '\0';
 		if (!strcmp(name, "__traceiter_sched_exit_tp")) {
 			found.has_tracepoint = true;

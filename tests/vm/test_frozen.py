@@ -36,7 +36,7 @@ control --ring-size=16K
 start
 fsfreeze --freeze /disk
 during 3000 </dev/null
-until control --status --format=json | tee frozen.json | grep -q stalled; do sleep 0.1; done
+until control --status --format=json >frozen.json && grep -q stalled frozen.json; do sleep 0.1; done
 fsfreeze --unfreeze /disk
 control --stop
 control --status --format=json >thawed.json

@@ -11,6 +11,10 @@ from harness import matching
 PRELUDE = """
 insmod /modules/af_alg.ko
 insmod /modules/algif_hash.ko
+# Their start-up code is freed late, and its addresses only with an unloading.
+sleep 0.5
+insmod /modules/md4.ko
+rmmod md4
 control() { opcontrol --session-dir=/out/session "$@"; }
 record() { control --start --frequency=500 --callgraph=0; }
 report() { opreport --session-dir=/out/session "$@"; }

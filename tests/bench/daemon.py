@@ -20,7 +20,9 @@ CPUS = len(os.sched_getaffinity(0))
 WARM_UP_S = 10
 # Whole slices, so that each has its part in the figure.
 LENGTH_S = 40
+# A round outlasts a slice, so the first brings the memory that one takes.
 PROCESSES = 50_000
+ROUNDS_OF_PROCESSES = 4
 MOST_MEMORY_MB = 32
 
 
@@ -120,17 +122,17 @@ def measure_build(build: pathlib.Path, folder: pathlib.Path) -> None:
 
 
 def measure_processes(build: pathlib.Path, folder: pathlib.Path) -> None:
-    print(f"The daemon with its defaults, and {PROCESSES:,} runs of true")
+    print(f"The daemon with its defaults, and {ROUNDS_OF_PROCESSES} times {PROCESSES:,} runs of true")
     with Daemon(build, folder) as daemon:
         readings = []
-        for _ in range(5):
+        for _ in range(ROUNDS_OF_PROCESSES):
             subprocess.run(["xargs", "-n1", f"-P{CPUS}", "true"], check=True,
-                           input=b"x\n" * (PROCESSES // 5))
+                           input=b"x\n" * PROCESSES)
             readings.append(daemon.reading())
     spent = change(readings[0], readings[-1])
-    print("  MB after each fifth: " + ", ".join(f"{one['memory']:.1f}" for one in readings))
+    print("  MB after each round: " + ", ".join(f"{one['memory']:.1f}" for one in readings))
     show("microseconds of its CPU for each process", 1e6 * spent["cpu"] / spent["tasks"])
     show("its CPU, in percent of what it watches", 100 * spent["cpu"] / spent["busy"])
-    show("memory at the end, to that after a fifth", readings[-1]["memory"] / readings[0]["memory"],
+    show("memory at the end, to that after a round", readings[-1]["memory"] / readings[0]["memory"],
          1.1)
     show("most MB beside the rings", max(one["memory"] for one in readings), MOST_MEMORY_MB)

@@ -13,6 +13,8 @@ def cpu_ticks(pid):
 
 
 class Accounting(Test):
+    is_slow = True
+
     def stop_and_compare(self):
         """Stop sampling, check that the daemon and the files agree, and return the counts."""
         self.opcontrol("--stop")

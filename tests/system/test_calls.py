@@ -89,6 +89,7 @@ class Methods:
 
 
 class Probes(Methods, Traced):
+    is_slow = True
     option = "--trace=t_[a-z]*,traced::*"
     flags = ()
 

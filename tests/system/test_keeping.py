@@ -38,6 +38,8 @@ class Kept(UserCodeTest):
 
 
 class Changes(Kept):
+    is_slow = True
+
     def test_changed_after_the_run(self):
         self.operf(self.program, 200)
         self.new.replace(self.program)
@@ -161,6 +163,8 @@ work(200)""", library)
 
 
 class Places(Kept):
+    is_slow = True
+
     def test_container_that_has_gone(self):
         """Its path is that of another program here."""
         self.need_mounts("mount -t tmpfs none .")
@@ -270,6 +274,8 @@ class Places(Kept):
 
 
 class Store(Kept):
+    is_slow = True
+
     def test_only_what_was_sampled_is_kept_and_only_once(self):
         shutil.copy(self.old, self.dir / "twin")
         self.script("./old_code 100; ./twin 100; ./new_code 100",

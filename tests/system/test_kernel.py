@@ -13,6 +13,8 @@ LONG_NAME = "longer_than_a_program_may_be_called"
 
 
 class Bpf(Test):
+    is_slow = True
+
     def setUp(self):
         super().setUp()
         self.need_root()

@@ -54,6 +54,8 @@ class SourceTest(LookupTest):
 
 
 class Dwarf(SourceTest):
+    is_slow = True
+
     def test_gcc(self):
         for flags in (["-gdwarf-3"], ["-gdwarf-4"], ["-gdwarf-5"], ["-gdwarf64"], ["-no-pie"],
                       ["-fdebug-types-section"]):

@@ -13,6 +13,7 @@ from test_unwinding import CUT, only
 
 
 class InKernel(unwinding.Unwinding):
+    is_slow = True
     method = "bpf"
 
     def test_weights_follow_a_lowered_rate(self):
@@ -83,6 +84,7 @@ for name in sys.argv[1:]:
 
 
 class Waits(unwinding.Unwinding):
+    is_slow = True
     method = "bpf"
 
     def setUp(self):

@@ -241,6 +241,8 @@ class Ways:
 
 
 class WithTables(Ways, Unwinding):
+    is_slow = True
+
     def faults_of(self, program, way):
         if self.cgroup:
             return [self.watched_run(program, way, COUNT)]

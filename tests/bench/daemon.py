@@ -122,7 +122,7 @@ def measure_build(build: pathlib.Path, folder: pathlib.Path) -> None:
 
 
 def measure_processes(build: pathlib.Path, folder: pathlib.Path) -> None:
-    print(f"The daemon with its defaults, and {ROUNDS_OF_PROCESSES} times {PROCESSES:,} runs of true")
+    print(f"The daemon with its defaults, and {ROUNDS_OF_PROCESSES} x {PROCESSES:,} runs of true")
     with Daemon(build, folder) as daemon:
         readings = []
         for _ in range(ROUNDS_OF_PROCESSES):
@@ -133,6 +133,6 @@ def measure_processes(build: pathlib.Path, folder: pathlib.Path) -> None:
     print("  MB after each round: " + ", ".join(f"{one['memory']:.1f}" for one in readings))
     show("microseconds of its CPU for each process", 1e6 * spent["cpu"] / spent["tasks"])
     show("its CPU, in percent of what it watches", 100 * spent["cpu"] / spent["busy"])
-    show("memory at the end, to that after a round", readings[-1]["memory"] / readings[0]["memory"],
-         1.1)
+    show("memory at the end, to that after a round",
+         readings[-1]["memory"] / readings[0]["memory"], 1.1)
     show("most MB beside the rings", max(one["memory"] for one in readings), MOST_MEMORY_MB)

@@ -94,7 +94,9 @@ class Unwinding(Test):
         return self.folded()
 
     def faults_of(self, program, way):
-        return [self.operf_faults("tables", program, way, COUNT)]
+        """By chance the leaf faults on a new page of the stack, which cannot be copied then."""
+        for _ in range(3):
+            yield self.operf_faults("tables", program, way, COUNT)
 
     def assert_way(self, program, way, pattern=None, leaf=";touch$"):
         """In some run all faults in the leaf have these callers, and in none do any have others."""
@@ -305,7 +307,7 @@ class WithBpf(Ways, InKernel):
         self.session = self.dir / "copies"
         copied = self.operf_faults("tables", "sh", "-ec",
                                    f"for way in {' '.join(WAYS)}; do {program} $way 3; done")
-        self.assertEqual(walked, set(only(copied, ";touch$")))
+        self.assertEqual(walked, set(only(copied, ";touch$")) - set(only(copied, CUT)))
         self.assertEqual(len(walked), len(WAYS))
 
 

@@ -140,9 +140,11 @@ class Ways:
     def test_dynamic_linker_is_unwound_too(self):
         program = self.awkward("-Wl,-z,lazy")
         stacks = self.assert_way(program, "plain")
-        self.assertGreater(stacks.total(), COUNT + 20)
-        # A fault in the stack itself leaves the kernel nothing to copy.
-        self.assertLess(matching(stacks, CUT), 6, stacks)
+        # The kernel copies nothing while the stack pointer is in a page that is not there yet, and
+        # how many faults that befalls depends on where the stack happens to start.
+        others = stacks - only(stacks, ";touch$")
+        self.assertGreater(others.total(), 20)
+        self.assertLess(matching(others, CUT), others.total() / 3, others)
 
     def test_vdso(self):
         self.assert_way(self.awkward(), "timed", FROM_MAIN, leaf="timed;[^;]*clock_gettime;.+")

@@ -57,9 +57,10 @@ class Arm64(harness.Test):
         for event in "cycles", "ticks", "CPU_CYCLES:P":
             with self.subTest(event):
                 stacks = self.folded("session:three", f"event:{event}", "comm:hot")
-                in_user = sum(n for stack, n in stacks.items() if not stack.endswith("_[k]"))
+                # How much goes to reading the clock depends on the emulator's host.
+                own = harness.matching(stacks, r";(main|outer|middle|inner)$")
                 whole = harness.matching(stacks, r"^hot;_start;.*;main;outer;middle;inner$")
-                self.assertGreater(whole, max(20, 0.7 * in_user), stacks.most_common(3))
+                self.assertGreater(whole, max(20, 0.9 * own), stacks.most_common(3))
 
         with self.subTest("a period that varies is each sample's weight"):
             cycles, ticks, _ = self.report("session:three", "comm:hot")["events"]

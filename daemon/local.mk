@@ -17,6 +17,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_code.h \
 	daemon/opd_copy.c \
 	daemon/opd_copy.h \
+	daemon/opd_details.c \
+	daemon/opd_details.h \
 	daemon/opd_drain.c \
 	daemon/opd_drain.h \
 	daemon/opd_familiar.c \
@@ -87,6 +89,8 @@ daemon_librecorder_a_SOURCES = \
 	daemon/opd_recorder.h \
 	daemon/opd_recording.c \
 	daemon/opd_recording.h \
+	daemon/opd_regions.c \
+	daemon/opd_regions.h \
 	daemon/opd_repair.c \
 	daemon/opd_repair.h \
 	daemon/opd_report.h \

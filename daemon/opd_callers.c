@@ -215,6 +215,28 @@ static bool follow_waiting_chain(struct search *search)
 	       cut(search, ODB_CUT_AT_DEPTH_LIMIT);
 }
 
+/* Of the chain's user code, only the first frame can be trusted. */
+static bool follow_branches(struct search *search)
+{
+	const struct op_branches *calls = &search->sample->branches;
+	struct op_words chain = search->sample->callchain;
+	size_t mark = 0;
+
+	while (mark < chain.count && chain.words[mark] != PERF_CONTEXT_USER)
+		mark++;
+	chain.count = MIN(chain.count, mark + 2);
+	if (!follow_chain(search, &chain, true))
+		return false;
+	search->frames += !search->frames;
+	for (size_t i = 0; i < calls->count; i++) {
+		if (!reach(search, calls->entries[i].from))
+			return false;
+		add_frame(search, calls->entries[i].from);
+	}
+	/* CPUs hold 16 or 32, and do not say whether there were more. */
+	return !calls->count || calls->count % 16 || cut(search, ODB_CUT_AT_DEPTH_LIMIT);
+}
+
 size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *thread,
 			const struct op_sample *sample, uint32_t depth)
 {
@@ -223,6 +245,10 @@ size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *th
 	struct op_walk walk;
 	bool has_copy = callers->tables && op_walk_start(&walk, op_native_architecture(), sample);
 
+	if (opd_callers_extras(callers, sample) & OP_EXTRA_BRANCH_CALLS) {
+		follow_branches(&search);
+		return search.count;
+	}
 	if (opd_report_is_wait(&report) ? !follow_waiting_chain(&search)
 					: !follow_chain(&search, &sample->callchain, !has_copy))
 		return search.count;

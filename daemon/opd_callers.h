@@ -1,5 +1,5 @@
 /* The callers of a sample: the kernel's chain, and in user code its chain of frame pointers, or
- * the BPF program's frames and a walk of the stack's copy. */
+ * the BPF program's frames and a walk of the stack's copy, or the calls in a branch stack. */
 #pragma once
 
 #include "daemon/opd_jit.h"
@@ -9,13 +9,14 @@
 #include "daemon/opd_shelf.h"
 #include "daemon/opd_tables.h"
 #include "libop/control/settings.h"
+#include "libop/perf/extras.h"
 
 struct opd_frame {
 	struct opd_image *image;
 	uint64_t offset;
 };
 
-/** The owner sets the first seven fields. */
+/** The owner sets the first eight fields. */
 struct opd_callers {
 	const struct opd_images *images;
 	const struct opd_kernel *kernel;
@@ -25,17 +26,27 @@ struct opd_callers {
 	/* The most frames in a chain of the kernel's, if that is less than a stack may have. */
 	uint32_t chain_depth;
 	struct opd_scheduler scheduler;
-	/* The samples' raw fields are the BPF program's. */
+	/* Raw fields that are not among the extras are the BPF program's. */
 	bool has_reports;
+	/* By counter, or NULL for none. */
+	const struct op_extras *extras;
 
 	/* Innermost first. A stack that is cut ends with a frame that says why. */
 	struct opd_frame frames[OP_MAX_DEPTH + 1];
 };
 
+static inline unsigned opd_callers_extras(const struct opd_callers *callers,
+					  const struct op_sample *sample)
+{
+	return callers->extras ? callers->extras[sample->counter].present : 0;
+}
+
 static inline struct opd_report opd_callers_report(const struct opd_callers *callers,
 						   const struct op_sample *sample)
 {
-	return callers->has_reports ? opd_report_of(sample) : (struct opd_report){ 0 };
+	return callers->has_reports && !(opd_callers_extras(callers, sample) & OP_EXTRA_RAW)
+		       ? opd_report_of(sample)
+		       : (struct opd_report){ 0 };
 }
 
 /** Find those of a sample in @thread, which may be NULL, for a stack of at most @depth frames.

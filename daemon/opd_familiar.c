@@ -31,6 +31,8 @@ static bool can_wait(const struct opd_familiar *familiar, const struct op_layout
 		return header->type == PERF_RECORD_FORK || header->type == PERF_RECORD_EXIT ||
 		       header->type == PERF_RECORD_COMM || header->type == PERF_RECORD_CGROUP ||
 		       header->type == PERF_RECORD_SAMPLE;
+	if (header->misc & PERF_RECORD_MISC_MMAP_DATA)
+		return true;
 	if (!op_record_decode(layout, header, &record))
 		return false;
 

@@ -95,7 +95,7 @@ static void preview_mappings(const struct opd_findings *findings, uint64_t time,
 	for (size_t i = findings->delivered; i < findings->records.count; i++) {
 		struct op_record record = findings->records.items[i];
 
-		if (record.type != PERF_RECORD_MMAP2)
+		if (record.type != PERF_RECORD_MMAP2 || (record.misc & PERF_RECORD_MISC_MMAP_DATA))
 			continue;
 		record.type = OP_RECORD_STILL_MAPPED;
 		record.time = time;

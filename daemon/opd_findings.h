@@ -18,6 +18,8 @@ struct opd_findings {
 	uint64_t previewed_until;
 	/* A scan is to read each process's cgroups. */
 	bool with_cgroups;
+	/* It is to announce the mappings without code too. */
+	bool with_regions;
 	/* Unless this is NULL, a scan leaves out the mappings that it would have to wait for. */
 	struct opd_locks *locks;
 };

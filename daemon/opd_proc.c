@@ -62,6 +62,7 @@ static void forget_mappings(struct opd_proc *proc)
 {
 	opd_maps_clear(&proc->maps);
 	opd_maps_clear(&proc->doubted);
+	opd_maps_clear(&proc->regions);
 	proc->is_confirmed = false;
 }
 
@@ -206,6 +207,8 @@ static void on_fork(struct opd_procs *procs, const struct op_record *record)
 		proc->parent = record->other.pid;
 	if (is_process && found) {
 		opd_maps_inherit(&proc->maps, &creator.proc->maps);
+		if (creator.proc->regions.count)
+			opd_maps_inherit(&proc->regions, &creator.proc->regions);
 		/* The child of a JIT gets regions of its own. */
 		if (creator.proc->jit)
 			procs->bytes_added += proc->maps.count * OPD_IMAGE_BYTES;
@@ -319,6 +322,7 @@ static void on_gap(struct opd_procs *procs)
 	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
 		set_cgroups(&proc->where, NULL);
 		opd_procs_set_cmdline(procs, proc, NULL);
+		opd_maps_clear(&proc->regions);
 		if (proc->is_confirmed || !proc->maps.count)
 			continue;
 		opd_maps_clear(&proc->doubted);
@@ -393,14 +397,24 @@ void opd_procs_update(struct opd_procs *procs, const struct op_record *record)
 		on_process(procs, record);
 }
 
-void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping)
+static void insert(struct opd_procs *procs, opd_maps *maps, struct opd_mapping mapping)
 {
-	size_t before = proc->maps.sharers && *proc->maps.sharers > 1 ? 0 : proc->maps.capacity;
+	size_t before = maps->sharers && *maps->sharers > 1 ? 0 : maps->capacity;
 
-	opd_maps_insert(&proc->maps, mapping);
-	procs->bytes_added += (MAX(proc->maps.capacity, before) - before) * sizeof(mapping);
+	opd_maps_insert(maps, mapping);
+	procs->bytes_added += (MAX(maps->capacity, before) - before) * sizeof(mapping);
 	if (mapping.image && mapping.image->users == 1)
 		procs->bytes_added += OPD_IMAGE_BYTES;
+}
+
+void opd_procs_map_region(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping region)
+{
+	insert(procs, &proc->regions, region);
+}
+
+void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping)
+{
+	insert(procs, &proc->maps, mapping);
 	proc->is_confirmed = false;
 	if (proc->awaits_application && mapping.image &&
 	    mapping.image->stored.kind == ODB_IMAGE_FILE)
@@ -409,7 +423,8 @@ void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_ma
 
 static size_t bytes_of(const struct opd_proc *proc)
 {
-	return opd_maps_bytes(&proc->maps) + opd_maps_bytes(&proc->doubted);
+	return opd_maps_bytes(&proc->maps) + opd_maps_bytes(&proc->doubted) +
+	       opd_maps_bytes(&proc->regions);
 }
 
 /* Whether all mappings fit. *most is what the process with the most takes. */
@@ -442,6 +457,7 @@ bool opd_procs_trim(struct opd_procs *procs)
 	for (struct opd_proc *proc; (proc = op_map_next(&procs->processes, &position));) {
 		opd_maps_merge(&proc->maps, &seen);
 		opd_maps_merge(&proc->doubted, &seen);
+		opd_maps_merge(&proc->regions, &seen);
 	}
 	if (mappings_fit(procs, &most))
 		return false;
@@ -456,7 +472,10 @@ bool opd_procs_trim(struct opd_procs *procs)
 
 		if (bytes > most / 2) {
 			opd_maps_clear(&proc->doubted);
-			opd_maps_shed(&proc->maps);
+			/* Names of code matter more. */
+			if (opd_maps_bytes(&proc->regions) < bytes / 2)
+				opd_maps_shed(&proc->maps);
+			opd_maps_clear(&proc->regions);
 			freed += bytes - MIN(bytes, bytes_of(proc));
 		}
 	}

@@ -63,6 +63,8 @@ struct opd_proc {
 	LIST_HEAD(, opd_thread) threads;
 	/* What it had mapped when a gap began. */
 	opd_maps doubted;
+	/* As in opd_regions.h; empty unless samples have data addresses. */
+	opd_maps regions;
 };
 
 struct opd_procs {
@@ -101,6 +103,10 @@ void opd_procs_set_cmdline(struct opd_procs *procs, struct opd_proc *proc,
 
 /** Add a mapping to @proc. */
 void opd_procs_map(struct opd_procs *procs, struct opd_proc *proc, struct opd_mapping mapping);
+
+/** The same for a region. */
+void opd_procs_map_region(struct opd_procs *procs, struct opd_proc *proc,
+			  struct opd_mapping region);
 
 /** Keep the mappings of all processes within a budget, at the cost of those that have the most.
  *  Returns whether any were dropped. Equal address spaces count once. */

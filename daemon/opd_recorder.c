@@ -7,6 +7,7 @@
 #include "daemon/opd_calls.h"
 #include "daemon/opd_cmdline.h"
 #include "daemon/opd_code.h"
+#include "daemon/opd_regions.h"
 #include "daemon/opd_sample.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
@@ -167,7 +168,11 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 			     options->chain_depth_with_tables ? &recorder->code.tables : NULL,
 			     &recorder->code.shelf, .chain_depth = options->chain_depth_with_tables,
 			     .scheduler = options->scheduler, .has_reports = options->has_reports },
+		.details = { &recorder->images, &recorder->kernel, .slices = slices },
 	};
+	if (!err)
+		err = opd_details_start(&recorder->sampler.details, options->extras);
+	recorder->sampler.callers.extras = recorder->sampler.details.extras;
 	set_deadline(recorder, MAX(options->start, options->sampling_start));
 	return err;
 }
@@ -200,6 +205,7 @@ void opd_recorder_destroy(struct opd_recorder *recorder)
 	if (!recorder)
 		return;
 	opd_sampler_forget_all(&recorder->sampler);
+	opd_details_free(&recorder->sampler.details);
 	opd_calls_free(&recorder->calls);
 	opd_slices_free(&recorder->slices);
 	opd_code_free(&recorder->code);
@@ -223,6 +229,9 @@ static void on_mmap(struct opd_recorder *recorder, const struct op_record *recor
 
 	struct opd_proc *proc = opd_procs_process(&recorder->procs, record->pid);
 
+	if (proc && recorder->sampler.details.has_addresses)
+		opd_procs_map_region(&recorder->procs, proc,
+				     opd_region_of(&recorder->images, &record->mmap));
 	if (!proc || (record->misc & PERF_RECORD_MISC_MMAP_DATA))
 		return;
 
@@ -245,10 +254,10 @@ static void preview(void *context, const struct op_record *record)
 {
 	struct opd_recorder *recorder = context;
 
-	if (record->type == PERF_RECORD_MMAP2)
-		opd_code_preview(&recorder->code, record);
-	else
+	if (record->type != PERF_RECORD_MMAP2)
 		opd_cmdlines_preview(&recorder->cmdlines, record);
+	else if (!(record->misc & PERF_RECORD_MISC_MMAP_DATA))
+		opd_code_preview(&recorder->code, record);
 }
 
 static void on_task(struct opd_recorder *recorder, const struct op_record *record)

@@ -11,7 +11,7 @@
 #include "libdb/odb_model.h"
 #include "libdb/odb_stats.h"
 #include "libdb/odb_store.h"
-#include "libop/perf/record.h"
+#include "libop/perf/extras.h"
 #include "libop/trace/branch.h"
 
 struct opd_recorder_options {
@@ -21,6 +21,8 @@ struct opd_recorder_options {
 	/* Indexed by the records' counter. */
 	const struct odb_event *events;
 	size_t event_count;
+	/* Likewise, or NULL for none. */
+	const struct op_extras *extras;
 	/* Boot id and CPUs; the rest is ignored. */
 	struct odb_info machine;
 	uint64_t start;
@@ -40,7 +42,7 @@ struct opd_recorder_options {
 	/* Stacks are unwound by tables, and the kernel's chains have at most so many frames; or 0.
 	 */
 	uint32_t chain_depth_with_tables;
-	/* The samples' raw fields are the BPF program's. */
+	/* Raw fields that are not among the extras are the BPF program's. */
 	bool has_reports;
 	/* That program, or NULL. It is used until the last sample, and no later. */
 	struct opd_bpf *bpf;

@@ -197,6 +197,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 	const struct op_settings *settings = &recording->settings;
 	const struct opd_rings *rings = opd_source_rings(recording->source);
 	OP_AUTO(op_buffer_free) struct op_buffer names = { 0 };
+	OP_AUTO(op_freep) struct op_extras *extras = calloc(settings->event_count, sizeof(*extras));
 	struct odb_event events[OP_MAX_EVENTS];
 	struct opd_recorder_options options = {
 		.store = store,
@@ -204,6 +205,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.log = recording->log,
 		.events = events,
 		.event_count = settings->event_count,
+		.extras = extras,
 		.machine = opd_machine_info(),
 		.start = recording->now,
 		.sampling_start = opd_source_sampling_start(recording->source),
@@ -229,6 +231,11 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 		.is_sequel = is_sequel,
 	};
 
+	if (!extras)
+		return op_fail_memory(error);
+	for (size_t i = 0; i < settings->event_count; i++)
+		if (settings->events[i].extras)
+			extras[i] = op_extras_here(&rings->attrs[i], settings->events[i].name);
 	options.machine.cpu_count = rings->cpu_count;
 	describe_events(recording, events, &names);
 
@@ -241,6 +248,7 @@ int opd_recording_attach(struct opd_recording *recording, struct odb_store *stor
 	recording->sink = opd_recorder_sink(recording->recorder);
 	opd_log_note(recording->log, "sampling %s on %u CPUs", op_buffer_text(&names),
 		     rings->cpu_count);
+	op_settings_warn_of_extras(settings, opd_log_warner(recording->log));
 	if (rings->stacking.fallback.message[0])
 		opd_log_note(recording->log, "unwinding with %s: %s",
 			     op_unwinding_name(rings->stacking.method),

@@ -398,6 +398,9 @@ int opd_rings_open(struct opd_rings *rings, const struct op_settings *settings,
 		err = choose_stacking(rings, settings, error);
 	if (err)
 		return err;
+	for (size_t i = 0; i < settings->event_count; i++)
+		rings->has_regions |= (rings->attrs[i].sample_type & PERF_SAMPLE_ADDR) != 0;
+	rings->plan->side_attr.mmap_data = rings->has_regions;
 	rings->row_length = (uint32_t)rings->plan->possible.count;
 	rings->queue_size = opd_budget_of(settings->max_memory, settings->event_count).queue;
 	allow_many_descriptors();

@@ -45,6 +45,8 @@ struct opd_rings {
 	/* What their records say about cgroups. */
 	struct opd_hierarchy hierarchy;
 	struct opd_stacking stacking;
+	/* The side records tell of all mappings, not only of code. */
+	bool has_regions;
 	/* NULL unless waits are timed. */
 	struct opd_bpf_waiting *waiting;
 	/* How much may wait once it has been taken out of them, if they hold less. */

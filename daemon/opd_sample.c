@@ -366,17 +366,43 @@ static bool fold(struct opd_sampler *sampler, const struct op_sample *sample,
 	return is_stored;
 }
 
+static bool is_too_young_to_end(const struct opd_sampler *sampler, const struct op_sample *sample)
+{
+	return keeps_reserve(sampler, &sampler->slices->counters[sample->counter]) &&
+	       sample->time < sampler->slices->start + SHORTEST_SLICE;
+}
+
 static bool store_despite_full_table(struct opd_sampler *sampler, const struct op_sample *sample,
 				     struct located *located)
 {
 	if (!sampler->slices->open)
 		return false;
-	if (keeps_reserve(sampler, &sampler->slices->counters[sample->counter]) &&
-	    sample->time < sampler->slices->start + SHORTEST_SLICE &&
-	    fold(sampler, sample, located))
+	if (is_too_young_to_end(sampler, sample) && fold(sampler, sample, located))
 		return true;
 	sampler->on_full_table(sampler->owner, sample->time);
 	return store(sampler, sample, located);
+}
+
+/* Those of a sample that has just been stored. Returns whether all have found room. */
+static bool store_details(struct opd_sampler *sampler, const struct op_sample *sample,
+			  const struct located *located)
+{
+	const struct opd_bpf_report *report = opd_callers_report(&sampler->callers, sample).header;
+	struct opd_detailed detailed = { .sample = sample,
+					 .thread = located->memo->thread,
+					 .code = { located->sfile->key.image, located->offset },
+					 .weight = located->weight,
+					 .address = report ? report->address : sample->addr };
+	uint32_t *place = &located->sfile->places[sample->counter];
+
+	if (opd_details_store(&sampler->details, &detailed, *place))
+		return true;
+	if (is_too_young_to_end(sampler, sample))
+		return false;
+	sampler->on_full_table(sampler->owner, sample->time);
+	if (sampler->slices->counters[sample->counter].table)
+		*place = take_place(sampler, located->memo, located->sfile, sample->counter);
+	return *place && opd_details_store(&sampler->details, &detailed, *place);
 }
 
 static void trace(struct opd_sampler *sampler, const struct op_sample *sample,
@@ -459,7 +485,7 @@ static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *m
 	/* Until the kernel has the tables, it goes on copying such stacks. */
 	if (located->sfile->is_ignored && !located->is_handed_over)
 		return ODB_FILTERED;
-	if (has_stack(sample) && counter->event.depth)
+	if ((has_stack(sample) || sample->branches.count) && counter->event.depth)
 		located->caller_count = opd_callers_find(&sampler->callers, memo->thread, sample,
 							 MIN(counter->event.depth, OP_MAX_DEPTH));
 	if (located->sfile->is_ignored)
@@ -472,6 +498,8 @@ static enum odb_stat process(struct opd_sampler *sampler, struct opd_cpu_memo *m
 	if (located->caller_count &&
 	    sampler->callers.frames[located->caller_count - 1].image == sampler->images->cut)
 		counter->stats.of[ODB_CUT_STACKS]++;
+	if (sampler->details.extras && !store_details(sampler, sample, located))
+		counter->stats.of[ODB_SAMPLES_SHORT_OF_DETAILS]++;
 	return ODB_STORED;
 }
 
@@ -506,7 +534,7 @@ void opd_sampler_add(void *context, const struct op_sample *sample)
 	struct opd_counter *counter = &sampler->slices->counters[sample->counter];
 	enum odb_stat outcome = ODB_STORED;
 
-	if (has_stack(sample) || sampler->log->verbose ||
+	if (has_stack(sample) || sampler->details.extras || sampler->log->verbose ||
 	    !add_familiar(memo, counter->table, sample))
 		outcome = add_any(sampler, memo, sample);
 	counter->stats.of[ODB_RECEIVED]++;

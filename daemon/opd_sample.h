@@ -5,6 +5,7 @@
 
 #include "daemon/opd_callers.h"
 #include "daemon/opd_cgroups.h"
+#include "daemon/opd_details.h"
 #include "daemon/opd_kernel.h"
 #include "daemon/opd_proc.h"
 #include "daemon/opd_sfile.h"
@@ -83,6 +84,7 @@ struct opd_sampler {
 	struct opd_path_memo path;
 	/* The current sample's. The owner sets them up too. */
 	struct opd_callers callers;
+	struct opd_details details;
 };
 
 /** An op_sink's sample(), with the sampler as its context. */

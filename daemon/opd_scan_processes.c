@@ -67,8 +67,8 @@ static bool guess_original(const struct op_mmap *anon, const struct op_mmap *nex
 	return next_file->offset && distance <= next_file->offset + OPD_WIDEST_SEGMENT_GAP;
 }
 
-/* The code in the text of a maps file, lowest first. */
-static int list_code(char *text, mmap_list *code)
+/* The code in the text of a maps file, lowest first; and the rest, unless @data is NULL. */
+static int list_code(char *text, mmap_list *code, mmap_list *data)
 {
 	OP_AUTO(mmaps_free) mmap_list anon = { 0 };
 	struct op_mmap original;
@@ -78,6 +78,8 @@ static int list_code(char *text, mmap_list *code)
 		/* Every process lists that page, but the kernel only emulates its code. */
 		if (!opd_procfs_mapping(line, &mmap) || !strcmp(mmap.path, "[vsyscall]"))
 			continue;
+		if (data && !(mmap.prot & PROT_EXEC) && !op_array_push(data, mmap))
+			return -ENOMEM;
 		if (opd_anon_matches(mmap.path)) {
 			if ((mmap.prot & PROT_EXEC) && !op_array_push(&anon, mmap))
 				return -ENOMEM;
@@ -98,14 +100,24 @@ static int list_code(char *text, mmap_list *code)
 	return 0;
 }
 
+static int announce(struct scan *scan, struct op_record record, mmap_list *mmaps)
+{
+	OP_FOR_EACH (mmap, mmaps)
+		if (!(mmap->path = op_pool_intern(&scan->findings->strings, mmap->path)))
+			return -ENOMEM;
+	return opd_findings_add_mappings(scan->findings, record, mmaps->items, mmaps->count);
+}
+
 static int scan_mappings(struct scan *scan, uint32_t tid)
 {
 	OP_AUTO(mmaps_free) mmap_list code = { 0 };
+	OP_AUTO(mmaps_free) mmap_list data = { 0 };
 	struct op_record record = record_of(scan, PERF_RECORD_MMAP2, tid);
 	char program[PATH_MAX] = "";
 	char link[48];
 
-	if (list_code(read_task_file(scan, tid, "maps"), &code))
+	if (list_code(read_task_file(scan, tid, "maps"), &code,
+		      scan->findings->with_regions ? &data : NULL))
 		return -ENOMEM;
 	snprintf(link, sizeof(link), "task/%u/exe", tid);
 	if (readlinkat(scan->dir_fd, link, program, sizeof(program) - 1) > 0) {
@@ -119,10 +131,10 @@ static int scan_mappings(struct scan *scan, uint32_t tid)
 			break;
 		}
 	}
-	OP_FOR_EACH (mmap, &code)
-		if (!(mmap->path = op_pool_intern(&scan->findings->strings, mmap->path)))
-			return -ENOMEM;
-	return opd_findings_add_mappings(scan->findings, record, code.items, code.count);
+	if (announce(scan, record, &code))
+		return -ENOMEM;
+	record.misc = PERF_RECORD_MISC_MMAP_DATA;
+	return announce(scan, record, &data);
 }
 
 static const char *read_cgroups(struct scan *scan, uint32_t tid)

@@ -89,6 +89,7 @@ int opd_source_open(const struct op_settings *settings, struct opd_target target
 		return err;
 	source->event_count = settings->event_count;
 	source->slowdown = 1;
+	source->findings.with_regions = source->rings.has_regions;
 	source->findings.with_cgroups = opd_hierarchy_needs_moves(&source->rings.hierarchy);
 	for (size_t i = 0; i < source->event_count; i++)
 		source->full_rates[i] = source->rings.attrs[i].sample_period;

@@ -9,6 +9,7 @@
 #include "libdb/odb_model.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
+#include "libop/perf/extras.h"
 #include "libop/unwind/walk.h"
 
 enum {
@@ -117,6 +118,8 @@ int opd_stacking_choose(struct opd_stacking *stacking, const struct op_settings 
 static enum op_unwinding method_for(const struct opd_stacking *stacking,
 				    const struct op_event *event)
 {
+	if (event->extras & OP_EXTRA_BRANCH_CALLS)
+		return OP_UNWIND_FP;
 	return stacking->method == OP_UNWIND_BPF && !op_event_takes_program(event)
 		       ? OP_UNWIND_TABLES
 		       : stacking->method;
@@ -136,7 +139,7 @@ struct perf_event_attr opd_stacking_adapt(struct opd_stacking *stacking,
 	if (method == OP_UNWIND_BPF || op_event_is_wait(event)) {
 		output = op_event_output_attr(sampling);
 		/* The kernel works out all its fields before it asks the program. */
-		sampling->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+		sampling->sample_type &= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR;
 	} else if (method == OP_UNWIND_TABLES) {
 		sampling->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
 		sampling->sample_regs_user = op_walk_register_mask(op_native_architecture());

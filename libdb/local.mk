@@ -11,11 +11,14 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_chain.h \
 	libdb/odb_columns.c \
 	libdb/odb_columns.h \
+	libdb/odb_details.c \
+	libdb/odb_details.h \
 	libdb/odb_file.c \
 	libdb/odb_file.h \
 	libdb/odb_fold.c \
 	libdb/odb_fold.h \
 	libdb/odb_fold_contexts.c \
+	libdb/odb_fold_details.c \
 	libdb/odb_history.c \
 	libdb/odb_history.h \
 	libdb/odb_images.c \
@@ -32,6 +35,7 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_merge.c \
 	libdb/odb_merge.h \
 	libdb/odb_model.h \
+	libdb/odb_ranking.h \
 	libdb/odb_rollup.c \
 	libdb/odb_rollup.h \
 	libdb/odb_samples.c \

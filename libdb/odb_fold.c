@@ -3,31 +3,14 @@
 #include <sys/param.h>
 
 #include "libdb/odb_merge.h"
+#include "libdb/odb_ranking.h"
 #include "libop/base/cleanup.h"
 
 /* An anonymous region is one process's own, and keeps its identity with the share of these rows. */
 enum { ROWS_PER_REGION = 16 };
 
-/* Finds the least worth that keeps no more than so many rows, to within a sixteenth. */
-struct ranking {
-	size_t counts[64 << 4];
-};
-
-static size_t rank_of(uint64_t worth)
-{
-	unsigned shift = worth < 32 ? 0 : 59 - (unsigned)__builtin_clzll(worth);
-
-	return (shift << 4) + (size_t)(worth >> shift);
-}
-
-static size_t lowest_rank(const struct ranking *ranking, size_t most_rows)
-{
-	size_t rank = OP_COUNT_OF(ranking->counts);
-
-	for (; rank && ranking->counts[rank - 1] <= most_rows; rank--)
-		most_rows -= ranking->counts[rank - 1];
-	return rank;
-}
+/* A detail has nodes of its own. */
+enum { ROWS_PER_DETAIL = 2 };
 
 /* A stack as one context has it, with the worth of all that passes through. */
 struct branch {
@@ -247,7 +230,7 @@ static int cut_branch(struct folder *folder, const struct branch *tip, size_t le
 	struct odb_count leaf = *count;
 	uint32_t kept = tip->parent;
 
-	while (kept != ODB_NONE && rank_of(folder->branches.items[kept].worth) < least)
+	while (kept != ODB_NONE && odb_rank_of(folder->branches.items[kept].worth) < least)
 		kept = folder->branches.items[kept].parent;
 	if (frame.span != ODB_ANYWHERE &&
 	    (odb_samples_call(samples, function, &leaf.node) ||
@@ -261,27 +244,27 @@ static int cut_branch(struct folder *folder, const struct branch *tip, size_t le
 static int fold_stacks(struct folder *folder, size_t rows)
 {
 	odb_counts *stacks = &folder->counter->counts[ODB_STACKS];
-	struct ranking ranking = { 0 };
+	struct odb_ranking ranking = { 0 };
 
 	if (grow_branches(folder))
 		return -ENOMEM;
 	OP_FOR_EACH (branch, &folder->branches)
-		ranking.counts[rank_of(branch->worth)]++;
+		ranking.counts[odb_rank_of(branch->worth)]++;
 	for (size_t i = 0; i < folder->tips.count; i++)
 		if (is_finer(folder, &stacks->items[i],
 			     folder->branches.items[folder->tips.items[i]].node))
-			ranking.counts[rank_of(odb_worth(&stacks->items[i]))]++;
+			ranking.counts[odb_rank_of(odb_worth(&stacks->items[i]))]++;
 
-	size_t least = lowest_rank(&ranking, rows);
+	size_t least = odb_lowest_rank(&ranking, rows);
 
 	for (size_t i = 0; i < folder->tips.count; i++) {
 		const struct branch *tip = &folder->branches.items[folder->tips.items[i]];
 		struct odb_count *count = &stacks->items[i];
 
-		if (rank_of(tip->worth) < least) {
+		if (odb_rank_of(tip->worth) < least) {
 			if (cut_branch(folder, tip, least, count))
 				return -ENOMEM;
-		} else if (rank_of(odb_worth(count)) < least ||
+		} else if (odb_rank_of(odb_worth(count)) < least ||
 			   !is_finer(folder, count, tip->node)) {
 			count->node = tip->node;
 		}
@@ -293,18 +276,18 @@ static int fold_stacks(struct folder *folder, size_t rows)
 static int fold_leaves(struct folder *folder, size_t rows)
 {
 	odb_counts *leaves = &folder->counter->counts[ODB_LEAVES];
-	struct ranking ranking = { 0 };
+	struct odb_ranking ranking = { 0 };
 	size_t kept = 0;
 
 	if (odb_counts_compact(folder->samples, leaves))
 		return -ENOMEM;
 	OP_FOR_EACH (leaf, leaves)
-		ranking.counts[rank_of(odb_worth(leaf))]++;
+		ranking.counts[odb_rank_of(odb_worth(leaf))]++;
 
-	size_t least = lowest_rank(&ranking, rows);
+	size_t least = odb_lowest_rank(&ranking, rows);
 
 	OP_FOR_EACH (leaf, leaves)
-		if (rank_of(odb_worth(leaf)) >= least &&
+		if (odb_rank_of(odb_worth(leaf)) >= least &&
 		    odb_samples_leaf(folder->samples, leaf->node)->span != ODB_ANYWHERE)
 			leaves->items[kept++] = *leaf;
 	leaves->count = kept;
@@ -320,7 +303,9 @@ static int fold_counter(struct odb_samples *samples, struct odb_counter *counter
 	    odb_fold_owners(samples, counter, MAX(limits.stacks, limits.leaves)) ||
 	    find_heirs(&folder, MAX(limits.stacks, limits.leaves)) || find_functions(&folder) ||
 	    widen_leaves(&folder) || fold_stacks(&folder, limits.stacks) ||
-	    fold_leaves(&folder, limits.leaves) || odb_calls_fold(&counter->calls, limits.stacks))
+	    fold_leaves(&folder, limits.leaves) || odb_calls_fold(&counter->calls, limits.stacks) ||
+	    odb_fold_details(samples, &counter->counts[ODB_DETAILS], folder.functions.items,
+			     limits.stacks / ROWS_PER_DETAIL))
 		return -ENOMEM;
 	return odb_counts_compact(samples, &counter->counts[ODB_STACKS]);
 }

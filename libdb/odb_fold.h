@@ -2,7 +2,8 @@
  *
  *   a rare address   joins its function
  *   a rare stack     ends at its last common caller, and its function goes to the leaves
- *   a minor process  joins the other threads of its name, or just its application */
+ *   a minor process  joins the other threads of its name, or just its application
+ *   a rare detail    loses its exact values, then its function, and then goes */
 #pragma once
 
 #include "libdb/odb_samples.h"
@@ -47,3 +48,8 @@ int odb_fold_owners(struct odb_samples *samples, struct odb_counter *counter, si
 
 /** Fold those of its totals, of which about @rows remain beside those of whole applications. */
 int odb_fold_totals(struct odb_samples *samples, struct odb_counter *counter, size_t rows);
+
+/** Fold the compacted @details down to @rows. @functions has, by the number of each of their
+ *  innermost frames, that of its function. */
+int odb_fold_details(struct odb_samples *samples, odb_counts *details, const uint32_t *functions,
+		     size_t rows);

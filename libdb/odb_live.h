@@ -41,6 +41,7 @@ enum odb_live_type {
 	ODB_LIVE_PLACE,
 	ODB_LIVE_LABELS,
 	ODB_LIVE_CALLS,
+	ODB_LIVE_DETAIL,
 };
 
 /** Every record starts with a type in the top byte and a value below it. */
@@ -109,6 +110,16 @@ struct odb_live_calls {
 	struct odb_call_cost cost;
 };
 
+struct odb_live_detail {
+	uint32_t head;
+	uint32_t place;
+	uint32_t node;
+	uint32_t unused;
+	uint64_t samples;
+	uint64_t weight;
+};
+
+_Static_assert(sizeof(struct odb_live_detail) == 32, "stored as it is");
 _Static_assert(sizeof(struct odb_live_calls) == 64, "stored as it is");
 _Static_assert(sizeof(struct odb_live_header) == 608, "stored as it is");
 _Static_assert(sizeof(struct odb_live_node) == ODB_UNIT, "stored as it is");

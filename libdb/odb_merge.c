@@ -278,6 +278,9 @@ static int merge_counter(struct merge *merge, struct odb_counter *to,
 		return -ENOMEM;
 	if (merge_calls(merge, &to->calls, &from->calls))
 		return -ENOMEM;
+	if (!selection->without_details &&
+	    merge_counts(merge, &to->counts[ODB_DETAILS], &from->counts[ODB_DETAILS], WHOLE_STACKS))
+		return -ENOMEM;
 	return merge_stacks(merge, to, from);
 }
 

@@ -16,6 +16,7 @@ struct odb_selection {
 	void *context;
 	/* Cut stacks down to their innermost frame. */
 	bool without_callers;
+	bool without_details;
 	/* If not 0, takes the place of each context's start time. */
 	uint64_t stamp;
 	/* Take totals too: for each moment of the source, the sum's. A slice is one moment. */

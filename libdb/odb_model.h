@@ -18,6 +18,8 @@ enum {
 	ODB_FORMAT_VERSION = 1,
 	ODB_MAX_COUNTERS = 24,
 	ODB_COMM_SIZE = 16,
+	/* In frames. */
+	ODB_LONGEST_DETAIL = 8,
 };
 
 /** Where and when a slice was recorded. */
@@ -86,6 +88,22 @@ enum odb_image_kind {
 	ODB_IMAGE_CUT,
 	/* The innermost frame of a wait, named for its kind. */
 	ODB_IMAGE_WAIT,
+
+	/* The rest hold no code, and are only in details. */
+	ODB_FIRST_TRAIT,
+	/* Of data; named for its mapping. The next frame may be that address in a file's terms. */
+	ODB_TRAIT_ADDRESS = ODB_FIRST_TRAIT,
+	ODB_TRAIT_LATENCY,
+	/* These two are as in <linux/perf_event.h>. */
+	ODB_TRAIT_SOURCE,
+	ODB_TRAIT_TRANSACTION,
+	/* From the innermost frame to the next one. */
+	ODB_TRAIT_BRANCH,
+	/* Named for a register, or for a number in a raw record. */
+	ODB_TRAIT_FIELD,
+	/* Named for an event that the sample counts for too. */
+	ODB_TRAIT_DERIVED,
+	ODB_IMAGE_KINDS,
 };
 
 enum odb_cut_cause {
@@ -116,6 +134,11 @@ static inline bool odb_image_is_kernel(const struct odb_image *image)
 {
 	return image->kind == ODB_IMAGE_KERNEL || image->kind == ODB_IMAGE_MODULE ||
 	       image->kind == ODB_IMAGE_KERNEL_FUNCTION;
+}
+
+static inline bool odb_image_is_trait(const struct odb_image *image)
+{
+	return image->kind >= ODB_FIRST_TRAIT && image->kind < ODB_IMAGE_KINDS;
 }
 
 /** Whether, under these enum op_separate flags, the image's samples count as its application's. */

@@ -100,7 +100,8 @@ static size_t count_stacks(const struct odb_samples *sum)
 	size_t rows = 0;
 
 	OP_FOR_EACH (counter, &sum->counters)
-		rows += counter->counts[ODB_STACKS].count + counter->counts[ODB_LEAVES].count;
+		rows += counter->counts[ODB_STACKS].count + counter->counts[ODB_LEAVES].count +
+			counter->counts[ODB_DETAILS].count;
 	return rows;
 }
 
@@ -129,6 +130,7 @@ int odb_rollup_add(struct odb_rollup *rollup, struct odb_samples *slice)
 	OP_AUTO(op_freep) uint32_t *moments = calloc(count, sizeof(*moments));
 	struct odb_selection selection = {
 		.without_callers = rollup->is_flat,
+		.without_details = rollup->is_flat,
 		.moments = moments,
 	};
 

@@ -19,6 +19,8 @@ enum odb_counts_kind {
 	/* Where some of the samples were whose stacks end anywhere in an image, as nodes of one
 	 * frame. For each context and image they come to no more than those stacks. */
 	ODB_LEAVES,
+	/* As in odb_details.h. They too are beside the samples. */
+	ODB_DETAILS,
 	ODB_COUNTS_KINDS,
 };
 

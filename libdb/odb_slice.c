@@ -21,6 +21,7 @@ enum section_type {
 	SECTION_MOMENTS,
 	SECTION_TOTALS,
 	SECTION_CALLS,
+	SECTION_DETAILS,
 	SECTION_TYPES,
 };
 
@@ -28,6 +29,7 @@ static const enum section_type count_sections[ODB_COUNTS_KINDS] = {
 	[ODB_STACKS] = SECTION_STACKS,
 	[ODB_ARCS] = SECTION_ARCS,
 	[ODB_LEAVES] = SECTION_LEAVES,
+	[ODB_DETAILS] = SECTION_DETAILS,
 };
 
 static const struct odb_column image_columns[] = {
@@ -435,7 +437,8 @@ int odb_slice_decode_part(struct op_cursor file, enum odb_extent extent,
 
 	if (extent == ODB_TOTALS_ONLY)
 		types &= ~(1U << SECTION_FRAMES | 1U << SECTION_NODES | 1U << SECTION_STACKS |
-			   1U << SECTION_ARCS | 1U << SECTION_LEAVES | 1U << SECTION_CALLS);
+			   1U << SECTION_ARCS | 1U << SECTION_LEAVES | 1U << SECTION_CALLS |
+			   1U << SECTION_DETAILS);
 	return odb_file_read_some(file, MAGIC, types, decode_section, samples, error);
 }
 

@@ -27,6 +27,7 @@ static const struct {
 	[ODB_THROTTLED_NS] = { "throttled_ns", NULL },
 	[ODB_ENABLED_NS] = { "enabled_ns", NULL },
 	[ODB_RUNNING_NS] = { "running_ns", NULL },
+	[ODB_SAMPLES_SHORT_OF_DETAILS] = { "samples_short_of_details", NULL },
 	[ODB_RETURNS_WITHOUT_CALL] = { "returns_without_call", NULL },
 	[ODB_TRACE_GAPS] = { "trace_gaps", NULL },
 };

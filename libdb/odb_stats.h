@@ -33,6 +33,7 @@ enum odb_stat {
 	/* Of a hardware event, over all CPUs: how long it wanted a counter, and had one. */
 	ODB_ENABLED_NS = 25,
 	ODB_RUNNING_NS = 26,
+	ODB_SAMPLES_SHORT_OF_DETAILS = 27,
 	ODB_RETURNS_WITHOUT_CALL = 30,
 	ODB_TRACE_GAPS = 31,
 

@@ -306,30 +306,53 @@ bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t call
 	return true;
 }
 
+/* The record that starts like @fresh; or else a copy of that, which *is_new tells; or NULL. */
+static void *find_or_add(struct odb_table *table, const void *fresh, uint32_t units, bool *is_new)
+{
+	struct odb_live_node key;
+
+	memcpy(&key, fresh, sizeof(key));
+
+	uint64_t hash = hash_of(key);
+	uint32_t *slot = find_slot(table, &key, hash);
+	void *record = *slot ? record_at(table, *slot & POSITION_MASK) : room_for(table, units);
+
+	*is_new = !*slot;
+	if (record && *is_new) {
+		memcpy(record, fresh, (size_t)units * ODB_UNIT);
+		enter(table, slot, hash, units);
+	}
+	return record;
+}
+
 bool odb_table_add_call(struct odb_table *table, uint32_t place, uint32_t node,
 			const struct odb_call_cost *cost)
 {
 	enum { UNITS = sizeof(struct odb_live_calls) / ODB_UNIT };
 	struct odb_live_calls call = { odb_live_head(ODB_LIVE_CALLS, UNITS), place, node,
 				       odb_call_bucket(cost->total), *cost };
-	struct odb_live_node key;
+	bool is_new;
+	struct odb_live_calls *record = find_or_add(table, &call, UNITS, &is_new);
 
-	memcpy(&key, &call, sizeof(key));
-
-	uint64_t hash = hash_of(key);
-	uint32_t *slot = find_slot(table, &key, hash);
-	struct odb_live_calls *record =
-		*slot ? record_at(table, *slot & POSITION_MASK) : room_for(table, UNITS);
-
-	if (!record)
-		return false;
-	if (*slot) {
+	if (record && !is_new)
 		odb_call_cost_add(&record->cost, cost);
-	} else {
-		*record = call;
-		enter(table, slot, hash, UNITS);
+	return record;
+}
+
+bool odb_table_add_detail(struct odb_table *table, uint32_t place, uint32_t node, uint64_t weight)
+{
+	enum { UNITS = sizeof(struct odb_live_detail) / ODB_UNIT };
+	struct odb_live_detail detail = {
+		odb_live_head(ODB_LIVE_DETAIL, UNITS), place, node, 0, 1, weight
+	};
+	bool is_new;
+	struct odb_live_detail *record = find_or_add(table, &detail, UNITS, &is_new);
+
+	if (record && !is_new) {
+		__atomic_store_n(&record->weight, record->weight + weight, __ATOMIC_RELAXED);
+		__atomic_store_n(&record->samples, record->samples + 1, __ATOMIC_RELEASE);
 	}
-	return true;
+	return record;
 }
 
 void odb_table_sync(struct odb_table *table, uint64_t end, const struct odb_stats *stats)

@@ -57,6 +57,9 @@ bool odb_table_add_sample(struct odb_table *table, uint32_t place, uint32_t call
 bool odb_table_add_call(struct odb_table *table, uint32_t place, uint32_t node,
 			const struct odb_call_cost *cost);
 
+/** Count the detail @node once, for the place's context. */
+bool odb_table_add_detail(struct odb_table *table, uint32_t place, uint32_t node, uint64_t weight);
+
 /** Be full once this many @eighths are used; at first that is all eight. A full table still finds
  *  the nodes that it has, and counts the samples of a kind that it has. */
 void odb_table_set_ceiling(struct odb_table *table, unsigned eighths);

@@ -87,6 +87,9 @@ static int read_node(struct reader *reader, const struct odb_live_node *record)
 
 	if (!resolve(reader, ODB_LIVE_IMAGE, &frame.image) || !resolve_caller(reader, &caller))
 		return -EBADMSG;
+	/* A trait can have any value. */
+	if (frame.span && odb_image_is_trait(&reader->samples->images.items[frame.image]))
+		frame = (struct odb_frame){ .offset = record->offset, .image = frame.image };
 
 	int err = odb_samples_node(reader->samples, caller, frame, &node);
 
@@ -151,6 +154,23 @@ static int read_calls(struct reader *reader, const struct odb_live_calls *record
 			       op_array_push(&counter->counts[ODB_STACKS], count)
 		       ? 0
 		       : -ENOMEM;
+}
+
+static int read_detail(struct reader *reader, const struct odb_live_detail *record, size_t size)
+{
+	if (size < sizeof(*record))
+		return -EBADMSG;
+
+	struct odb_count count = { .node = record->node };
+	uint32_t place = record->place;
+
+	if (!resolve(reader, ODB_LIVE_PLACE, &place) || place >= reader->places.count ||
+	    !resolve(reader, ODB_LIVE_NODE, &count.node))
+		return -EBADMSG;
+	count.context = reader->places.items[place].context;
+	count.samples = __atomic_load_n(&record->samples, __ATOMIC_ACQUIRE);
+	count.weight = __atomic_load_n(&record->weight, __ATOMIC_RELAXED);
+	return count.samples ? odb_counts_add(&reader->counter->counts[ODB_DETAILS], count) : 0;
 }
 
 static int read_image(struct reader *reader, const struct odb_live_image *record, size_t size)
@@ -234,6 +254,8 @@ static int read_record(struct reader *reader)
 		err = read_labels(reader, record, (size_t)units * ODB_UNIT);
 	else if (type == ODB_LIVE_CALLS)
 		err = read_calls(reader, record, (size_t)units * ODB_UNIT);
+	else if (type == ODB_LIVE_DETAIL)
+		err = read_detail(reader, record, (size_t)units * ODB_UNIT);
 	reader->position += units;
 	return err;
 }

@@ -61,6 +61,10 @@ libop_libop_a_SOURCES = \
 	libop/perf/event_spec.c \
 	libop/perf/event_trace.c \
 	libop/perf/event_vendor.c \
+	libop/perf/extras.c \
+	libop/perf/extras.h \
+	libop/perf/ibs.c \
+	libop/perf/ibs.h \
 	libop/perf/order.c \
 	libop/perf/order.h \
 	libop/perf/record.c \

@@ -40,6 +40,12 @@ utils_libreport_a_SOURCES = \
 	utils/profile/code.h \
 	utils/profile/coverage.c \
 	utils/profile/coverage.h \
+	utils/profile/derived.c \
+	utils/profile/derived.h \
+	utils/profile/detail_keys.c \
+	utils/profile/detail_keys.h \
+	utils/profile/details.c \
+	utils/profile/details.h \
 	utils/profile/diff.c \
 	utils/profile/diff.h \
 	utils/profile/filter.c \
@@ -79,6 +85,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/through.h \
 	utils/profile/timeline.c \
 	utils/profile/timeline.h \
+	utils/profile/trait_text.c \
+	utils/profile/trait_text.h \
 	utils/profile/tree.c \
 	utils/profile/tree.h \
 	utils/profile/vmlinux.c \

@@ -71,9 +71,12 @@ static const struct poptOption option_table[] = {
 	OP_FLAG("calls", 0, OPTION_CALLS, "traced calls by path, with their counts and latencies"),
 	OP_FLAG("no-inline", 0, OPTION_NO_INLINE,
 		"no frames for inlined calls in trees and folded"),
-	OP_VALUED("by", 0, OPTION_BY, "LIST",
-		  "a row per app, comm, unit, container, pod, cgroup, cmdline, pid, tid, cpu, "
-		  "image, symbol, file, line"),
+	OP_VALUED(
+		"by", 0, OPTION_BY, "LIST",
+		"a row per app, comm, unit, container, pod, cgroup, cmdline, pid, tid, cpu, "
+		"image, symbol, file, line; with --sample data also mapping, variable, address, "
+		"cacheline, latency, access, level, tlb, snoop, abort, target, arc, field, value, "
+		"derived"),
 	OP_FLAG("timeline", 0, OPTION_TIMELINE, "cores over time, for each row of --by (app)"),
 	OP_FLAG("debug-info", 'g', 'g', "add each symbol's source file and line"),
 	OP_FLAG("global-percent", '%', '%', "nested rows show their share of the whole"),
@@ -283,6 +286,7 @@ static void settle_arguments(struct arguments *arguments)
 		arguments->format->needs_callers || request->needs_stacks || arguments->wants_calls;
 	request->profile.query.without_inlined |= arguments->wants_calls;
 	request->profile.query.ignored = ignored_aspects(request);
+	request->profile.query.details = group_keys_family(&request->report.keys);
 	arguments->options.report = request->report;
 }
 
@@ -350,6 +354,8 @@ static int load(struct request *request, const char *const *words, bool needs_fi
 
 	if (!err)
 		err = group_keys_check(&request->report.keys, profile, error);
+	if (!err && profile->query.details)
+		err = details_show(&request->profile, op_terminal_warner(PROGRAM), error);
 	if (!err && needs_first_event && !profile->events.items[0].samples)
 		err = op_fail(
 			error, -ENODATA,

@@ -274,6 +274,12 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 		profile->query.with_callers && request->report.tree != REPORT_TREE_OF_CALLERS;
 
 	profile->query.spec = &request->spec;
+	if (!err && spec_has(&request->spec, SPEC_FIELD) && profile->query.details != ODB_FIELDS)
+		err = op_fail(error, -EINVAL, "field: goes with opreport --by=value");
+	if (!err && request_asks_through(request) && profile->query.details)
+		err = op_fail(error, -EINVAL,
+			      "what --sample adds is stored without callers, so its keys do not go "
+			      "with through or not-through");
 	if (request_asks_through(request)) {
 		profile->query.with_callers = true;
 		profile->query.ignored &= ~(unsigned)PROFILE_CODE;

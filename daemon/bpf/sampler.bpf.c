@@ -13,6 +13,7 @@ struct event_context {
 	uint64_t registers[21];
 #endif
 	uint64_t period;
+	uint64_t address;
 };
 
 /* Attached with the counter as its cookie. The event's own sample is dropped. */
@@ -21,6 +22,8 @@ SEC("perf_event") int op_sample(struct event_context *context)
 	struct sample sample = take_sample(context, (uint32_t)bpf_get_attach_cookie(context),
 					   bpf_get_smp_processor_id());
 
+	if (sample.walk)
+		sample.walk->report.address = context->address;
 	send_sample(context, &sample, OPD_BPF_RUNNING, context->period);
 	return 0;
 }

@@ -93,6 +93,8 @@ struct opd_bpf_report {
 	/* enum opd_bpf_state */
 	uint8_t state;
 	uint64_t weight;
+	/* Of data, if the event was asked for that. */
+	uint64_t address;
 };
 
 /** The rest of the walk is up to the recorder. The stack follows, as far as there was room. */

@@ -12,6 +12,7 @@
 #include "libop/base/text.h"
 #include "libop/control/limits.h"
 #include "libop/control/options.h"
+#include "libop/perf/extras.h"
 
 #define HIGHEST_FREQUENCY 100000
 #define SHORTEST_SLICE (100 * OP_MILLISECOND)
@@ -41,6 +42,19 @@ static const struct flag_name verbose_names[] = {
 	{ "arcs", OP_VERBOSE_ARCS },   { "module", OP_VERBOSE_MODULE },
 	{ "misc", OP_VERBOSE_MISC },   { "none", 0 },
 	{ "all", OP_VERBOSE_ALL },     { NULL, 0 },
+};
+
+static const struct flag_name extra_names[] = {
+	{ "addr", OP_EXTRA_ADDR },
+	{ "weight", OP_EXTRA_WEIGHT },
+	{ "data-src", OP_EXTRA_DATA_SRC },
+	{ "transaction", OP_EXTRA_TRANSACTION },
+	{ "regs", OP_EXTRA_REGS },
+	{ "raw", OP_EXTRA_RAW },
+	{ "branches", OP_EXTRA_BRANCHES },
+	{ "branch-calls", OP_EXTRA_BRANCH_CALLS },
+	{ "none", 0 },
+	{ NULL, 0 },
 };
 
 static int parse_flags(char *list, const struct flag_name *names, unsigned *ret,
@@ -112,6 +126,17 @@ static int set_separate(struct op_settings *settings, char *list, struct op_erro
 	return parse_flags(list, separate_names, &settings->separate, error);
 }
 
+static int set_extras(struct op_settings *settings, char *list, struct op_error *error)
+{
+	int err = parse_flags(list, extra_names, &settings->extras, error);
+
+	if (!err && (settings->extras & OP_EXTRA_BRANCHES) &&
+	    (settings->extras & OP_EXTRA_BRANCH_CALLS))
+		return op_fail(error, -EINVAL,
+			       "a CPU has one stack, for either branches or branch-calls");
+	return err;
+}
+
 static int set_depth(struct op_settings *settings, char *text, struct op_error *error)
 {
 	if (!op_parse_number(text, OP_MAX_DEPTH, &settings->depth))
@@ -138,7 +163,7 @@ static int set_unwinding(struct op_settings *settings, char *name, struct op_err
 	     settings->unwinding++)
 		if (!strcasecmp(name, unwinding_names[settings->unwinding]))
 			return 0;
-	return op_fail(error, -EINVAL, "'%s' is none of auto, tables, fp", name);
+	return op_fail(error, -EINVAL, "'%s' is none of auto, bpf, tables, fp", name);
 }
 
 static int set_images(struct op_settings *settings, char *list, struct op_error *error)
@@ -317,6 +342,9 @@ static const struct setting {
 	  set_unwinding },
 	{ "off-cpu", 0, POPT_ARGFLAG_OPTIONAL, "no", "add the event off-cpu: time spent waiting",
 	  set_off_cpu },
+	{ "sample", 0, 0, "LIST",
+	  "also take addr, weight, data-src, transaction, regs, raw, branches or branch-calls",
+	  set_extras },
 	{ "image", 'i', 0, "LIST", "keep only the samples of these files, or all", set_images },
 	{ "cgroup", 0, 0, "PATH", "sample only this cgroup and those below it, or all",
 	  set_cgroup },
@@ -468,12 +496,29 @@ size_t op_settings_wait_event(const struct op_settings *settings)
 struct op_settings op_settings_in_force(const struct op_settings *settings)
 {
 	struct op_settings all = *settings;
+	unsigned wanted = all.extras;
 	struct op_error never;
 
 	if (all.times_waits && all.event_count < OP_MAX_EVENTS &&
 	    op_settings_wait_event(&all) == all.event_count)
 		op_event_parse(OP_WAIT_EVENT, &all.events[all.event_count++], &never);
+	if (!all.depth)
+		wanted &= ~(unsigned)OP_EXTRA_BRANCH_CALLS;
+	for (struct op_event *event = all.events; event < all.events + all.event_count; event++)
+		event->extras = op_extras_possible(event->type, event->config, wanted);
 	return all;
+}
+
+void op_settings_warn_of_extras(const struct op_settings *settings, struct op_warner warner)
+{
+	unsigned lacking = settings->extras;
+
+	for (size_t i = 0; i < settings->event_count; i++)
+		lacking &= ~settings->events[i].extras;
+	for (const struct flag_name *name = extra_names; name->name; name++)
+		if (lacking & name->flags)
+			op_warn(&warner, "--sample=%s has no effect: it takes %s", name->name,
+				op_extra_needs(name->flags));
 }
 
 bool op_settings_equal(const struct op_settings *a, const struct op_settings *b)
@@ -503,6 +548,9 @@ void op_settings_write(const struct op_settings *settings, struct op_buffer *wor
 	op_word_add(words, "callgraph", "%" PRIu64, settings->depth);
 	op_word_add(words, "unwind", "%s", unwinding_names[settings->unwinding]);
 	op_word_add(words, "off-cpu", settings->times_waits ? "yes" : "no");
+	op_buffer_printf(words, "sample=");
+	write_flags(settings->extras, extra_names, words);
+	op_buffer_add_string(words, "");
 	op_word_add(words, "image", "%s", settings->images[0] ? settings->images : "all");
 	op_word_add(words, "cgroup", "%s", settings->cgroup[0] ? settings->cgroup : "all");
 	op_word_add(words, "exclude-cgroup", "%s",

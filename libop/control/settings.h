@@ -43,6 +43,8 @@ struct op_settings {
 	/* enum op_separate, enum op_verbose */
 	unsigned separate;
 	unsigned verbose;
+	/* enum op_extra, for the events that can supply them. */
+	unsigned extras;
 	/* Full paths, as a list for op_next_item(); empty for all. */
 	char images[4 * PATH_MAX];
 	/* Empty for all. */
@@ -76,8 +78,12 @@ int op_settings_set(struct op_settings *settings, const char *name, const char *
 /** Replace @words with ones that mean the same in any working directory. */
 int op_settings_resolve(struct op_buffer *words, struct op_error *error);
 
-/** The same, with the event that --off-cpu stands for among the others. */
+/** The same, with the event that --off-cpu stands for among the others, and each
+ *  event with its extras. */
 struct op_settings op_settings_in_force(const struct op_settings *settings);
+
+/** Of settings in force: name each word of --sample that no event can supply. */
+void op_settings_warn_of_extras(const struct op_settings *settings, struct op_warner warner);
 
 /** The number of the event OP_WAIT_EVENT, or the count of events. */
 size_t op_settings_wait_event(const struct op_settings *settings);

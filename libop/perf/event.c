@@ -10,6 +10,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/perf/extras.h"
 
 void op_event_describe_rate(const struct op_event *event, uint64_t frequency, uint32_t slowdown,
 			    struct op_buffer *out)
@@ -39,8 +40,10 @@ bool op_event_is_hardware(const struct op_event *event)
 
 bool op_event_takes_program(const struct op_event *event)
 {
-	/* A precise sample's address can be older than its stack pointer. */
-	return event->type != PERF_TYPE_TRACEPOINT && !event->precision;
+	/* A precise sample's address can be older than its stack pointer. Of the extras, the
+	 * program is shown only the data address. */
+	return event->type != PERF_TYPE_TRACEPOINT && !event->precision &&
+	       !(event->extras & ~(unsigned)OP_EXTRA_ADDR);
 }
 
 static int check_known(const struct op_event *event, struct op_error *error)
@@ -135,6 +138,7 @@ int op_event_sampling_attr(const struct op_event *event, uint64_t frequency, uin
 		attr.exclude_callchain_kernel = attr.exclude_kernel;
 		attr.sample_max_stack = (uint16_t)MIN((long)depth, max_depth);
 	}
+	op_extras_request(event->extras, &attr);
 	*ret = attr;
 	return 0;
 }
@@ -145,7 +149,8 @@ struct perf_event_attr op_event_output_attr(const struct perf_event_attr *sampli
 
 	attr.sample_period = 1;
 	attr.sample_type =
-		(sampling->sample_type & ~(uint64_t)PERF_SAMPLE_PERIOD) | PERF_SAMPLE_RAW;
+		(sampling->sample_type & ~(uint64_t)(PERF_SAMPLE_PERIOD | PERF_SAMPLE_ADDR)) |
+		PERF_SAMPLE_RAW;
 	attr.sample_max_stack = sampling->sample_max_stack;
 	attr.exclude_callchain_kernel = sampling->exclude_callchain_kernel;
 	attr.exclude_callchain_user = 1;
@@ -270,6 +275,14 @@ int op_event_explain(int code, const char *name, const struct perf_event_attr *a
 			   attr->type == PERF_TYPE_RAW;
 	bool is_refused = code == -EINVAL || code == -EOPNOTSUPP;
 
+	if ((attr->sample_type & PERF_SAMPLE_BRANCH_STACK) && is_refused)
+		return op_fail(error, code,
+			       "this CPU cannot sample '%s' with a stack of %s; try it without "
+			       "that word of --sample",
+			       name,
+			       attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK
+				       ? "branch-calls"
+				       : "branches");
 	if (attr->precise_ip && is_refused)
 		return op_fail(error, code,
 			       "this CPU cannot sample '%s' at precise level %d; the modifier P "

@@ -41,6 +41,8 @@ struct op_event {
 	struct op_event_part parts[OP_MAX_EVENT_PARTS];
 	uint32_t part_count;
 	uint32_t precision;
+	/* enum op_extra; set by op_settings_in_force(). */
+	unsigned extras;
 	uint64_t unit_mask;
 	/* Occurrences per sample; 0 samples at a frequency instead. */
 	uint64_t period;
@@ -106,7 +108,7 @@ int op_event_counting_attr(const struct op_event *event, struct perf_event_attr 
 			   struct op_error *error);
 
 /** Attributes of an event through which a BPF program writes samples like those of @sampling, with
- *  a raw field and without their period and user frames. */
+ *  a raw field and without their period, data address and user frames. */
 struct perf_event_attr op_event_output_attr(const struct perf_event_attr *sampling);
 
 /** Attributes of an event that takes no samples and reports mappings and tasks. */

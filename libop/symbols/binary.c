@@ -27,6 +27,8 @@ struct part {
 	bool has_go;
 	struct op_go go;
 	struct op_functions functions;
+	/* Loaded once is_of_data is set. */
+	struct op_symbols variables;
 	/* NULL without DWARF. */
 	struct op_source *source;
 };
@@ -54,6 +56,7 @@ static void part_free(struct part *part)
 		return;
 	op_source_close(part->source);
 	op_functions_free(&part->functions);
+	op_symbols_free(&part->variables);
 	op_object_close(&part->mini_debug);
 	op_object_close(&part->debug);
 	op_object_close(&part->object);
@@ -390,6 +393,42 @@ int op_binary_aliases(struct op_binary *binary, uint64_t offset, op_names *names
 	const struct op_span *function = op_spans_find(&symbols->sized, place.address);
 
 	return function ? op_symbols_aliases(symbols, function, names) : 0;
+}
+
+static int load_variables(const struct op_binary *binary, struct part *part)
+{
+	struct op_symbols *variables = &part->variables;
+	int err = load_functions(binary, part);
+
+	if (err || variables->is_of_data)
+		return err;
+	variables->is_of_data = true;
+	OP_FOR_EACH (table, &part->functions.symbols.tables)
+		if (!err)
+			err = op_symbols_add(variables, table->object,
+					     table->is_dynamic ? SHT_DYNSYM : SHT_SYMTAB);
+	if (err || (err = op_symbols_finish(variables)))
+		op_symbols_free(variables);
+	return err;
+}
+
+int op_binary_variable(struct op_binary *binary, uint64_t offset, const char **name)
+{
+	struct part *part = binary->parts.items[0];
+	uint64_t address;
+
+	/* In a bundle there is no telling which file's code it counts from. */
+	if (part->offset || !op_object_address_from_code(&part->object, offset, &address))
+		return -ENOENT;
+	if (load_variables(binary, part))
+		return -ENOMEM;
+
+	const struct op_span *span = op_spans_find(&part->variables.sized, address);
+
+	*name = span ? op_symbols_name(&part->variables, span) : NULL;
+	if (span)
+		return *name ? 0 : -ENOMEM;
+	return op_object_loads(&part->object, address) ? 0 : -ENOENT;
 }
 
 static int locate_source(struct op_binary *binary, uint64_t offset, struct place *ret)

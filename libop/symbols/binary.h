@@ -75,6 +75,10 @@ typedef OP_ARRAY(const char *) op_names;
  *  twice. It searches all symbols. Returns 0 or -ENOMEM. */
 int op_binary_aliases(struct op_binary *binary, uint64_t offset, op_names *names);
 
+/** The variable at @offset, which counts on from the code as if the file were as it is in memory.
+ *  *name is NULL if there is none, yet the place is the file's. Returns -ENOENT or -ENOMEM. */
+int op_binary_variable(struct op_binary *binary, uint64_t offset, const char **name);
+
 struct op_source_frame {
 	/* The linkage name where there is one, not demangled; else the name, qualified by its
 	 * namespaces and classes. NULL if unknown. */

@@ -254,6 +254,26 @@ const struct op_section *op_object_code_at(const struct op_object *object, uint6
 	return NULL;
 }
 
+bool op_object_address_from_code(const struct op_object *object, uint64_t offset, uint64_t *ret)
+{
+	OP_FOR_EACH (code, &object->code) {
+		uint64_t address = offset + (code->address - code->offset);
+
+		if (code != object->code.items && address != *ret)
+			return false;
+		*ret = address;
+	}
+	return object->code.count;
+}
+
+bool op_object_loads(const struct op_object *object, uint64_t address)
+{
+	OP_FOR_EACH (segment, &object->segments)
+		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
+			return true;
+	return false;
+}
+
 static struct op_cursor find_note(struct op_cursor notes, const char *owner, uint32_t wanted)
 {
 	for (int i = 0; i < MOST_NOTES && notes.left; i++) {

@@ -72,6 +72,13 @@ struct op_cursor op_object_at(const struct op_object *object, uint64_t address);
 /** The code that holds @address, or NULL. */
 const struct op_section *op_object_code_at(const struct op_object *object, uint64_t address);
 
+/** The link-time address that is as far from the code as @offset is from the code's offset. Returns
+ *  false if that depends on which code. */
+bool op_object_address_from_code(const struct op_object *object, uint64_t offset, uint64_t *ret);
+
+/** Whether a segment has @address, in the file or as zeros. */
+bool op_object_loads(const struct op_object *object, uint64_t address);
+
 /** The content of the first note of @owner and @type; no bytes if there is none. */
 struct op_cursor op_object_note(const struct op_object *object, const char *owner, uint32_t type);
 

@@ -48,6 +48,12 @@ static bool names_code(const struct op_symbol_table *table, const Elf64_Sym *sym
 	       strncmp(name, ".L", 2) != 0;
 }
 
+static bool names_data(const Elf64_Sym *symbol)
+{
+	return symbol->st_name && symbol->st_size && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT &&
+	       symbol->st_shndx != SHN_UNDEF && symbol->st_shndx < SHN_LORESERVE;
+}
+
 int op_symbols_add(struct op_symbols *symbols, const struct op_object *object, uint32_t type)
 {
 	struct op_symbol_table table = op_symbol_table(object, type);
@@ -62,7 +68,7 @@ int op_symbols_add(struct op_symbols *symbols, const struct op_object *object, u
 	for (size_t i = 0; i < table.count; i++) {
 		Elf64_Sym symbol = op_symbol_at(&table, i);
 
-		if (!names_code(&table, &symbol))
+		if (symbols->is_of_data ? !names_data(&symbol) : !names_code(&table, &symbol))
 			continue;
 		if (ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC &&
 		    op_spans_add(&symbols->resolvers, symbol.st_value, 1, first + i))

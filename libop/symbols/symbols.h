@@ -9,6 +9,8 @@
 
 /** All zeros is an empty one. A span's value counts through the symbols of all tables. */
 struct op_symbols {
+	/* Take variables instead. */
+	bool is_of_data;
 	OP_ARRAY(struct op_symbol_table) tables;
 	struct op_spans sized;
 	/* Symbols without a size. */

@@ -88,6 +88,26 @@ static void report(const struct odb_samples *samples, struct profile_query query
 	profile_warn_about_quality(&profile, (struct op_warner){ 0 });
 }
 
+static void report_details(const struct odb_samples *samples, const struct spec *spec,
+			   const char *keys)
+{
+	OP_AUTO(op_fclosep) FILE *out = fopen("/dev/null", "we");
+	OP_AUTO(profile_free) struct profile profile = { .query.spec = spec };
+	OP_AUTO(namer_destroyp) struct namer *namer = NULL;
+	struct format_options options = { .report.view = REPORT_GROUPS };
+	struct op_error error;
+
+	expect(out && !group_keys_parse(&options.report.keys, keys, &error));
+	profile.query.details = group_keys_family(&options.report.keys);
+	expect(!profile_add(&profile, samples));
+	if (profile_finish(&profile, &error) ||
+	    details_show(&profile, (struct op_warner){ 0 }, &error))
+		return;
+	expect(!namer_create(&profile, NAMES_SHORT, (struct op_warner){ 0 }, &namer));
+	format_text(out, &profile, namer, &options);
+	format_json(out, &profile, namer, &options);
+}
+
 void fuzz_report(const struct odb_samples *samples, const char *const *words)
 {
 	OP_AUTO(spec_free) struct spec spec = { 0 };
@@ -99,6 +119,11 @@ void fuzz_report(const struct odb_samples *samples, const char *const *words)
 	report(samples, (struct profile_query){ &spec, .most_steps = 8 });
 	report(samples,
 	       (struct profile_query){ &spec, .most_steps = 8, .ignored = PROFILE_ASPECTS });
+	report_details(samples, &spec,
+		       "mapping,variable,cacheline,latency,access,level,tlb,snoop,abort");
+	report_details(samples, &spec, "target,arc");
+	report_details(samples, &spec, "field,value");
+	report_details(samples, &spec, "derived");
 }
 
 static void add_count(struct odb_samples *samples, uint32_t image, uint32_t *caller)
@@ -124,6 +149,23 @@ static void add_count(struct odb_samples *samples, uint32_t image, uint32_t *cal
 								      count.weight, 4, 2000 } }));
 		counter->stats.of[ODB_RECEIVED] += count.samples;
 		counter->stats.of[ODB_STORED] += count.samples;
+	}
+}
+
+/* One of each trait, between two places in the first image. */
+static void add_details(struct odb_samples *samples)
+{
+	for (uint32_t kind = ODB_FIRST_TRAIT; kind < ODB_IMAGE_KINDS; kind++) {
+		struct odb_count count = { .samples = 1, .weight = 1000 };
+		struct odb_frame trait = { .offset = 0x142 };
+		struct odb_frame code = { .offset = 0x40 };
+
+		expect(!odb_samples_image(samples, (struct odb_image){ "IBS_OP_ALL", .kind = kind },
+					  &trait.image));
+		expect(!odb_samples_node(samples, ODB_NONE, code, &count.node));
+		expect(!odb_samples_node(samples, count.node, trait, &count.node));
+		expect(!odb_samples_node(samples, count.node, code, &count.node));
+		expect(op_array_push(&samples->counters.items[1].counts[ODB_DETAILS], count));
 	}
 }
 
@@ -157,4 +199,5 @@ void fuzz_example(struct odb_samples *samples)
 		expect(!odb_samples_image(samples, images[i], &number));
 		add_count(samples, number, &caller);
 	}
+	add_details(samples);
 }

@@ -131,6 +131,15 @@ def recordings():
     for kind, trace in enumerate(traces, 1):
         yield (pipe + record(70, struct.pack("<7Q", kind, 1, 0, 1, 0, 1, 0)) + records[:-56]
                + record(71, struct.pack("<3QIIi4x", len(trace), 0, 0, 0, 7, -1)) + trace)
+    # With an address, a raw record, branches, a weight, a source, a transaction and registers.
+    formats = b"\nID: 0\nformat:\n\tfield:int a;\toffset:4;\tsize:4;\tsigned:1;\n".ljust(64)
+    for pmu in (2, 11):
+        attr = struct.pack("<IIQQQ64xQ", pmu, 104, 0, 1, 0x6cc0f, 3)
+        yield (pipe[:16] + record(64, attr + bytes(8)) + record(66, struct.pack("<Q", 64)) + formats
+               + record(80, struct.pack("<QIII12s", 16, 1, 11, 12, b"ibs_op"))
+               + record(1, struct.pack("<IIQQQ8s", 7, 7, 4096, 4096, 0, b"/a"))
+               + record(9, struct.pack("<QIIQQI60s10Q", 4100, 7, 7, 9, 5000, 60, b"\xff" * 60,
+                                       1, 4100, 4200, 1, 30, 0x142, 0x3a, 2, 5, 6)))
     # A zstd frame of one block that is stored as it is.
     block = records[:-56]
     frame = b"\x28\xb5\x2f\xfd\0\0" + (len(block) << 3).to_bytes(3, "little") + block

@@ -11,6 +11,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/chronicle.h \
 	tests/unit/containers_test.c \
 	tests/unit/damage_test.c \
+	tests/unit/details_test.c \
 	tests/unit/doctor_test.c \
 	tests/unit/event_test.c \
 	tests/unit/functions_test.c \

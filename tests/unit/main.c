@@ -20,6 +20,7 @@ static const struct {
 	{ "cmdline", add_cmdline_tests },
 	{ "containers", add_containers_tests },
 	{ "damage", add_damage_tests },
+	{ "details", add_details_tests },
 	{ "doctor", add_doctor_tests },
 	{ "folding", add_folding_tests },
 	{ "functions", add_functions_tests },

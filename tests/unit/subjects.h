@@ -8,6 +8,7 @@ void add_cgroup_names_tests(TCase *tests);
 void add_cmdline_tests(TCase *tests);
 void add_containers_tests(TCase *tests);
 void add_damage_tests(TCase *tests);
+void add_details_tests(TCase *tests);
 void add_doctor_tests(TCase *tests);
 void add_event_tests(TCase *tests);
 void add_functions_tests(TCase *tests);

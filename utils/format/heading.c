@@ -35,6 +35,8 @@ struct number percent_text(double percent)
 
 const char *amount_title(const struct profile *profile, uint32_t counter)
 {
+	if (profile->query.details == ODB_BRANCHES)
+		return "branches";
 	return profile_is_wait(profile, counter) ? "seconds" : "samples";
 }
 
@@ -112,6 +114,8 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 	if (profile_is_wait(profile, counter))
 		op_buffer_printf(text, " events (nanoseconds off the CPU, so samples are %s",
 				 waits_unit(profile, counter).plural);
+	else if (profile->query.details == ODB_BRANCHES)
+		op_buffer_printf(text, " events (the taken branches before each sample");
 	else if (event->flags & ODB_EVENT_IS_CALLS)
 		op_buffer_printf(text, " events (a sample is a call, and shares are of its own %s",
 				 odb_event_call_unit(event));

@@ -136,6 +136,19 @@ static void put_calls(struct json_writer *writer, json_object *object, const str
 	}
 }
 
+static void put_measure(struct json_writer *writer, json_object *object,
+			const struct profile *profile, struct measure measure)
+{
+	if (!measure.samples)
+		return;
+	if (profile->query.details == ODB_BRANCHES) {
+		json_put_count(writer, object, "mispredicted", measure.sum);
+		json_put_count(writer, object, "predicted", measure.samples - measure.sum);
+	} else {
+		json_put_ratio(writer, object, "mean_latency", measure_mean(measure));
+	}
+}
+
 /* One object for each column in which the row has samples. */
 static void put_row(struct json_writer *writer, json_object *rows, const struct report *report,
 		    const struct report_row *row)
@@ -162,6 +175,7 @@ static void put_row(struct json_writer *writer, json_object *rows, const struct 
 		json_put_ratio(writer, object, "percent",
 			       whole ? 100.0 * (double)cell->weight / (double)whole : 0);
 		put_cores(writer, object, profile, column->counter, cell->weight);
+		put_measure(writer, object, profile, cell->measure);
 		if (report->view == REPORT_CALLGRAPH) {
 			put_calls(writer, object, report, row, cell->column, REPORT_CALLER);
 			put_calls(writer, object, report, row, cell->column, REPORT_CALLEE);

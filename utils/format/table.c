@@ -89,6 +89,24 @@ static void measure(struct table *table)
 }
 
 /* Without a @row, these add the titles. */
+static void add_measure(struct table *table, const struct report_row *row, uint32_t column)
+{
+	bool is_of_branches = table->report->profile->query.details == ODB_BRANCHES;
+	struct measure measure = row ? report_cell(row, column).measure : (struct measure){ 0 };
+
+	if (!table->report->totals[column].measure.samples)
+		return;
+	if (!row)
+		op_buffer_printf(&table->line, " %13s",
+				 is_of_branches ? "mispredicted" : "mean latency");
+	else if (!measure.samples)
+		op_buffer_printf(&table->line, " %13s", "-");
+	else if (is_of_branches)
+		op_buffer_printf(&table->line, " %12.2f%%", 100 * measure_mean(measure));
+	else
+		op_buffer_printf(&table->line, " %13.1f", measure_mean(measure));
+}
+
 static void add_numbers(struct table *table, const struct report_row *row, uint32_t column)
 {
 	const struct profile *profile = table->report->profile;
@@ -116,8 +134,10 @@ static void add_row(struct table *table, const struct report_row *row)
 	const struct group_keys *keys = &table->report->groups.keys;
 	size_t padding = 0;
 
-	for (uint32_t column = 0; column < table->report->columns.count; column++)
+	for (uint32_t column = 0; column < table->report->columns.count; column++) {
 		add_numbers(table, row, column);
+		add_measure(table, row, column);
+	}
 	for (size_t i = 0; i < keys->count; i++) {
 		op_buffer_printf(&table->line, "%*s", (int)padding + GAP, "");
 

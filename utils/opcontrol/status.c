@@ -74,6 +74,7 @@ static void print_settings(const struct status *status)
 	else
 		print_line("Unwinding", op_word_value(status->words, "unwind"));
 	print_line("Time off the CPU", op_word_value(status->words, "off-cpu"));
+	print_line("Extra sample data", op_word_value(status->words, "sample"));
 	printf("Frequency: %" PRIu64 " Hz\n", settings->frequency);
 	print_line("Cgroup", op_word_value(status->words, "cgroup"));
 	print_line("Excluded cgroups", op_word_value(status->words, "exclude-cgroup"));
@@ -215,6 +216,7 @@ static void put_settings(struct json_writer *writer, json_object *object,
 	json_put_text(writer, object, "separate", op_word_value(status->words, "separate"));
 	json_put_count(writer, object, "callgraph", settings->depth);
 	json_put_text(writer, object, "unwind", op_word_value(status->words, "unwind"));
+	json_put_text(writer, object, "sample", op_word_value(status->words, "sample"));
 	json_put_text(writer, object, "image", op_word_value(status->words, "image"));
 	json_put_text(writer, object, "cgroup", op_word_value(status->words, "cgroup"));
 	json_put_text(writer, object, "exclude_cgroup",

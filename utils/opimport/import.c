@@ -38,6 +38,8 @@ struct import {
 	/* By the id of a counter that is read with another's samples: its last value, plus one. */
 	struct op_map readings;
 	struct stacks stacks;
+	/* By counter. */
+	struct op_extras extras[ODB_MAX_COUNTERS];
 	/* NULL unless calls are wanted. */
 	struct traces *traces;
 	bool has_trace;
@@ -110,6 +112,7 @@ static void choose_events(struct import *import, struct odb_event *events,
 			continue;
 		import->counters[event - import->facts->events.items] =
 			(uint8_t)options->event_count;
+		import->extras[options->event_count] = op_data_extras_of(import->facts, event);
 		events[options->event_count++] = describe_event(event);
 		if (event->attr.sample_type & PERF_SAMPLE_STACK_USER)
 			options->chain_depth_with_tables = stacks_chain_depth(event);
@@ -230,6 +233,8 @@ static void send_readings(struct import *import, struct op_sample *sample)
 		if (event >= 0 && after && !op_map_put(&import->readings, value.id, after) &&
 		    (int64_t)sample->period > 0)
 			send_sample(import, event, sample);
+		/* Only the leader's format fits it. */
+		sample->raw.size = 0;
 	}
 }
 
@@ -278,6 +283,7 @@ static int create_recorder(struct import *import, struct op_error *error)
 	struct opd_recorder_options options = { .store = wishes->store,
 						.log = wishes->log,
 						.events = events,
+						.extras = import->extras,
 						.machine.cpu_count = facts->cpu_count,
 						.start = import->now,
 						.slice = SLICE,

@@ -80,20 +80,12 @@ void stacks_adapt(struct stacks *stacks, const struct op_data_facts *facts,
 	    pick_registers(stacks, event->layout.regs_user_mask, &sample->user_registers))
 		return;
 	sample->user_registers.abi = PERF_SAMPLE_REGS_ABI_NONE;
-	if (!has_copy && !sample->branches.count)
+	if (!has_copy)
 		return;
-	if (has_calls_as_branches(event)) {
-		size_t count = start_chain(stacks, sample);
 
-		/* A chain has return addresses, which are after the call's first byte. */
-		for (size_t i = 0; i < sample->branches.count && count < OP_MAX_DEPTH; i++)
-			stacks->chain[count++] = sample->branches.entries[i].from + 1;
-		sample->callchain = (struct op_words){ stacks->chain, count };
-	} else if (has_copy) {
-		size_t count = start_chain(stacks, sample);
+	size_t count = start_chain(stacks, sample);
 
-		stacks->chain[count++] = NOWHERE;
-		sample->callchain = (struct op_words){ stacks->chain, count };
-		stacks->unwalkable++;
-	}
+	stacks->chain[count++] = NOWHERE;
+	sample->callchain = (struct op_words){ stacks->chain, count };
+	stacks->unwalkable++;
 }

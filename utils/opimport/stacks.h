@@ -1,5 +1,5 @@
-/* Brings the kinds of stack that perf records into the two forms that the recorder takes: a chain,
- * or a copy with our choice of registers. */
+/* Brings perf's copies of stacks into a form that the recorder takes: with our choice of registers,
+ * or else as a chain that is cut. */
 #pragma once
 
 #include "libop/control/settings.h"

@@ -277,6 +277,12 @@ int code_find(struct code *code, const struct odb_frame *frame, struct code_plac
 	return err == -ENOMEM ? err : 0;
 }
 
+int code_find_variable(struct code *code, const struct odb_frame *frame, const char **name)
+{
+	return code->binary && !frame->span ? op_binary_variable(code->binary, frame->offset, name)
+					    : -ENOENT;
+}
+
 const char *code_why_shed(const struct code *code)
 {
 	return code->why_shed;

@@ -47,6 +47,9 @@ struct code_place {
  * -ENOMEM. */
 int code_find(struct code *code, const struct odb_frame *frame, struct code_place *ret);
 
+/** As op_binary_variable(). */
+int code_find_variable(struct code *code, const struct odb_frame *frame, const char **name);
+
 /** What to say of a file that is known only from its saved symbols; NULL for any other. */
 const char *code_why_shed(const struct code *code);
 

@@ -67,34 +67,45 @@ static int judge(const struct symbol_filter *filter, struct namer *namer, struct
 	return verdict == &filter->included;
 }
 
+/* Adds what it takes out of @counts to *dropped. */
+static int sift(const struct symbol_filter *filter, const struct profile *profile,
+		struct namer *namer, odb_counts *counts, struct amount *dropped)
+{
+	OP_AUTO(op_map_free) struct op_map verdicts = { 0 };
+	size_t kept = 0;
+
+	OP_FOR_EACH (count, counts) {
+		int is_chosen =
+			judge(filter, namer, &verdicts, waits_frame(&profile->sum, count->node));
+
+		if (is_chosen < 0)
+			return is_chosen;
+		if (is_chosen)
+			counts->items[kept++] = *count;
+		else
+			amount_add(dropped, amount_of(count));
+	}
+	counts->count = kept;
+	return 0;
+}
+
 int symbol_filter_apply(const struct symbol_filter *filter, struct profile *profile,
 			struct namer *namer, struct op_error *error)
 {
-	OP_AUTO(op_map_free) struct op_map verdicts = { 0 };
 	size_t left = 0;
 
 	if (!symbol_filter_is_set(filter))
 		return 0;
 	for (size_t i = 0; i < profile->events.count; i++) {
-		odb_counts *counts = &profile->sum.counters.items[i].counts[ODB_STACKS];
-		struct profile_event *event = &profile->events.items[i];
-		size_t kept = 0;
+		odb_counts *counts = profile->sum.counters.items[i].counts;
+		struct amount dropped = { 0 };
 
-		OP_FOR_EACH (count, counts) {
-			int is_chosen = judge(filter, namer, &verdicts,
-					      waits_frame(&profile->sum, count->node));
-
-			if (is_chosen < 0)
-				return op_fail_memory(error);
-			if (is_chosen) {
-				counts->items[kept++] = *count;
-			} else {
-				event->samples -= count->samples;
-				event->weight -= count->weight;
-			}
-		}
-		counts->count = kept;
-		left += kept;
+		if (sift(filter, profile, namer, &counts[ODB_STACKS], &dropped) ||
+		    sift(filter, profile, namer, &counts[ODB_DETAILS], &(struct amount){ 0 }))
+			return op_fail_memory(error);
+		profile->events.items[i].samples -= dropped.samples;
+		profile->events.items[i].weight -= dropped.weight;
+		left += counts[ODB_STACKS].count + counts[ODB_DETAILS].count;
 	}
 	return left ? 0
 		    : op_fail(error, -ENODATA,

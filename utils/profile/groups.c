@@ -1,19 +1,15 @@
 #include "utils/profile/groups.h"
 
+#include <sys/param.h>
+
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
 #include "utils/profile/cgroup.h"
+#include "utils/profile/detail_keys.h"
+#include "utils/profile/details.h"
 #include "utils/profile/waits.h"
 
 #define UNKNOWN "[unknown]"
-
-struct group_sample {
-	struct groups *groups;
-	const struct odb_context *who;
-	uint32_t node;
-	/* The position of the key at hand. */
-	size_t key;
-};
 
 static int get_application(const struct group_sample *sample, struct group_value *value)
 {
@@ -21,7 +17,7 @@ static int get_application(const struct group_sample *sample, struct group_value
 	return 0;
 }
 
-static int set_text(const struct group_sample *sample, const char *text, struct group_value *value)
+int group_set_text(const struct group_sample *sample, const char *text, struct group_value *value)
 {
 	value->text = op_pool_intern(&sample->groups->strings, text);
 	return value->text ? 0 : -ENOMEM;
@@ -37,7 +33,8 @@ static int get_comm(const struct group_sample *sample, struct group_value *value
 {
 	const struct odb_context *who = sample->who;
 
-	return set_text(sample, is_folded(who) && !who->comm[0] ? GROUP_FOLDED : who->comm, value);
+	return group_set_text(sample, is_folded(who) && !who->comm[0] ? GROUP_FOLDED : who->comm,
+			      value);
 }
 
 static int set_task(const struct group_sample *sample, uint32_t id, struct group_value *value)
@@ -45,7 +42,7 @@ static int set_task(const struct group_sample *sample, uint32_t id, struct group
 	value->number = id;
 	if (sample->who->tgid != ODB_NONE)
 		return 0;
-	return set_text(sample, is_folded(sample->who) ? GROUP_FOLDED : UNKNOWN, value);
+	return group_set_text(sample, is_folded(sample->who) ? GROUP_FOLDED : UNKNOWN, value);
 }
 
 static int get_pid(const struct group_sample *sample, struct group_value *value)
@@ -74,7 +71,7 @@ static int get_cgroup(const struct group_sample *sample, struct group_value *val
 	const char *path = labels_of(sample).cgroup;
 
 	value->text = path;
-	return *path ? 0 : set_text(sample, UNKNOWN, value);
+	return *path ? 0 : group_set_text(sample, UNKNOWN, value);
 }
 
 static int derive(const struct group_sample *sample,
@@ -90,8 +87,8 @@ static int derive(const struct group_sample *sample,
 		return 0;
 	add_name(path, &name);
 	if (!name.size)
-		op_buffer_printf(&name, *path ? "[none]" : UNKNOWN);
-	if (name.failed || set_text(sample, op_buffer_text(&name), value))
+		op_buffer_printf(&name, *path ? GROUP_NONE : UNKNOWN);
+	if (name.failed || group_set_text(sample, op_buffer_text(&name), value))
 		return -ENOMEM;
 	return op_map_put(known, (uintptr_t)path, (void *)value->text);
 }
@@ -122,13 +119,13 @@ static int get_cmdline(const struct group_sample *sample, struct group_value *va
 	if (*value->text)
 		return 0;
 	if (is_folded(who))
-		return set_text(sample, GROUP_FOLDED, value);
+		return group_set_text(sample, GROUP_FOLDED, value);
 	if (!strcmp(who->comm, UNKNOWN))
-		return set_text(sample, UNKNOWN, value);
+		return group_set_text(sample, UNKNOWN, value);
 	/* A kernel thread has none, and is shown as ps shows it. */
 	snprintf(text, sizeof(text), odb_image_is_kernel(program) ? "[%s]" : UNKNOWN " %s",
 		 who->comm);
-	return set_text(sample, text, value);
+	return group_set_text(sample, text, value);
 }
 
 static const struct frame_name *name_of(const struct group_sample *sample)
@@ -198,25 +195,68 @@ static const struct group_key known_keys[] = {
 	{ "symbol", "symbol", get_symbol, GROUP_IMAGE, .aspect = PROFILE_CODE },
 	{ "file", "file", get_file, GROUP_SOURCE, .aspect = PROFILE_CODE },
 	{ "line", "file", get_line, GROUP_SOURCE, .aspect = PROFILE_CODE },
+	{ 0 },
 };
 
-_Static_assert(OP_COUNT_OF(known_keys) <= GROUP_MAX_KEYS, "each key may be given once");
+static const struct group_key *find_key(const char *name, struct op_buffer *others)
+{
+	static const struct group_key *const lists[] = { known_keys, detail_keys };
+
+	for (size_t i = 0; i < OP_COUNT_OF(lists); i++) {
+		for (const struct group_key *key = lists[i]; key->name; key++) {
+			if (!strcmp(name, key->name))
+				return key;
+			op_buffer_printf(others, "%s%s", others->size ? ", " : "", key->name);
+		}
+	}
+	return NULL;
+}
+
+/* Derived events have latencies too. */
+static bool go_together(uint32_t a, uint32_t b)
+{
+	return !a || !b || odb_family_of_trait(a) == odb_family_of_trait(b) ||
+	       (MIN(a, b) == ODB_TRAIT_LATENCY && MAX(a, b) == ODB_TRAIT_DERIVED);
+}
 
 static int add_key(struct group_keys *keys, const char *name, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer names = { 0 };
+	const struct group_key *key = find_key(name, &names);
+
+	if (!key)
+		return op_fail(error, -EINVAL, "--by: '%s' is none of %s", name,
+			       op_buffer_text(&names));
+	for (size_t i = 0; i < keys->count; i++) {
+		if (keys->items[i] == key)
+			return op_fail(error, -EINVAL, "--by: '%s' is given twice", name);
+		if (!go_together(keys->items[i]->trait, key->trait))
+			return op_fail(
+				error, -EINVAL,
+				"--by: %s and %s are stored apart, so they do not go together",
+				keys->items[i]->name, name);
+	}
+	if (keys->count == GROUP_MAX_KEYS)
+		return op_fail(error, -EINVAL, "--by: at most %d keys at once", GROUP_MAX_KEYS);
+	keys->items[keys->count++] = key;
+	return 0;
+}
+
+enum odb_family group_keys_family(const struct group_keys *keys)
+{
+	uint32_t trait = 0;
 
 	for (size_t i = 0; i < keys->count; i++)
-		if (!strcmp(name, keys->items[i]->name))
-			return op_fail(error, -EINVAL, "--by: '%s' is given twice", name);
-	for (size_t i = 0; i < OP_COUNT_OF(known_keys); i++) {
-		if (!strcmp(name, known_keys[i].name)) {
-			keys->items[keys->count++] = &known_keys[i];
-			return 0;
-		}
-		op_buffer_printf(&names, "%s%s", i ? ", " : "", known_keys[i].name);
-	}
-	return op_fail(error, -EINVAL, "--by: '%s' is none of %s", name, op_buffer_text(&names));
+		trait = MAX(trait, keys->items[i]->trait);
+	return odb_family_of_trait(trait);
+}
+
+static bool has_key(const struct group_keys *keys, const char *name)
+{
+	for (size_t i = 0; i < keys->count; i++)
+		if (!strcmp(keys->items[i]->name, name))
+			return true;
+	return false;
 }
 
 int group_keys_parse(struct group_keys *keys, const char *text, struct op_error *error)
@@ -245,7 +285,14 @@ int group_keys_check(const struct group_keys *keys, const struct profile *profil
 				       key->aspect == PROFILE_CGROUP
 					       ? PROFILE_CGROUP_NEEDS
 					       : "a recording with --record-cmdline");
+		if (key->trait && !details_have(profile, key->trait))
+			return op_fail(error, -ENODATA,
+				       "--by=%s needs a recording with %s; these samples have none",
+				       key->name, detail_key_needs(key->trait));
 	}
+	if (has_key(keys, "value") && !has_key(keys, "field") &&
+	    !spec_has(profile->query.spec, SPEC_FIELD))
+		return op_fail(error, -EINVAL, "--by=value needs field:NAME, or --by=field,value");
 	return 0;
 }
 

@@ -27,8 +27,19 @@ enum group_kind {
 #define GROUP_NO_LINES UINT64_MAX
 /** The minor processes that a roll-up no longer tells apart. */
 #define GROUP_FOLDED "[folded]"
+#define GROUP_NONE "[none]"
 
-struct group_sample;
+/** What a key is asked about. */
+struct group_sample {
+	struct groups *groups;
+	const struct odb_context *who;
+	uint32_t node;
+	/* The position of the key at hand. */
+	size_t key;
+};
+
+/** Give @value a copy of @text. Returns 0 or -ENOMEM. */
+int group_set_text(const struct group_sample *sample, const char *text, struct group_value *value);
 
 struct group_key {
 	const char *name;
@@ -42,6 +53,10 @@ struct group_key {
 	const char *separate_name;
 	/* The enum profile_aspect that it takes, if any. */
 	unsigned aspect;
+	/* The enum odb_image_kind of the trait that it is about, or 0; and how to tell its value.
+	 */
+	uint32_t trait;
+	void (*describe)(uint64_t value, struct op_buffer *out);
 };
 
 struct group_keys {
@@ -51,6 +66,9 @@ struct group_keys {
 
 /** Append the keys of a comma list. */
 int group_keys_parse(struct group_keys *keys, const char *text, struct op_error *error);
+
+/** That of the details which the keys ask about. */
+enum odb_family group_keys_family(const struct group_keys *keys);
 
 /** Fails, naming the setting, if @profile was recorded without one of the keys. */
 int group_keys_check(const struct group_keys *keys, const struct profile *profile,

@@ -198,6 +198,16 @@ const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
 	return name->symbol ? name : NULL;
 }
 
+int namer_variable(struct namer *namer, uint32_t number, const char **name)
+{
+	const struct odb_frame *frame = &namer->profile->sum.frames.items[number];
+	int err = load_code(namer, frame->image);
+
+	if (!err)
+		err = code_find_variable(namer->images[frame->image].code, frame, name);
+	return err || !*name || (*name = shown_name(namer, *name)) ? err : -ENOMEM;
+}
+
 const struct frame_name *namer_known_frame(const struct namer *namer, uint32_t number)
 {
 	return namer->frames[number].symbol ? &namer->frames[number] : NULL;

@@ -61,6 +61,9 @@ const char *namer_row_symbol(const struct namer *namer, const struct frame_name 
 /** The name of a function of the image's binary; NULL if memory is short. */
 const char *namer_function(struct namer *namer, uint32_t image, const struct op_function *function);
 
+/** As op_binary_variable(), for the frame with this number. */
+int namer_variable(struct namer *namer, uint32_t number, const char **name);
+
 /* The rest read debug information, which is slow. They return 0 or -ENOMEM. */
 
 /** The file and line of a place; the file is NULL if they are not known. */

@@ -9,6 +9,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
+#include "utils/profile/derived.h"
 
 /* A slice that was to end at the range's start may seem to reach into it. */
 #define CLOCK_JITTER OP_MILLISECOND
@@ -47,7 +48,7 @@ bool profile_takes_totals(const struct profile *profile)
 	const struct profile_query *query = &profile->query;
 
 	return (query->ignored & PROFILE_CODE) && !query->excludes_dependent &&
-	       !has_image_patterns(query->spec);
+	       !has_image_patterns(query->spec) && !derived_are_wanted(query->spec);
 }
 
 double profile_rate(const struct profile *profile, uint32_t counter, uint64_t weight,
@@ -326,35 +327,43 @@ static void note_folding(struct profile *profile, const struct odb_samples *samp
 			MAX(profile->longest_rollup, samples->info.end - samples->info.start);
 }
 
-/* Only its callers tell where a wait was. */
-static int merge_counters(struct profile *profile, const struct odb_samples *samples,
-			  struct odb_selection selection, uint32_t *targets)
+/* Only its callers tell where a wait was, and derived events have none. */
+static bool takes_callers(const struct profile *profile, const struct derived *samples,
+			  size_t counter)
 {
-	bool splits = selection.without_callers && !(profile->query.ignored & PROFILE_CODE);
-	size_t count = samples->counters.count;
-	OP_AUTO(op_freep) uint32_t *waits = calloc(count + 1, sizeof(*waits));
-	bool has_waits = false;
+	bool is_wait = samples->view.counters.items[counter].event.flags & ODB_EVENT_IS_WAIT;
 
-	if (!waits)
-		return -ENOMEM;
-	for (size_t i = 0; i < count; i++) {
-		waits[i] = ODB_NONE;
-		if (splits && targets[i] != ODB_NONE && profile_is_wait(profile, targets[i])) {
-			waits[i] = targets[i];
-			targets[i] = ODB_NONE;
-			has_waits = true;
-		}
-	}
-	selection.counters = targets;
-	if (odb_samples_merge(&profile->sum, samples, &selection))
-		return -ENOMEM;
-	selection.counters = waits;
-	selection.without_callers = false;
-	return has_waits ? odb_samples_merge(&profile->sum, samples, &selection) : 0;
+	return counter < samples->first && (profile->query.with_callers ||
+					    (is_wait && !(profile->query.ignored & PROFILE_CODE)));
 }
 
-int profile_add(struct profile *profile, const struct odb_samples *samples)
+static int merge_counters(struct profile *profile, const struct derived *samples,
+			  struct odb_selection selection, const uint32_t *targets)
 {
+	size_t count = samples->view.counters.count;
+	OP_AUTO(op_freep) uint32_t *some = calloc(count + 1, sizeof(*some));
+
+	if (!some)
+		return -ENOMEM;
+	selection.counters = some;
+	for (int with_callers = 0; with_callers <= 1; with_callers++) {
+		bool has_any = false;
+
+		for (size_t i = 0; i < count; i++) {
+			some[i] = takes_callers(profile, samples, i) == with_callers ? targets[i]
+										     : ODB_NONE;
+			has_any |= some[i] != ODB_NONE;
+		}
+		selection.without_callers = !with_callers;
+		if (has_any && odb_samples_merge(&profile->sum, &samples->view, &selection))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_with_derived(struct profile *profile, const struct derived *derived)
+{
+	const struct odb_samples *samples = &derived->view;
 	OP_AUTO(op_freep) uint32_t *targets = calloc(samples->counters.count + 1, sizeof(*targets));
 	OP_AUTO(op_freep) unsigned *matches = calloc(samples->images.count + 1, sizeof(*matches));
 	OP_AUTO(op_freep) bool *allowed = calloc(samples->contexts.count + 1, sizeof(*allowed));
@@ -367,7 +376,7 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 					? blur_context
 					: NULL,
 		.context = &chooser,
-		.without_callers = !profile->query.with_callers,
+		.without_details = !profile->query.details,
 		.moment_stamps = takes_totals ? stamps : NULL,
 	};
 
@@ -386,7 +395,16 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	OP_FOR_EACH (labels, &samples->labels)
 		profile->labels_seen |= (*labels->cgroup ? PROFILE_CGROUP : 0U) |
 					(*labels->cmdline ? PROFILE_CMDLINE : 0U);
-	return merge_counters(profile, samples, selection, targets);
+	return merge_counters(profile, derived, selection, targets);
+}
+
+int profile_add(struct profile *profile, const struct odb_samples *samples)
+{
+	OP_AUTO(derived_free) struct derived derived = { 0 };
+
+	return derived_find(&derived, samples, profile->query.spec)
+		       ? -ENOMEM
+		       : add_with_derived(profile, &derived);
 }
 
 static bool has_bare_pattern(const struct spec *spec)
@@ -411,6 +429,10 @@ static int explain_empty(const struct profile *profile, struct op_error *error)
 				       ? "; all that were taken fell outside --image or operf's "
 					 "target, or within --exclude-cgroup"
 				       : "");
+	if (!profile->events.count && derived_are_wanted(spec))
+		return op_fail(error, -ENODATA,
+			       "no sample is of that event; opreport --by=derived lists those that "
+			       "have some");
 	if (!profile->events.count)
 		return op_fail(
 			error, -ENODATA,
@@ -442,7 +464,8 @@ int profile_finish(struct profile *profile, struct op_error *error)
 			profile->events.items[i].samples += count->samples;
 			profile->events.items[i].weight += count->weight;
 		}
-		is_empty &= !counter->counts[ODB_STACKS].count && !counter->counts[ODB_ARCS].count;
+		is_empty &= !counter->counts[ODB_STACKS].count &&
+			    !counter->counts[ODB_ARCS].count && !counter->counts[ODB_DETAILS].count;
 	}
 	return is_empty ? explain_empty(profile, error) : 0;
 }

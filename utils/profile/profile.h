@@ -2,7 +2,7 @@
  * whichever reader its samples came from. */
 #pragma once
 
-#include "libdb/odb_samples.h"
+#include "libdb/odb_details.h"
 #include "libop/base/buffer.h"
 #include "utils/profile/coverage.h"
 #include "utils/profile/spec.h"
@@ -24,6 +24,8 @@ struct profile_query {
 	const struct spec *spec;
 	/* Otherwise stacks are cut down to their innermost frame, but for those of waits. */
 	bool with_callers;
+	/* Take details, of which this family will be shown. */
+	enum odb_family details;
 	/* Inlined calls are not frames of their own, which spares reading debug information. */
 	bool without_inlined;
 	/* File each image under itself, whatever --separate was. */

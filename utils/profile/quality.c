@@ -69,6 +69,13 @@ static void warn_about_counter(const struct odb_counter *counter, struct op_warn
 			"exact. Raise that limit or sample less often",
 			event, of[ODB_FOLDED_SAMPLES],
 			percent(of[ODB_FOLDED_SAMPLES], of[ODB_STORED]));
+	if (of[ODB_SAMPLES_SHORT_OF_DETAILS])
+		op_warn(&warner,
+			"%s: %" PRIu64
+			" samples (%.1f%%) lack some of their --sample data, to stay "
+			"within --max-memory. Raise that limit or sample less often",
+			event, of[ODB_SAMPLES_SHORT_OF_DETAILS],
+			percent(of[ODB_SAMPLES_SHORT_OF_DETAILS], of[ODB_STORED]));
 	if (skipped > NOTABLE_SKIPS)
 		op_warn(&warner,
 			"%s: the kernel skipped %.1f%% of the samples that were due; sample less "

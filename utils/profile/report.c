@@ -126,6 +126,8 @@ static int add_to_row(struct builder *builder, const struct row_key *key, struct
 		return -ENOMEM;
 	report->all_cells.items[cell].samples += count->samples;
 	report->all_cells.items[cell].weight += count->weight;
+	report->all_cells.items[cell].measure.sum += count->measure.sum;
+	report->all_cells.items[cell].measure.samples += count->measure.samples;
 	return 0;
 }
 
@@ -221,8 +223,17 @@ static int add_count(struct builder *builder, uint32_t counter, const struct odb
 
 	if (find_column(builder, counter, count, &cell.column))
 		return -ENOMEM;
-	report->totals[cell.column].samples += count->samples;
-	report->totals[cell.column].weight += count->weight;
+
+	struct report_cell *total = &report->totals[cell.column];
+
+	total->samples += count->samples;
+	total->weight += count->weight;
+	if (report->profile->query.details) {
+		cell.measure = details_measure(report->profile, count);
+		total->measure.samples += cell.measure.samples;
+		total->samples = report->profile->events.items[counter].samples;
+		total->weight = report->profile->events.items[counter].weight;
+	}
 	return report->view == REPORT_GROUPS ? add_to_group(builder, count, &cell)
 					     : add_to_image(builder, count, &cell, &row);
 }

@@ -2,6 +2,7 @@
  * samples are split by. Cells are sparse, as a system can have thousands of threads. */
 #pragma once
 
+#include "utils/profile/details.h"
 #include "utils/profile/groups.h"
 
 enum report_view {
@@ -55,6 +56,8 @@ struct report_cell {
 	uint64_t samples;
 	uint64_t weight;
 	double percent;
+	/* Only of details. */
+	struct measure measure;
 };
 
 /** What rows are ordered by: the weight in the first column, and then the time waited. */
@@ -99,7 +102,8 @@ struct report {
 	const struct profile *profile;
 	enum report_view view;
 	OP_SET(struct report_column) columns;
-	/* By column: the sum of its rows, also of those below the threshold. */
+	/* By column: the sum of its rows, also of those below the threshold; or for details, what
+	 * their shares are of. */
 	struct report_cell *totals;
 	/* The top-level rows, largest in the first column first. */
 	struct report_row *rows;

@@ -29,6 +29,7 @@ static const struct {
 	[SPEC_POD] = { "pod:", NAME, cgroup_is_in_pod },
 	[SPEC_THROUGH] = { "through:", .kind = NAME },
 	[SPEC_NOT_THROUGH] = { "not-through:", .kind = NAME },
+	[SPEC_FIELD] = { "field:", .kind = NAME },
 	[SPEC_SINCE] = { "since:", .kind = TIME },
 	[SPEC_UNTIL] = { "until:", .kind = TIME },
 	[SPEC_EVENT] = { "event:", .kind = EVENT },

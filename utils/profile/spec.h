@@ -27,6 +27,8 @@ enum spec_tag {
 	/* Functions that a stack has, or has not. */
 	SPEC_THROUGH,
 	SPEC_NOT_THROUGH,
+	/* Patterns for the names of registers and of the fields of raw records. */
+	SPEC_FIELD,
 	SPEC_SINCE,
 	SPEC_UNTIL,
 	SPEC_EVENT,

@@ -7,12 +7,14 @@
 #include "libop/base/text.h"
 
 enum feature {
+	TRACING_DATA = 1,
 	BUILD_IDS = 2,
 	RELEASE = 4,
 	ARCHITECTURE = 6,
 	CPU_COUNTS = 7,
 	CPU_MODEL = 8,
 	EVENT_DESCRIPTIONS = 12,
+	PMUS = 16,
 	SAMPLE_TIMES = 21,
 	CLOCK_DATA = 29,
 };
@@ -29,6 +31,7 @@ void op_data_facts_free(struct op_data_facts *facts)
 	op_map_free(&facts->events_by_id);
 	op_pool_free(&facts->paths);
 	op_array_free(&facts->events);
+	op_buffer_free(&facts->formats);
 }
 
 static void name_by_attributes(struct op_data_event *event)
@@ -166,11 +169,45 @@ static int add_build_ids(struct op_data_facts *facts, struct op_cursor content)
 	return err;
 }
 
+static void add_pmus(struct op_data_facts *facts, struct op_cursor *content)
+{
+	for (uint32_t count = op_cursor_u32(content); count && !content->failed; count--) {
+		uint32_t type = op_cursor_u32(content);
+		char name[16] = "";
+
+		fill_text(name, sizeof(name), take_text(content));
+		if (op_raw_kind_of_pmu(name) != OP_RAW_FIELDS)
+			facts->pmu_types[op_raw_kind_of_pmu(name)] = type;
+	}
+}
+
+int op_data_facts_add_formats(struct op_data_facts *facts, struct op_cursor formats)
+{
+	facts->formats.size = 0;
+	if (formats.left)
+		op_buffer_add(&facts->formats, formats.next,
+			      MIN(formats.left, OP_DATA_LARGEST_FORMATS));
+	return facts->formats.failed ? -ENOMEM : 0;
+}
+
+struct op_extras op_data_extras_of(const struct op_data_facts *facts,
+				   const struct op_data_event *event)
+{
+	struct op_extras_site site = {
+		.architecture = facts->architecture,
+		.formats = op_cursor_over(facts->formats.data, facts->formats.size),
+	};
+
+	memcpy(site.pmu_types, facts->pmu_types, sizeof(site.pmu_types));
+	return op_extras_of(&event->attr, &site);
+}
+
 bool op_data_facts_want(uint64_t feature)
 {
 	return feature == BUILD_IDS || feature == RELEASE || feature == ARCHITECTURE ||
 	       feature == CPU_COUNTS || feature == CPU_MODEL || feature == EVENT_DESCRIPTIONS ||
-	       feature == SAMPLE_TIMES || feature == CLOCK_DATA;
+	       feature == SAMPLE_TIMES || feature == CLOCK_DATA || feature == PMUS ||
+	       feature == TRACING_DATA;
 }
 
 int op_data_facts_add_feature(struct op_data_facts *facts, uint64_t number,
@@ -179,6 +216,11 @@ int op_data_facts_add_feature(struct op_data_facts *facts, uint64_t number,
 	if (!content.left)
 		return 0;
 	switch (number) {
+	case TRACING_DATA:
+		return op_data_facts_add_formats(facts, content);
+	case PMUS:
+		add_pmus(facts, &content);
+		break;
 	case BUILD_IDS:
 		return add_build_ids(facts, content);
 	case RELEASE:

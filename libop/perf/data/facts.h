@@ -2,13 +2,18 @@
 #pragma once
 
 #include "libop/base/array.h"
+#include "libop/base/buffer.h"
 #include "libop/base/cursor.h"
 #include "libop/base/error.h"
 #include "libop/base/map.h"
 #include "libop/base/pool.h"
-#include "libop/perf/record.h"
+#include "libop/perf/extras.h"
 
-enum { OP_DATA_MOST_EVENTS = 1 << 16, OP_DATA_BUILD_ID_ROOM = 20 };
+enum {
+	OP_DATA_MOST_EVENTS = 1 << 16,
+	OP_DATA_BUILD_ID_ROOM = 20,
+	OP_DATA_LARGEST_FORMATS = 16 << 20
+};
 
 /** perf's own record types. */
 enum {
@@ -56,6 +61,9 @@ struct op_data_facts {
 	uint64_t reference_wall_time;
 	/* That of the last sample, or 0. */
 	uint64_t last_time;
+	/* As in op_extras_site. */
+	uint32_t pmu_types[OP_RAW_KINDS];
+	struct op_buffer formats;
 };
 
 void op_data_facts_free(struct op_data_facts *facts);
@@ -67,6 +75,8 @@ int op_data_facts_add_event(struct op_data_facts *facts, struct op_cursor attr,
 			    struct op_cursor ids);
 int op_data_facts_add_feature(struct op_data_facts *facts, uint64_t number,
 			      struct op_cursor content);
+/** What follows a TRACING_DATA record. */
+int op_data_facts_add_formats(struct op_data_facts *facts, struct op_cursor formats);
 /** Any of perf's own; those without facts are left alone. */
 int op_data_facts_add_record(struct op_data_facts *facts, const struct perf_event_header *header);
 
@@ -78,6 +88,9 @@ int op_data_event_of(const struct op_data_facts *facts, const struct perf_event_
 
 /** The same by an id. */
 int op_data_event_with_id(const struct op_data_facts *facts, uint64_t id);
+
+struct op_extras op_data_extras_of(const struct op_data_facts *facts,
+				   const struct op_data_event *event);
 
 /** NULL if the file does not list the path. */
 const struct op_data_build_id *op_data_build_id_of(const struct op_data_facts *facts,

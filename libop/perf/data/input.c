@@ -146,7 +146,9 @@ static int take_from_file(struct op_data_input *input, size_t size,
 	uint64_t payload_size = is_trace ? op_cursor_u64(&body) : op_cursor_u32(&body);
 
 	*ret = memmove(input->record, header, size);
-	return take_payload(input, payload_size, is_trace && input->wants_payloads);
+	return take_payload(input, payload_size,
+			    is_trace ? input->wants_payloads
+				     : payload_size <= OP_DATA_LARGEST_FORMATS);
 }
 
 int op_data_input_next(struct op_data_input *input, const struct perf_event_header **ret)

@@ -16,7 +16,7 @@ struct op_data_input {
 	int fd;
 	/* How much may still be read from it. */
 	uint64_t left;
-	/* Otherwise payloads are skipped. */
+	/* Otherwise the payloads of traces are skipped. */
 	bool wants_payloads;
 
 	/* Of all that has been taken from the file. */

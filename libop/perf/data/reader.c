@@ -294,6 +294,12 @@ static int end_input(struct op_data *data, int cause)
 
 static int take_own_record(struct op_data *data, const struct perf_event_header *header)
 {
+	const struct op_buffer *payload = &data->input.payload;
+
+	if (header->type == OP_DATA_TRACING_DATA)
+		return op_data_facts_add_formats(&data->facts,
+						 op_cursor_over(payload->data, payload->size));
+
 	int err = header->type == OP_DATA_FINISHED_ROUND
 			  ? end_round(data)
 			  : op_data_facts_add_record(&data->facts, header);

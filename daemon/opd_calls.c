@@ -5,6 +5,8 @@ struct traced_thread {
 	/* Says whose calls they are, and for which counter. */
 	struct op_sample owner;
 	struct opd_thread_stack stack;
+	/* Where its last branch led, or 0. */
+	uint64_t place;
 };
 
 static void store_call(void *context, const struct opd_call *call)
@@ -80,6 +82,46 @@ static struct traced_thread *add_thread(struct opd_calls *calls, uint32_t pid, u
 	return thread;
 }
 
+/* Put a mark before the frames of each mode, as the kernel does. */
+static size_t mark_modes(const uint64_t *frames, size_t count, uint64_t *chain)
+{
+	size_t length = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		bool in_kernel = frames[i] >> 63;
+
+		if (!i || in_kernel != frames[i - 1] >> 63)
+			chain[length++] = in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+		chain[length++] = frames[i];
+	}
+	return length;
+}
+
+/* The thread has run from its place up to @clock. */
+static void sample_stack(const struct traced_thread *thread, uint64_t clock)
+{
+	const struct opd_slices *slices = thread->sampler->slices;
+	uint32_t counter = thread->owner.counter + 1;
+	uint64_t period =
+		counter < slices->counter_count ? slices->counters[counter].event.period : 0;
+
+	if (!period || !thread->place || clock / period <= thread->stack.clock / period)
+		return;
+
+	uint64_t frames[OP_MAX_DEPTH];
+	uint64_t chain[2 * OP_MAX_DEPTH];
+	size_t count = opd_thread_stack_chain(&thread->stack, thread->place, frames, OP_MAX_DEPTH);
+	struct op_sample sample = thread->owner;
+
+	sample.counter = counter;
+	sample.misc = thread->place >> 63 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+	sample.ip = thread->place;
+	sample.time = thread->sampler->now;
+	sample.period = (clock / period - thread->stack.clock / period) * period;
+	sample.callchain = (struct op_words){ chain, mark_modes(frames, count, chain) };
+	opd_sampler_add(thread->sampler, &sample);
+}
+
 void opd_calls_take(void *context, const struct op_branch *branch)
 {
 	struct opd_calls *calls = context;
@@ -89,6 +131,8 @@ void opd_calls_take(void *context, const struct op_branch *branch)
 		thread = add_thread(calls, branch->pid, branch->tid);
 	if (!thread)
 		return;
+	sample_stack(thread, branch->clock);
+	thread->place = branch->to;
 
 	uint64_t *stats = calls->sampler->slices->counters[thread->owner.counter].stats.of;
 	enum opd_branch_outcome outcome = opd_thread_stack_follow(

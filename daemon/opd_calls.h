@@ -13,7 +13,8 @@ struct opd_calls {
 /** Open calls are dropped. */
 void opd_calls_free(struct opd_calls *calls);
 
-/** An op_branch_sink's take(). Calls go to the first counter that has ODB_EVENT_IS_CALLS. */
+/** An op_branch_sink's take(). Calls go to the first counter that has ODB_EVENT_IS_CALLS. If there
+ *  is one after that, it gets samples of the stacks, at its period by the branches' clock. */
 void opd_calls_take(void *context, const struct op_branch *branch);
 
 /** Follow forks, execs and exits. It needs each record before that changes the mappings. */

@@ -33,9 +33,9 @@ static void import_once(struct op_cursor input, bool wants_calls)
 	OP_AUTO(op_closep) int fd = open("perf.data", O_RDONLY);
 	OP_AUTO(op_data_closep) struct op_data *data = open_input(fd);
 	struct opd_log log = { .program = "fuzz" };
-	struct import_options options = { .log = &log,
-					  .wants_calls = wants_calls,
-					  .root = "nowhere" };
+	struct import_options options = {
+		.log = &log, .wants_calls = wants_calls, .trace_period = 3, .root = "nowhere"
+	};
 	struct odb_stats stats;
 	struct op_error error;
 

@@ -54,7 +54,7 @@ class Traces(Traced):
         encoder = compiled("pt_encoder.c", "-Wl,--no-as-needed", "-lipt")
         return subprocess.run([encoder, *words], check=True, capture_output=True).stdout
 
-    def take(self, kind, *records, is_timed=False, status=0):
+    def take(self, kind, *records, is_timed=False, status=0, option="--calls"):
         """Import what perf would write to a pipe for process 7, with the threads 7 and 8."""
         attr = struct.pack("<IIQQQQQ", PMU, 64, TSC_BIT * is_timed, 1, 0x86, 0, 1 << 18)
         mapping = struct.pack("<IIQQQB3x20sII", 7, 7, BASE, 0x2000, 0, 20, b"\xab" * 20, 5, 2)
@@ -65,7 +65,7 @@ class Traces(Traced):
             task_record(10, mapping + bytes(self.program) + b"\0", 7, 2, misc=0x4002),
             task_record(7, struct.pack("<IIIIQ", 7, 7, 8, 7, 3), 7, 3),
             *records]))
-        done = self.command("opimport", "--calls", status=None)
+        done = self.command("opimport", option, status=None)
         if "a build with libipt" in done.err:
             self.skipTest("needs a build with libipt")
         self.assertEqual(done.returncode, status, done.err)
@@ -82,6 +82,19 @@ class Traces(Traced):
         self.assertEqual(self.costs(), {"work": (1, 16, 9, 11), "work;leaf": (3, 3, 3, 3),
                                         "work;other": (2, 4, 4, 2)})
         self.assertEqual(self.report("--calls")["unit"], "instructions")
+
+    def test_stacks_are_sampled_as_call_chains(self):
+        trace = auxtrace(self.encode(START.format(1) + FIRST_HALF + SECOND_HALF))
+        self.take(PT, trace, option="--sample-every=1")
+        rows = self.report("-l", "event:instructions")["rows"]
+        self.assertEqual({row["symbol"]: row["weight"] for row in rows},
+                         {"_start": 2, "work": 9, "leaf": 3, "other": 4})
+        # The last leaf was jumped to, so it returns to the caller of work.
+        self.assertEqual(self.folded("event:instructions").keys(), {
+            f"branches;_start{rest}" for rest in ("", ";work", ";work;leaf", ";work;other", ";leaf")})
+        self.take(PT, trace, option="--sample-every=5")
+        self.assertEqual(self.total("event:instructions"), 3)
+        self.assertEqual(self.costs()["work"], (1, 16, 9, 11))
 
     def test_threads_that_change_places_between_two_cpus(self):
         """The records' time is 100 and twice the trace's."""

@@ -105,6 +105,9 @@ static void choose_events(struct import *import, struct odb_event *events,
 	memset(import->counters, NO_COUNTER, sizeof(import->counters));
 	if (import->traces) {
 		events[options->event_count++] = traces_event(import->traces);
+		if (import->options->trace_period)
+			events[options->event_count++] =
+				traces_sampled_event(import->traces, import->options->trace_period);
 		return;
 	}
 	OP_FOR_EACH (event, &import->facts->events) {

@@ -13,6 +13,8 @@ struct import_options {
 	const char *event;
 	/* Take the calls in its branch trace, in place of its samples. It is open for payloads. */
 	bool wants_calls;
+	/* If not 0, also sample the threads' stacks at this period of the trace. */
+	uint64_t trace_period;
 	/* The recording's paths are below this; "" for the root. */
 	const char *root;
 	/* By the wall clock. Stands for the end of a recording that does not know its time. */

@@ -6,6 +6,7 @@
 
 #include "daemon/opd_parser.h"
 #include "libop/base/cleanup.h"
+#include "libop/base/parse.h"
 #include "libop/base/text.h"
 #include "libop/control/options.h"
 #include "libop/control/service.h"
@@ -15,7 +16,7 @@
 #define PROGRAM "opimport"
 #define PROGRESS_INTERVAL (2 * OP_SECOND)
 
-enum { OPTION_DUMP = OP_OPTION_OWN, OPTION_ROOT, OPTION_CALLS };
+enum { OPTION_DUMP = OP_OPTION_OWN, OPTION_ROOT, OPTION_CALLS, OPTION_EVERY };
 
 struct job {
 	const char *session_dir;
@@ -42,8 +43,13 @@ static int take_option(void *context, int option, const char *argument, struct o
 		return op_fail(error, -ENOTDIR, "--root: '%s' is no directory", argument);
 	if (option == OPTION_ROOT)
 		job->options.root = argument;
+	if (option == OPTION_EVERY &&
+	    (!op_parse_number(argument, UINT32_MAX, &job->options.trace_period) ||
+	     !job->options.trace_period))
+		return op_fail(error, -EINVAL, "--sample-every: '%s' is not a number from 1 to %u",
+			       argument, UINT32_MAX);
 	job->appends |= option == 'a';
-	job->options.wants_calls |= option == OPTION_CALLS;
+	job->options.wants_calls |= option == OPTION_CALLS || option == OPTION_EVERY;
 	job->dumps |= option == OPTION_DUMP;
 	job->options.separate |= option == 't'	 ? OP_SEPARATE_THREAD
 				 : option == 'c' ? OP_SEPARATE_CPU
@@ -178,6 +184,9 @@ int main(int argc, char **argv)
 		OP_FLAG("separate-cpu", 'c', 'c', "keep CPUs apart"),
 		OP_FLAG("calls", 0, OPTION_CALLS,
 			"take the calls in its Intel PT or BTS trace, in place of samples"),
+		OP_VALUED("sample-every", 0, OPTION_EVERY, "COUNT",
+			  "as --calls, and sample their stacks every so many instructions or "
+			  "branches"),
 		OP_FLAG("dump", 0, OPTION_DUMP, "print the records as lines of JSON instead"),
 		POPT_TABLEEND,
 	};

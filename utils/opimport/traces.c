@@ -261,6 +261,17 @@ struct odb_event traces_event(const struct traces *traces)
 	return event;
 }
 
+struct odb_event traces_sampled_event(const struct traces *traces, uint64_t period)
+{
+	struct odb_event event = { .period = period,
+				   .flags = ODB_EVENT_IN_USER | ODB_EVENT_IN_KERNEL,
+				   .depth = OP_MAX_DEPTH };
+
+	op_text_fill(event.name, sizeof(event.name),
+		     traces->type == TYPE_PT ? "instructions" : "branches");
+	return event;
+}
+
 uint64_t traces_first_time(const struct traces *traces)
 {
 	OP_FOR_EACH (item, &traces->items)

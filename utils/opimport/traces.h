@@ -17,7 +17,9 @@ int traces_load(struct op_data *data, struct originals *originals, struct traces
 /** Accepts NULL. */
 void traces_destroy(struct traces *traces);
 
+/** That of the calls, and that of samples of their stacks. */
 struct odb_event traces_event(const struct traces *traces);
+struct odb_event traces_sampled_event(const struct traces *traces, uint64_t period);
 
 /** That of the first record that has one, or 0. */
 uint64_t traces_first_time(const struct traces *traces);

@@ -158,14 +158,18 @@ static bool tells_of_memory(uint64_t value)
 static void write_access(struct writer *writer)
 {
 	const struct op_sample *sample = writer->sample;
+	unsigned present = writer->extras->present;
 
 	begin(writer, writer->detailed->code);
-	if (writer->detailed->address)
+	if ((present & OP_EXTRA_ADDR) && writer->detailed->address)
 		add_address(writer, writer->detailed->address);
-	add_value(writer, ODB_TRAIT_LATENCY,
-		  writer->extras->has_weight_struct ? sample->weight.var1_dw : sample->weight.full);
-	add_value(writer, ODB_TRAIT_TRANSACTION, sample->transaction);
-	if (tells_of_memory(sample->data_source))
+	if (present & OP_EXTRA_WEIGHT)
+		add_value(writer, ODB_TRAIT_LATENCY,
+			  writer->extras->has_weight_struct ? sample->weight.var1_dw
+							    : sample->weight.full);
+	if (present & OP_EXTRA_TRANSACTION)
+		add_value(writer, ODB_TRAIT_TRANSACTION, sample->transaction);
+	if ((present & OP_EXTRA_DATA_SRC) && tells_of_memory(sample->data_source))
 		add_value(writer, ODB_TRAIT_SOURCE, sample->data_source);
 	finish(writer, writer->detailed->weight);
 }

@@ -5,8 +5,6 @@
 enum {
 	/* The kernel keeps at least this much free below a stack. */
 	ROOM_TO_GROW = 128 << 20,
-	/* Zeroed variables follow their file as anonymous memory, which the program may split. */
-	MOST_ANONYMOUS_PIECES = 8,
 	/* Keeps the keys apart from those of files. */
 	KEY_SEED = 0x64617461,
 };
@@ -25,18 +23,13 @@ struct opd_image *opd_region_image(struct opd_images *images, const char *path)
 			       images, &(struct odb_image){ name, .kind = ODB_TRAIT_ADDRESS }, key);
 }
 
-/* The image of the file that the region @at is of, or follows without a gap; or NULL. */
-static const struct opd_image *file_of(const opd_maps *regions, size_t at)
+/* The image of the file that @region is of, or whose zeroed variables it holds; or NULL. Those
+ * are mapped straight after the file. What is mapped into their midst later is something else. */
+static const struct opd_image *file_of(const opd_maps *regions, const struct opd_mapping *region)
 {
-	for (int piece = 0; piece <= MOST_ANONYMOUS_PIECES; piece++, at--) {
-		const struct opd_mapping *region = &regions->items[at];
-
-		if (region->image->stored.name[0] == '/')
-			return region->image;
-		if (!at || region[-1].end != region->start)
-			break;
-	}
-	return NULL;
+	if (region->image->stored.name[0] != '/')
+		region = opd_maps_find(regions, region->start - region->offset - 1);
+	return region && region->image->stored.name[0] == '/' ? region->image : NULL;
 }
 
 /* A file's code is the nearest on one side or the other. */
@@ -72,7 +65,7 @@ struct opd_region opd_region_at(const struct opd_proc *proc, const struct opd_im
 	if (region->start > address)
 		return (struct opd_region){ 0 };
 
-	const struct opd_image *file = file_of(&proc->regions, at);
+	const struct opd_image *file = file_of(&proc->regions, region);
 
 	return (struct opd_region){ region->image, file ? code_of(proc, file, address) : NULL };
 }

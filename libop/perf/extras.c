@@ -201,12 +201,13 @@ struct op_extras op_extras_of(const struct perf_event_attr *attr, const struct o
 		extras.present |= OP_EXTRA_WEIGHT;
 	if (extras.has_user_registers)
 		extras.present |= OP_EXTRA_REGS;
-	if (extras.present & OP_EXTRA_REGS)
-		extras.register_mask =
-			extras.has_user_registers ? attr->sample_regs_user : attr->sample_regs_intr;
 	if ((extras.present & OP_EXTRA_BRANCHES) &&
 	    (attr->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK))
 		extras.present ^= OP_EXTRA_BRANCHES | OP_EXTRA_BRANCH_CALLS;
+	extras.present &= ~site->unwanted;
+	if (extras.present & OP_EXTRA_REGS)
+		extras.register_mask =
+			extras.has_user_registers ? attr->sample_regs_user : attr->sample_regs_intr;
 	if (extras.present & OP_EXTRA_RAW)
 		describe_raw(attr, site, &extras);
 	return extras;

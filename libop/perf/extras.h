@@ -48,6 +48,8 @@ struct op_extras_site {
 	uint32_t pmu_types[OP_RAW_KINDS];
 	/* Any bytes that have the text of the tracepoint's format file among them. */
 	struct op_cursor formats;
+	/* enum op_extra: those to overlook. */
+	unsigned unwanted;
 };
 
 /** The extras of one event's samples. All zeros is none. */

@@ -8,11 +8,15 @@
 #include "libop/base/cleanup.h"
 #include "libop/trace/x86.h"
 
-static int add_jump(op_exits *exits, uint64_t at, int64_t target, uint64_t size)
+/* Unless it is a direct jump within the function's @size. */
+static int add_jump(op_exits *exits, struct op_exit jump, uint64_t size)
 {
-	return (uint64_t)target < size || op_array_push(exits, (struct op_exit){ at, target })
-		       ? 0
-		       : -ENOMEM;
+	return (uint64_t)jump.target < size || op_array_push(exits, jump) ? 0 : -ENOMEM;
+}
+
+static struct op_exit indirect_jump(uint64_t at)
+{
+	return (struct op_exit){ at, -1, true };
 }
 
 static int find_for_arm64(const uint8_t *code, uint64_t size, op_exits *exits)
@@ -22,12 +26,15 @@ static int find_for_arm64(const uint8_t *code, uint64_t size, op_exits *exits)
 
 		memcpy(&word, code + at, sizeof(word));
 
-		/* ret, retaa and retab; then b. */
+		/* ret, retaa and retab; br and its kin; then b. */
 		bool is_return = word == 0xd65f03c0 || (word | 0x400) == 0xd65f0fff;
+		bool is_indirect = (word & 0xfefff000) == 0xd61f0000;
 		int64_t words = (int64_t)((word & 0x3ffffff) ^ 0x2000000) - 0x2000000;
 
-		if ((is_return && !op_array_push(exits, (struct op_exit){ at, 0 })) ||
-		    (word >> 26 == 5 && add_jump(exits, at, (int64_t)at + 4 * words, size)))
+		if ((is_return && !op_array_push(exits, (struct op_exit){ .at = at })) ||
+		    (is_indirect && add_jump(exits, indirect_jump(at), size)) ||
+		    (word >> 26 == 5 &&
+		     add_jump(exits, (struct op_exit){ at, (int64_t)at + 4 * words, false }, size)))
 			return -ENOMEM;
 	}
 	return 0;
@@ -91,10 +98,14 @@ static int find_for_x86_64(const uint8_t *code, uint64_t size, op_exits *exits)
 		length = branch.size ? branch.size : first_size(decoder);
 		if (!length)
 			return -EILSEQ;
+
+		struct op_exit jump = { at, (int64_t)(at + length) + branch.distance,
+					branch.kind == OP_X86_CONDITIONAL };
+
 		if ((branch.kind == OP_X86_RETURN &&
-		     !op_array_push(exits, (struct op_exit){ at, 0 })) ||
-		    (branch.kind == OP_X86_JUMP && branch.is_direct &&
-		     add_jump(exits, at, (int64_t)(at + length) + branch.distance, size)))
+		     !op_array_push(exits, (struct op_exit){ .at = at })) ||
+		    ((branch.kind == OP_X86_JUMP || branch.kind == OP_X86_CONDITIONAL) &&
+		     add_jump(exits, branch.is_direct ? jump : indirect_jump(at), size)))
 			return -ENOMEM;
 	}
 	return 0;

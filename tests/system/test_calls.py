@@ -78,6 +78,16 @@ class Methods:
                                        "guard;dive;dive": (3, 2), "guard;leaf": (3, 0)})
         self.assert_balanced()
 
+    def test_a_signal_after_the_command_lets_its_descendants_go(self):
+        self.need_to_sample("task")
+        process = self.spawn(*self.command_line(
+            "operf", self.option, self.build("hazards.c", *self.flags), "leave"))
+        self.expect_line(process.stdout, "ready")
+        self.wait_until(lambda: not Path(f"/proc/{process.pid}/task/{process.pid}/children")
+                        .read_text(), "operf has seen the command end")
+        process.terminate()
+        self.assertIn("alive", self.finish(process).out)
+
     def test_a_signal_ends_the_command_and_its_open_calls(self):
         self.need_to_sample("task")
         process = self.spawn(*self.command_line(
@@ -118,6 +128,29 @@ class Probes(Methods, Traced):
         rows = self.report("--calls")["rows"]
         self.assertEqual(sum(row["calls"] for row in rows), 1500)
         self.assertIn("[truncated]", [row["symbol"] for row in rows])
+
+    def counts(self, patterns, *command):
+        self.operf(f"--trace={patterns}", *command)
+        counts = collections.Counter()
+        for row in self.report("--calls")["rows"]:
+            counts[row["symbol"].partition(".")[0]] += row["calls"]
+        return counts
+
+    def test_coroutines_clones_and_a_library_that_is_loaded_later(self):
+        self.build("hazards.c", "-DLIBRARY", "-shared", "-fPIC", name="hazards.so")
+        program = self.build("hazards.c", "-O2")
+        self.assertEqual(self.counts("t_yield", program, "turns"), {"t_yield": 8})
+        self.assertEqual(self.counts("t_loaded", program, "load"), {"t_loaded": 100})
+        self.assertEqual(self.counts("t_cloned", program), {"t_cloned": 1})
+
+    def test_unwinder_without_symbols(self):
+        program = self.build("throws.cc", "-static-libstdc++", "-static-libgcc", "-rdynamic", "-s")
+        self.assertEqual(self.counts("traced::dive", program), {"traced::dive": 6})
+
+    def test_a_mistyped_name_leaves_the_sessions_alone(self):
+        self.assertEqual(self.counts("t_dive", self.build("calls.c"), "deep", "2"), {"t_dive": 3})
+        self.operf("--trace=t_dove", "./calls", "deep", "2", status=1)
+        self.assertEqual(self.total(), 3)
 
     def test_a_full_ring_is_counted(self):
         done = self.operf(self.option, "--ring-size=16K", self.build("calls.c"), "fib", "18")

@@ -88,6 +88,8 @@ class Addresses(Live):
                   "-o", "perf.data", self.places(), COUNT)
         self.opimport()
         self.assert_variables()
+        self.opimport("--sample=none")
+        self.assert_refused("opreport", "--by=variable", saying="--sample=addr")
 
     def test_comparison_and_timeline(self):
         program = self.places()
@@ -118,7 +120,9 @@ class Fields(Live):
         self.assertEqual(self.rows("value", "field:ret")["-9"], 1)
         self.assertEqual(set(self.rows("field", figure="percent").values()), {100})
         self.assert_refused("opreport", "--by=value", "field:fd", saying="only .*behavior")
-        self.assert_refused("opreport", "--by=value", saying="needs field:NAME")
+        self.assert_refused("opreport", "--by=value", "field:*", saying="needs field:NAME")
+        steps = self.report("--timeline", "--by=value", "field:ret")["rows"]
+        self.assertEqual([row["samples"] for row in steps if row["value"] == "-9"], [1])
 
     def test_registers(self):
         if platform.machine() not in ("x86_64", "aarch64"):
@@ -128,8 +132,12 @@ class Fields(Live):
         self.assertIn(6 * COUNT, [samples for (_, value), samples in values.items()
                                   if value == done.out.split()[-1]])
         # One for the calls from main, and one for those from touch_stack.
-        self.assertEqual(sorted(self.rows("value", "field:sp", "-i", "touch").values()),
+        self.assertEqual(sorted(self.rows("value", "field:s[p]", "-i", "touch").values()),
                          [8 * COUNT, 28 * COUNT])
+
+    def test_copies_of_stacks_cause_no_further_samples(self):
+        self.operf(*EVERY_FAULT, "--sample=regs", "-g", self.build("faults.c"), 1)
+        self.assertEqual(self.report()["filtered"], 0)
 
     def test_what_cannot_be_had_is_named(self):
         done = self.operf(*EVERY_FAULT, "--sample=addr,weight,branches", self.places(), 1)

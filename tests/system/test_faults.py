@@ -113,8 +113,10 @@ class Removal(Faults):
         self.wait_until((self.session / "control").exists, "the daemon listens")
         elsewhere = self.dir / "elsewhere"
         elsewhere.mkdir(0o700)
-        shutil.rmtree(self.session)
-        self.session.symlink_to(elsewhere)
+        self.status()
+        with self.stopped(daemon.pid):
+            shutil.rmtree(self.session)
+            self.session.symlink_to(elsewhere)
         self.expect_line(daemon.stderr, "not a link")
         self.assertEqual(list(elsewhere.iterdir()), [])
 

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -158,6 +159,16 @@ class OwnPrograms(Import):
                 subprocess.run(self.command_line("opimport", "-"), stdin=source.stdout, check=True,
                                capture_output=True, env=self.environment)
                 self.assertEqual(matching(self.folded(), "^faults;touch$"), COUNT)
+
+    def test_interrupt_lets_a_pipe_run_out(self):
+        whole = self.record(self.build("faults.c"), COUNT).read_bytes()
+        with subprocess.Popen(self.command_line("opimport", "-"), stdin=subprocess.PIPE,
+                              stderr=subprocess.DEVNULL, env=self.environment) as process:
+            self.wait_until(lambda: re.search(r"SigCgt:\s+\w*[2367abef]\n", Path(
+                f"/proc/{process.pid}/status").read_text()), "opimport catches SIGINT")
+            process.send_signal(signal.SIGINT)
+            process.communicate(whole)
+        self.assertEqual(matching(self.folded(), "^faults;touch$"), COUNT)
 
     def test_another_build_gives_no_names(self):
         program = self.build("faults.c")

@@ -148,6 +148,31 @@ START_TEST(rollup_blurs_rare_details_and_keeps_their_mapping)
 }
 END_TEST
 
+START_TEST(memory_in_the_place_of_a_librarys_variables_is_not_theirs)
+{
+	OP_AUTO(rig_destroyp)
+	struct rig *rig = RIG(.extras = &(struct op_extras){ .present = OP_EXTRA_ADDR });
+	struct op_record zeros = { PERF_RECORD_MMAP2, PERF_RECORD_MISC_MMAP_DATA, .pid = 1,
+				   .mmap = { LIBRARY + PAGE, 0x8000, .path = "//anon" } };
+
+	rig_exec(rig, 1, "/bin/a");
+	rig_mmap(rig, 1, LIBRARY, PAGE, 0, "/lib/b");
+	rig_send(rig, zeros);
+	zeros.mmap = (struct op_mmap){ 0x5000, PAGE, .path = "//anon" };
+	rig_send(rig, zeros);
+	for (uint64_t address = 0x4000; address <= 0x6000; address += PAGE)
+		rig_send_sample(rig, (struct op_sample){
+					     .pid = 1, .tid = 1, .ip = PROGRAM, .addr = address });
+
+	OP_AUTO(tally_free) struct tally found = { 0 };
+
+	tally_session(&found, RIG_SESSION, no_warnings());
+	ck_assert_uint_eq(tally_of(&found, "1 a /bin/a /lib/b+2000;[anon]+4000;/bin/a+0"), 1);
+	ck_assert_uint_eq(tally_of(&found, "1 a /bin/a [anon]+5000;/bin/a+0"), 1);
+	ck_assert_uint_eq(tally_of(&found, "1 a /bin/a /lib/b+4000;[anon]+6000;/bin/a+0"), 1);
+}
+END_TEST
+
 START_TEST(attributes_give_back_the_extras_that_were_asked_for)
 {
 	unsigned wanted = op_extras_possible(PERF_TYPE_HARDWARE, 0, 1U << _i);
@@ -167,5 +192,6 @@ void add_details_tests(TCase *tests)
 	tcase_add_test(tests, under_a_memory_limit_details_give_way_and_are_counted);
 	tcase_add_loop_test(tests, rollup_blurs_rare_details_and_keeps_their_mapping, false,
 			    true + 1);
+	tcase_add_test(tests, memory_in_the_place_of_a_librarys_variables_is_not_theirs);
 	tcase_add_loop_test(tests, attributes_give_back_the_extras_that_were_asked_for, 0, 8);
 }

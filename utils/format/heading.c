@@ -55,6 +55,8 @@ struct number amount_text(const struct profile *profile, uint32_t counter, struc
 
 const char *rate_name(const struct profile *profile, uint32_t counter)
 {
+	if (profile->query.details == ODB_BRANCHES)
+		return "sampled branches per second";
 	return !profile_has_cores(profile, counter) ? "occurrences per second"
 	       : profile_is_wait(profile, counter)  ? "threads waiting"
 						    : "cores";

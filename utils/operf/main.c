@@ -99,6 +99,20 @@ static int make_settings(struct arguments *arguments, struct op_error *error)
 	return 0;
 }
 
+/* Events on the tasks then miss nothing. On the CPUs they would copy every process's stacks, even
+ * at the page faults that taking in those copies causes. */
+static bool copies_at_each_occurrence(const struct op_settings *given)
+{
+	const struct op_settings settings = op_settings_in_force(given);
+
+	for (const struct op_event *event = settings.events;
+	     event < settings.events + settings.event_count; event++)
+		if (event->period != 1 || op_event_is_wait(event) ||
+		    (settings.unwinding != OP_UNWIND_TABLES && op_event_takes_program(event)))
+			return false;
+	return settings.depth && settings.unwinding != OP_UNWIND_FP && !settings.max_cpu;
+}
+
 /* A timer on a task starts from zero, so a task shorter than the period is never sampled. A timer
  * on a CPU catches every task by its share, and we keep the ones that we want. */
 static struct opd_target choose_target(const struct arguments *arguments, pid_t child)
@@ -110,7 +124,8 @@ static struct opd_target choose_target(const struct arguments *arguments, pid_t 
 	return (struct opd_target){
 		.pid = child ? (uint32_t)child : (uint32_t)arguments->pid,
 		.is_command = child != 0,
-		.per_task = !op_may_watch_cpus(),
+		.per_task = !op_may_watch_cpus() ||
+			    (child && copies_at_each_occurrence(&arguments->settings)),
 	};
 }
 
@@ -136,7 +151,7 @@ static void print_summary(const struct opd_recording *recording, struct opd_targ
 	struct opd_recorder_status status = opd_recording_status(recording);
 	uint64_t stored = status.stats.of[ODB_STORED];
 
-	if (target.per_task && status.forks * SAMPLES_PER_TASK > stored)
+	if (target.per_task && status.forks * SAMPLES_PER_TASK > stored && !op_may_watch_cpus())
 		opd_log_warn(
 			log,
 			"%" PRIu64 " short-lived processes or threads may have less than their "

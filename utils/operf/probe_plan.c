@@ -19,7 +19,12 @@ static const char *const self_aware[] = { "*setjmp",	"*vfork",
 					  "dl*sym",	"*mcount",
 					  "__fentry__", "__x86.get_pc_thunk.*",
 					  NULL };
-static const char *const unwinders[] = { "_Unwind_RaiseException", "runtime.morestack*", NULL };
+/* Signs of code that walks or switches stacks. An unwinder without symbols asks the loader. */
+static const char *const unwinders[] = {
+	"_Unwind_RaiseException", "runtime.morestack*", "_dl_find_object@plt",
+	"dl_iterate_phdr@plt",	  "backtrace@plt",	"swapcontext@plt",
+	"setcontext@plt",	  "*jump_fcontext*",	NULL
+};
 
 static bool is_among(const char *name, const char *const *patterns)
 {
@@ -42,12 +47,31 @@ void probe_plan_free(struct probe_plan *plan)
 	op_array_free(&plan->files);
 }
 
+/* Escape the commas between a template's arguments, for op_next_item(). */
+static void shield_commas(const char *list, struct op_buffer *out)
+{
+	size_t depth = 0;
+
+	for (const char *next = list; *next; next++) {
+		if (*next == '<' && strchr(next, '>'))
+			depth++;
+		depth -= *next == '>' && depth;
+		if (*next == ',' && depth && next[-1] != '\\')
+			op_buffer_add(out, "\\", 1);
+		op_buffer_add(out, next, 1);
+	}
+	op_buffer_add_string(out, "");
+}
+
 int probe_plan_add(struct probe_plan *plan, const char *list, struct op_error *error)
 {
-	OP_AUTO(op_freep) char *copy = strdup(list);
-	char *rest = copy;
+	OP_AUTO(op_buffer_free) struct op_buffer copy = { 0 };
 
-	if (!copy)
+	shield_commas(list, &copy);
+
+	char *rest = copy.data;
+
+	if (copy.failed)
 		return op_fail_memory(error);
 	for (const char *item; (item = op_next_item(&rest));) {
 		OP_AUTO(op_freep) char *function = strdup(item);
@@ -71,17 +95,53 @@ static bool is_for(const struct pattern *pattern, const struct object *object)
 	       !fnmatch(pattern->file, object->path, 0);
 }
 
-static bool matches(struct probe_plan *plan, const struct object *object, const char *name)
+static bool matches_text(struct probe_plan *plan, const struct object *object, const char *text)
 {
-	OP_AUTO(op_freep) char *brief = op_demangle_brief(name);
 	bool any = false;
 
 	OP_FOR_EACH (pattern, &plan->patterns)
-		if (is_for(pattern, object) && (!fnmatch(pattern->function, name, 0) ||
-						(brief && (!fnmatch(pattern->function, brief, 0) ||
-							   !strcmp(pattern->function, brief)))))
+		if (is_for(pattern, object) &&
+		    (!fnmatch(pattern->function, text, 0) || !strcmp(pattern->function, text)))
 			any = pattern->has_matched = true;
 	return any;
+}
+
+/* Such clones are called in place of their function. A part or a cold end is not. */
+static void cut_clone_suffix(char *name)
+{
+	static const char *const suffixes[] = { ".isra.", ".constprop.", ".lto_priv.", ".llvm." };
+
+	for (size_t i = 0; i < OP_COUNT_OF(suffixes) && !strstr(name, ".part."); i++)
+		if (strstr(name, suffixes[i]))
+			*strstr(name, suffixes[i]) = '\0';
+}
+
+static void cut_template_arguments(char *name)
+{
+	size_t depth = 0;
+	char *end = name;
+
+	for (const char *next = name; *next; next++) {
+		depth += *next == '<' && strchr(next, '>');
+		if (!depth)
+			*end++ = *next;
+		depth -= *next == '>' && depth;
+	}
+	*end = '\0';
+}
+
+static bool matches(struct probe_plan *plan, const struct object *object, const char *name)
+{
+	OP_AUTO(op_freep) char *brief = op_demangle_brief(name);
+	bool any = matches_text(plan, object, name);
+
+	if (!brief && !(strchr(name, '.') && (brief = strdup(name))))
+		return any;
+	any |= matches_text(plan, object, brief);
+	cut_clone_suffix(brief);
+	any |= matches_text(plan, object, brief);
+	cut_template_arguments(brief);
+	return matches_text(plan, object, brief) || any;
 }
 
 static int add_function(struct probe_plan *plan, struct file_plan *file,
@@ -123,13 +183,15 @@ int probe_plan_read(struct probe_plan *plan, const struct object *object, struct
 	if (file->is_made || !object->binary)
 		return 0;
 	file->is_made = true;
+	if (find_alias(object->binary, "_dl_debug_state", &function))
+		file->loader_hook = function.offset;
 	for (uint64_t at = 0, end = UINT64_MAX; !err && at != UINT64_MAX;
 	     at = end, end = UINT64_MAX) {
 		if (op_binary_run(object->binary, at, &function, &end) || !function.name ||
-		    function.offset != at || is_among(function.name, uncalled))
+		    function.offset != at)
 			continue;
 		file->has_unwinder |= is_among(function.name, unwinders);
-		if (matches(plan, object, function.name))
+		if (!is_among(function.name, uncalled) && matches(plan, object, function.name))
 			err = add_function(plan, file, function, error);
 	}
 	OP_FOR_EACH (pattern, &plan->patterns) {
@@ -152,15 +214,27 @@ static bool leaves_for_good(struct op_binary *binary, uint64_t start, const stru
 	uint64_t target = start + (uint64_t)exit->target;
 	struct op_function function;
 
-	return !exit->target || (!op_binary_function(binary, target, &function) &&
-				 op_function_starts_at(&function, target));
+	return !exit->is_unsure &&
+	       (!exit->target || (!op_binary_function(binary, target, &function) &&
+				  op_function_starts_at(&function, target)));
 }
 
-/* The function's entry is the last of the @probes. */
+static bool only_returns(const op_exits *exits)
+{
+	OP_FOR_EACH (exit, exits)
+		if (exit->target)
+			return false;
+	return true;
+}
+
+/* The function's entry is the last of the @probes. Only the kernel's return probe sees a call end
+ * after a jump, but probes on instructions cannot harm the program. */
 static int add_exits(const struct probe_plan *plan, struct op_binary *binary,
-		     const struct op_function *function, probe_list *probes)
+		     const struct op_function *function, bool may_replace_return,
+		     probe_list *probes)
 {
 	OP_AUTO(exits_free) op_exits exits = { 0 };
+	struct probe back = { function->offset, function->offset, .is_return = true };
 	struct op_code_bytes code;
 	int err = op_binary_code(binary, function->offset, function->size, &code);
 
@@ -168,6 +242,8 @@ static int add_exits(const struct probe_plan *plan, struct op_binary *binary,
 		err = op_find_exits(code.bytes, code.size, code.machine, &exits);
 	if (err == -ENOMEM)
 		return err;
+	if (may_replace_return && (err || !only_returns(&exits)))
+		return op_array_push(probes, back) ? 0 : -ENOMEM;
 	/* A call that stayed open would pass for the caller of later ones. */
 	if (err) {
 		probes->items[probes->count - 1].is_exit = true;
@@ -201,13 +277,10 @@ const probe_list *probe_plan_probes(struct probe_plan *plan, const struct object
 		return probes;
 	OP_FOR_EACH (function, &file->functions) {
 		struct probe entry = { function->offset, function->offset, .is_entry = true };
-		struct probe back = { function->offset, function->offset, .is_return = true };
+		bool may_replace_return = !with_unwinder && !is_among(function->name, self_aware);
 
-		if (!op_array_push(probes, entry))
-			return NULL;
-		if (with_unwinder || is_among(function->name, self_aware)
-			    ? add_exits(plan, object->binary, function, probes) < 0
-			    : !op_array_push(probes, back))
+		if (!op_array_push(probes, entry) ||
+		    add_exits(plan, object->binary, function, may_replace_return, probes))
 			return NULL;
 	}
 	return probes;

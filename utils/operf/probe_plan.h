@@ -21,8 +21,11 @@ typedef OP_ARRAY(struct probe) probe_list;
 
 struct file_plan {
 	bool is_made;
-	/* It has code that walks stacks, and would fail at a replaced return address. */
+	/* It has code that walks or switches stacks, and would fail at a replaced return address.
+	 */
 	bool has_unwinder;
+	/* In a dynamic loader: the function that it calls when its libraries change. Else 0. */
+	uint64_t loader_hook;
 	/* Those that match; the names are the binary's. */
 	OP_ARRAY(struct op_function) functions;
 	/* For processes without such code, and with it. Each is made when it is first needed. */

@@ -20,6 +20,8 @@ enum {
 	/* In a return probe's raw data, after what all tracepoints have. */
 	RAW_FUNCTION_AT = 8,
 	SYSCALL_STOP = SIGTRAP | 0x80,
+	/* The code of a SIGTRAP that an event sends. */
+	FROM_EVENT = 6,
 };
 
 /* The stack pointer is the last of the registers. */
@@ -38,6 +40,8 @@ struct probing {
 	/* The objects that those are in. */
 	struct op_map objects;
 	bool has_unwinder;
+	/* It is stopped in its loader's hook. */
+	bool is_held;
 	/* While libraries are being loaded, the loader; else NULL. */
 	const struct object *loader;
 };
@@ -79,24 +83,43 @@ static void remove_probes_later(struct probing *probing)
 	probing->probes = probing->objects = (struct op_map){ 0 };
 }
 
+/* Returns a descriptor or -errno. */
+static int open_in_file(const struct tracer *tracer, const struct tracee *tracee,
+			const struct object *object, struct perf_event_attr attr)
+{
+	const struct prober *prober = tracer->method.context;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", object->fd);
+	tracer_shape_event(tracer, &attr);
+	attr.type = prober->pmu;
+	attr.uprobe_path = (uintptr_t)path;
+	attr.sample_period = 1;
+	return op_event_open(&attr, (struct op_scope){ (int)tracee->tid, -1, -1 });
+}
+
+/* Have the thread stop when it has loaded a library. Before Linux 5.13 it runs on, and the library
+ * gets its probes a moment later. */
+static void watch_loader(const struct tracer *tracer, struct tracee *tracee,
+			 const struct object *loader, uint64_t hook)
+{
+	struct probing *probing = tracee->state;
+	struct perf_event_attr attr = { .probe_offset = hook, .sigtrap = 1, .remove_on_exec = 1 };
+	int fd = open_in_file(tracer, tracee, loader, attr);
+
+	if (fd >= 0 && !op_array_push(&probing->fds, fd))
+		close(fd);
+}
+
 static int open_probe(struct tracer *tracer, struct tracee *tracee, const struct object *object,
 		      struct probe *probe)
 {
 	const struct prober *prober = tracer->method.context;
 	struct probing *probing = tracee->state;
-	char path[32];
-	struct perf_event_attr attr = { .type = prober->pmu };
+	struct perf_event_attr attr = { .config = probe->is_return ? RETURN_PROBE : 0,
+					.probe_offset = probe->offset };
+	OP_AUTO(op_closep) int fd = open_in_file(tracer, tracee, object, attr);
 	uint64_t id;
-
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", object->fd);
-	tracer_shape_event(tracer, &attr);
-	attr.config = probe->is_return ? RETURN_PROBE : 0;
-	attr.uprobe_path = (uintptr_t)path;
-	attr.probe_offset = probe->offset;
-	attr.sample_period = 1;
-
-	OP_AUTO(op_closep)
-	int fd = op_event_open(&attr, (struct op_scope){ (int)tracee->tid, -1, -1 });
 
 	if (fd == -EACCES || fd == -EPERM)
 		return op_fail(tracer->error, fd, "--trace needs root, or CAP_SYS_ADMIN");
@@ -129,10 +152,15 @@ static int probe_object(struct tracer *tracer, struct tracee *tracee, struct obj
 		return 0;
 
 	const probe_list *probes = probe_plan_probes(&prober->plan, object, probing->has_unwinder);
+	uint64_t hook = prober->plan.files.items[object->number].loader_hook;
 	int err = 0;
 
 	if (!probes || op_map_put(&probing->objects, object->number, object))
 		return op_fail_memory(tracer->error);
+	if (hook)
+		watch_loader(tracer, tracee, object, hook);
+	if (probes->count)
+		err = tracer_start(tracer);
 	for (size_t i = 0; !err && i < probes->count; i++)
 		err = open_probe(tracer, tracee, object, &probes->items[i]);
 	return err == -ESRCH ? 0 : err;
@@ -161,7 +189,7 @@ static int adapt(struct tracer *tracer, struct tracee *tracee)
 		if (!probing->has_unwinder &&
 		    prober->plan.files.items[mapping->object->number].has_unwinder) {
 			/* A thread that is past its loader runs on meanwhile. */
-			if (probing->fds.count &&
+			if (probing->probes.count && !probing->is_held &&
 			    tracee->restart == (enum __ptrace_request)PTRACE_CONT)
 				tracer_emit(tracer, tracee,
 					    (struct op_branch){ .kind = OP_BRANCH_GAP });
@@ -203,8 +231,18 @@ static int begin(struct tracer *tracer, struct tracee *tracee)
 
 static int stopped(struct tracer *tracer, struct tracee *tracee, int signal)
 {
-	const struct probing *probing = tracee->state;
+	struct probing *probing = tracee->state;
+	siginfo_t info;
 
+	if (signal == SIGTRAP && !ptrace(PTRACE_GETSIGINFO, tracee->tid, NULL, &info) &&
+	    info.si_code == FROM_EVENT) {
+		probing->is_held = true;
+
+		int err = tracer_feed(tracer);
+
+		probing->is_held = false;
+		return err;
+	}
 	if (signal != SYSCALL_STOP)
 		return signal;
 

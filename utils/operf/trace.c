@@ -18,15 +18,21 @@
 
 #define PROGRAM "operf"
 #define ADVANCE_INTERVAL (100 * OP_MILLISECOND)
+/* For threads to come to a stop, from which they can be let go. */
+#define TIME_TO_LEAVE (5 * OP_SECOND)
 
 enum {
 	FEED_INTERVAL_MS = 5,
 	/* For each thread. The first holds some 75,000 hits of probes. */
 	PROBE_RING_SIZE = 8 << 20,
 	STEP_RING_SIZE = 64 << 10,
+	LONGEST_PRELUDE = 16 << 20,
 };
 
 struct run {
+	const struct trace_request *request;
+	uint64_t start;
+	bool has_dropped_session;
 	struct opd_log log;
 	struct workload workload;
 	struct odb_store *store;
@@ -37,6 +43,7 @@ struct run {
 	int stops_fd;
 	uint64_t fed_at;
 	uint64_t advanced_at;
+	uint64_t left_at;
 };
 
 static void run_free(struct run *run)
@@ -114,9 +121,9 @@ static int prepare_self(struct run *run, struct op_error *error)
 	return run->stops_fd < 0 ? op_fail_system(error, op_errno(), "cannot catch signals") : 0;
 }
 
-static int create_recorder(struct run *run, const struct trace_request *request, uint64_t start,
-			   struct op_error *error)
+static int create_recorder(struct run *run, struct op_error *error)
 {
+	const struct trace_request *request = run->request;
 	struct odb_event event = {
 		.flags = ODB_EVENT_IS_CALLS | ODB_EVENT_IN_USER |
 			 (request->functions ? ODB_EVENT_IS_TIME | ODB_EVENT_IN_KERNEL
@@ -129,7 +136,7 @@ static int create_recorder(struct run *run, const struct trace_request *request,
 		.events = &event,
 		.event_count = 1,
 		.machine = opd_machine_info(),
-		.start = start,
+		.start = run->start,
 		.slice = request->settings->slice,
 		.separate = request->settings->separate,
 		.images = request->settings->images,
@@ -150,6 +157,16 @@ static int create_recorder(struct run *run, const struct trace_request *request,
 	return err;
 }
 
+/* Only a trace that has something to record pushes the session before it aside. */
+static int start_recording(void *owner)
+{
+	struct run *run = owner;
+	int dropped = run->request->appends ? 0 : odb_store_retire(run->store, run->tracer.error);
+
+	run->has_dropped_session = dropped > 0;
+	return dropped < 0 ? dropped : create_recorder(run, run->tracer.error);
+}
+
 static void await_stop(const struct run *run)
 {
 	struct signalfd_siginfo ignored;
@@ -158,7 +175,7 @@ static void await_stop(const struct run *run)
 		TEMP_FAILURE_RETRY(read(run->stops_fd, &ignored, sizeof(ignored)));
 }
 
-/* Until the last descendant has ended, or a signal comes after the command's own end. */
+/* Until the last descendant has ended. A signal after the command's own end lets the rest go. */
 static int follow(struct run *run)
 {
 	for (;;) {
@@ -175,9 +192,15 @@ static int follow(struct run *run)
 			continue;
 		run->fed_at = now;
 		result = tracer_feed(&run->tracer);
-		if (result || !workload_take_signals(&run->workload))
+		if (!result && run->tracer.prelude.size > LONGEST_PRELUDE)
+			result = tracer_start(&run->tracer);
+		if (result || (run->left_at && now > run->left_at + TIME_TO_LEAVE))
 			return result;
-		if (now >= run->advanced_at + ADVANCE_INTERVAL) {
+		if (!run->left_at && !workload_take_signals(&run->workload)) {
+			run->left_at = now;
+			tracer_leave(&run->tracer);
+		}
+		if (run->recorder && now >= run->advanced_at + ADVANCE_INTERVAL) {
 			opd_recorder_advance(run->recorder, now);
 			run->advanced_at = now;
 		}
@@ -212,13 +235,15 @@ int trace_command(const struct trace_request *request, struct op_error *error)
 {
 	OP_AUTO(run_free)
 	struct run run = {
+		.request = request,
+		.start = op_now(),
+		.tracer = { .on_start = start_recording, .owner = &run },
 		.log = { .program = PROGRAM,
 			 .terminal = stderr,
 			 .verbose = request->settings->verbose },
 		.workload = WORKLOAD_INIT,
 		.stops_fd = -1,
 	};
-	uint64_t start = op_now();
 	int err = choose_method(&run, request, error);
 
 	if (!err)
@@ -234,17 +259,16 @@ int trace_command(const struct trace_request *request, struct op_error *error)
 		err = tracer_attach(&run.tracer, (uint32_t)run.workload.child);
 	if (!err)
 		err = workload_launch(&run.workload, *request->command, error);
-	if (err)
-		return err;
-
-	int dropped = request->appends ? 0 : odb_store_retire(run.store, error);
-
-	err = dropped < 0 ? dropped : create_recorder(&run, request, start, error);
+	if (!err && !request->functions)
+		err = tracer_start(&run.tracer);
 	if (!err)
 		err = follow(&run);
-	if (!err)
+	/* What was traced before an error is kept. */
+	if (run.recorder && err)
+		finish(&run, request->session_dir, &(struct op_error){ 0 });
+	else if (run.recorder)
 		err = finish(&run, request->session_dir, error);
-	if (!err && dropped)
+	if (!err && run.has_dropped_session)
 		odb_store_prune(run.store);
 	if (!err && request->functions)
 		err = probe_plan_conclude(&run.prober.plan, error);

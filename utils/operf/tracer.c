@@ -42,6 +42,7 @@ void tracer_free(struct tracer *tracer)
 		end_tracee(tracer, tracee);
 	op_map_free(&tracer->tracees);
 	objects_free(&tracer->objects);
+	op_buffer_free(&tracer->prelude);
 }
 
 void tracer_shape_event(const struct tracer *tracer, struct perf_event_attr *attr)
@@ -110,8 +111,10 @@ void tracer_lose(struct tracer *tracer, struct tracee *tracee, uint64_t count)
 {
 	tracee->lost += count;
 	tracer_emit(tracer, tracee, (struct op_branch){ .kind = OP_BRANCH_GAP });
-	tracer->records.record(tracer->records.context,
-			       &(struct op_record){ .type = PERF_RECORD_LOST, .lost = count });
+	if (tracer->records.record)
+		tracer->records.record(
+			tracer->records.context,
+			&(struct op_record){ .type = PERF_RECORD_LOST, .lost = count });
 }
 
 static void note_mapping(struct tracer *tracer, const struct op_record *record)
@@ -123,6 +126,37 @@ static void note_mapping(struct tracer *tracer, const struct op_record *record)
 		tracer->trampoline_page = record->mmap.start;
 	for (size_t at = 0; record->mmap.inode && (tracee = op_map_next(&tracer->tracees, &at));)
 		tracee->is_outdated |= tracee->pid == record->pid;
+}
+
+static void pass_on(const struct tracer *tracer, struct op_record *record)
+{
+	record->counter = OP_NO_COUNTER;
+	if (record->type == PERF_RECORD_MMAP2) {
+		if (!strcmp(record->mmap.path, "[uprobes]"))
+			return;
+		tracer->records.preview(tracer->records.context, record);
+	}
+	tracer->records.record(tracer->records.context, record);
+}
+
+int tracer_start(struct tracer *tracer)
+{
+	if (tracer->records.record)
+		return 0;
+
+	int err = tracer->prelude.failed ? op_fail_memory(tracer->error)
+					 : tracer->on_start(tracer->owner);
+
+	for (size_t at = 0; !err && at < tracer->prelude.size;) {
+		const struct perf_event_header *header = (void *)(tracer->prelude.data + at);
+		struct op_record record = { 0 };
+
+		if (op_record_decode(&tracer->layout, header, &record))
+			pass_on(tracer, &record);
+		at += header->size;
+	}
+	op_buffer_free(&tracer->prelude);
+	return err;
 }
 
 static void deliver(struct tracer *tracer, struct tracee *tracee,
@@ -142,14 +176,12 @@ static void deliver(struct tracer *tracer, struct tracee *tracee,
 		tracer_lose(tracer, tracee, record.lost);
 		return;
 	}
-	record.counter = OP_NO_COUNTER;
-	if (record.type == PERF_RECORD_MMAP2) {
+	if (record.type == PERF_RECORD_MMAP2)
 		note_mapping(tracer, &record);
-		if (!strcmp(record.mmap.path, "[uprobes]"))
-			return;
-		tracer->records.preview(tracer->records.context, &record);
-	}
-	tracer->records.record(tracer->records.context, &record);
+	if (tracer->records.record)
+		pass_on(tracer, &record);
+	else
+		op_buffer_add(&tracer->prelude, header, header->size);
 }
 
 /* The thread's next record, or NULL. */
@@ -258,6 +290,15 @@ static int follow_exec(struct tracer *tracer, uint32_t tid)
 	return 0;
 }
 
+void tracer_leave(struct tracer *tracer)
+{
+	struct tracee *tracee;
+
+	tracer->is_leaving = true;
+	for (size_t at = 0; (tracee = op_map_next(&tracer->tracees, &at));)
+		ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+}
+
 static int serve_stop(struct tracer *tracer, uint32_t tid, int status)
 {
 	int event = status >> 16;
@@ -280,6 +321,13 @@ static int serve_stop(struct tracer *tracer, uint32_t tid, int status)
 	/* A child takes its parent's stack as it is now. */
 	if (event)
 		deliver_all(tracer);
+	/* A step's trap may still be on its way, and would end the thread. */
+	if (tracer->is_leaving &&
+	    (!event || is_suspended || tracee->restart != PTRACE_SINGLESTEP)) {
+		remove_tracee(tracer, tid);
+		ptrace(PTRACE_DETACH, tid, NULL, (long)result);
+		return 0;
+	}
 	ptrace(is_suspended ? PTRACE_LISTEN : tracee->restart, tid, NULL, (long)result);
 	return 0;
 }

@@ -4,7 +4,7 @@
 
 #include <sys/ptrace.h>
 
-#include "libop/base/error.h"
+#include "libop/base/buffer.h"
 #include "libop/base/map.h"
 #include "libop/perf/ring.h"
 #include "libop/trace/branch.h"
@@ -54,11 +54,17 @@ struct tracer {
 	/* That of every event in the rings. */
 	struct op_layout layout;
 	size_t ring_size;
-	/* These two are needed from the first tracer_work() on. */
-	struct op_sink records;
-	struct op_branch_sink branches;
+	/* For tracer_start(): sets the two sinks. */
+	int (*on_start)(void *owner);
+	void *owner;
 	struct op_error *error;
 
+	struct op_sink records;
+	struct op_branch_sink branches;
+	/* The records from before there were sinks, end to end. */
+	struct op_buffer prelude;
+	/* Each thread is let go at its next stop. */
+	bool is_leaving;
 	struct op_map tracees;
 	object_list objects;
 	/* The one that the kernel maps for return probes in each process; else 0. */
@@ -71,6 +77,13 @@ struct tracer {
 
 /** Attach to our child @command, which has yet to exec. */
 int tracer_attach(struct tracer *tracer, uint32_t command);
+
+/** Get the sinks, unless that is done, and give them the records so far. No branch may come before.
+ */
+int tracer_start(struct tracer *tracer);
+
+/** Have all threads run on untraced. That is done when tracer_work() returns -ECHILD. */
+void tracer_leave(struct tracer *tracer);
 
 /** Threads that are still traced are killed when we exit. */
 void tracer_free(struct tracer *tracer);
@@ -92,5 +105,6 @@ static inline void tracer_emit(const struct tracer *tracer, const struct tracee 
 {
 	branch.pid = tracee->pid;
 	branch.tid = tracee->tid;
-	tracer->branches.take(tracer->branches.context, &branch);
+	if (tracer->branches.take)
+		tracer->branches.take(tracer->branches.context, &branch);
 }

@@ -42,6 +42,7 @@ struct import {
 	struct op_extras extras[ODB_MAX_COUNTERS];
 	/* NULL unless calls are wanted. */
 	struct traces *traces;
+	uint64_t branches;
 	bool has_trace;
 	uint64_t unknown_records;
 	uint64_t samples_of_other_events;
@@ -115,7 +116,8 @@ static void choose_events(struct import *import, struct odb_event *events,
 			continue;
 		import->counters[event - import->facts->events.items] =
 			(uint8_t)options->event_count;
-		import->extras[options->event_count] = op_data_extras_of(import->facts, event);
+		import->extras[options->event_count] =
+			op_data_extras_of(import->facts, event, import->options->unwanted_extras);
 		events[options->event_count++] = describe_event(event);
 		if (event->attr.sample_type & PERF_SAMPLE_STACK_USER)
 			options->chain_depth_with_tables = stacks_chain_depth(event);
@@ -179,6 +181,16 @@ static void send_loss(struct import *import, const struct op_data_item *item,
 	send_record(import, record);
 }
 
+static void take_branch(void *context, const struct op_branch *branch)
+{
+	struct import *import = context;
+	struct op_branch_sink sink = opd_recorder_branch_sink(import->recorder);
+
+	sink.take(sink.context, branch);
+	if (++import->branches % RECORDS_PER_PROGRESS == 0 && import->options->on_progress)
+		import->options->on_progress(import->options->context, import->branches);
+}
+
 static void take_record(struct import *import, const struct op_data_item *item)
 {
 	uint32_t counter = import->counters[item->event_number];
@@ -203,7 +215,8 @@ static void take_record(struct import *import, const struct op_data_item *item)
 	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
 		return;
 	if (import->traces)
-		traces_follow(import->traces, &record, opd_recorder_branch_sink(import->recorder));
+		traces_follow(import->traces, &record,
+			      (struct op_branch_sink){ take_branch, import });
 	if (is_kernel_mapping(&record))
 		(is_kernel_itself(&record.mmap) ? send_kernel : send_module)(import, &record.mmap);
 	else if (record.type == PERF_RECORD_LOST || record.type == PERF_RECORD_LOST_SAMPLES)
@@ -416,7 +429,7 @@ static void warn_of_omissions(const struct import *import)
 static int finish(struct import *import, struct op_error *error)
 {
 	if (import->traces) {
-		traces_follow(import->traces, NULL, opd_recorder_branch_sink(import->recorder));
+		traces_follow(import->traces, NULL, (struct op_branch_sink){ take_branch, import });
 		opd_recorder_end_calls(import->recorder);
 	}
 	for (uint32_t i = 0; i < ODB_MAX_COUNTERS; i++)
@@ -472,7 +485,7 @@ int import_records(struct op_data *data, const struct import_options *options,
 				 !(err = take_item(import, &item, error));
 	     count++)
 		if (count % RECORDS_PER_PROGRESS == 0 && options->on_progress)
-			options->on_progress(options->context);
+			options->on_progress(options->context, import->branches);
 	if (!err && !import->recorder)
 		err = op_fail(error, -ENODATA, "it has no samples");
 	if (!err)

@@ -11,6 +11,8 @@ struct import_options {
 	unsigned separate;
 	/* The only event to take, or NULL. */
 	const char *event;
+	/* enum op_extra: those to leave out. */
+	unsigned unwanted_extras;
 	/* Take the calls in its branch trace, in place of its samples. It is open for payloads. */
 	bool wants_calls;
 	/* If not 0, also sample the threads' stacks at this period of the trace. */
@@ -21,8 +23,9 @@ struct import_options {
 	uint64_t written_at;
 	/* Called before anything is written to the store; may be NULL. */
 	int (*on_start)(void *context, struct op_error *error);
-	/* Called every few thousand records; may be NULL. */
-	void (*on_progress)(void *context);
+	/* Called every few thousand records, or with the @branches of a trace so far; may be NULL.
+	 */
+	void (*on_progress)(void *context, uint64_t branches);
 	void *context;
 };
 

@@ -1,6 +1,7 @@
 /* opimport: makes a session of a recording of perf's. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -10,13 +11,14 @@
 #include "libop/base/text.h"
 #include "libop/control/options.h"
 #include "libop/control/service.h"
+#include "libop/control/settings.h"
 #include "utils/opimport/dump.h"
 #include "utils/opimport/import.h"
 
 #define PROGRAM "opimport"
 #define PROGRESS_INTERVAL (2 * OP_SECOND)
 
-enum { OPTION_DUMP = OP_OPTION_OWN, OPTION_ROOT, OPTION_CALLS, OPTION_EVERY };
+enum { OPTION_DUMP = OP_OPTION_OWN, OPTION_ROOT, OPTION_CALLS, OPTION_EVERY, OPTION_SAMPLE };
 
 struct job {
 	const char *session_dir;
@@ -30,11 +32,25 @@ struct job {
 	uint64_t progress_shown_at;
 };
 
+static int take_extras(struct job *job, const char *list, struct op_error *error)
+{
+	struct op_settings settings = { 0 };
+	int err = op_settings_set(&settings, "sample", list, error);
+
+	if (err)
+		op_error_prefix(error, "--sample");
+	/* Those are its stacks. */
+	job->options.unwanted_extras = ~(settings.extras | OP_EXTRA_BRANCH_CALLS);
+	return err;
+}
+
 static int take_option(void *context, int option, const char *argument, struct op_error *error)
 {
 	struct job *job = context;
 	struct stat status;
 
+	if (option == OPTION_SAMPLE)
+		return take_extras(job, argument, error);
 	if (option == 'd')
 		job->session_dir = argument;
 	if (option == 'e')
@@ -63,7 +79,7 @@ static void warn_of_input(void *context, const char *message)
 		    message);
 }
 
-static void show_progress(void *context)
+static void show_progress(void *context, uint64_t branches)
 {
 	struct job *job = context;
 	struct op_data_progress progress = op_data_progress(job->data);
@@ -71,7 +87,9 @@ static void show_progress(void *context)
 	if (op_now() < job->progress_shown_at + PROGRESS_INTERVAL)
 		return;
 	job->progress_shown_at = op_now();
-	if (progress.bytes_in_all)
+	if (branches)
+		op_text_say(stderr, PROGRAM, "%" PRIu64 " branches decoded", branches);
+	else if (progress.bytes_in_all)
 		op_text_say(stderr, PROGRAM, "%" PRIu64 " of %" PRIu64 " MB",
 			    progress.bytes_read >> 20, progress.bytes_in_all >> 20);
 	else
@@ -137,6 +155,23 @@ static int import(struct job *job, int fd, struct op_error *error)
 	return 0;
 }
 
+static void take_interrupt(int signal)
+{
+	(void)signal;
+}
+
+/* The first Ctrl-C is meant for the perf that writes to us, whose last records are still to come.
+ */
+static void outlast_writer(int fd)
+{
+	struct sigaction once = { .sa_handler = take_interrupt,
+				  .sa_flags = (int)(SA_RESETHAND | SA_RESTART) };
+	struct stat status;
+
+	if (!fstat(fd, &status) && S_ISFIFO(status.st_mode))
+		sigaction(SIGINT, &once, NULL);
+}
+
 static int run(struct job *job, const char **operands, struct op_error *error)
 {
 	const char *path = operands[0] ? operands[0] : "perf.data";
@@ -155,6 +190,7 @@ static int run(struct job *job, const char **operands, struct op_error *error)
 
 	if (fd < 0)
 		return op_fail_system(error, op_errno(), "cannot open %s", job->name);
+	outlast_writer(fd);
 
 	int err = op_data_open(fd,
 			       (struct op_data_options){ job->dumps || job->options.wants_calls,
@@ -178,6 +214,9 @@ int main(int argc, char **argv)
 			  "where the samples go (./" OP_LOCAL_SESSION_DIR ")"),
 		OP_FLAG("append", 'a', 'a', "add to the current session"),
 		OP_VALUED("event", 'e', 'e', "NAME", "take only this event"),
+		OP_VALUED("sample", 0, OPTION_SAMPLE, "LIST",
+			  "of addr, weight, data-src, transaction, regs, raw and branches only "
+			  "these, or none"),
 		OP_VALUED("root", 0, OPTION_ROOT, "DIR",
 			  "look for the recording's files below this"),
 		OP_FLAG("separate-thread", 't', 't', "keep threads apart"),

@@ -136,6 +136,8 @@ static void add_end(const struct group_sample *sample, uint32_t node, struct op_
 	op_buffer_printf(text, "%s", symbol ? symbol : "");
 	if (into)
 		op_buffer_printf(text, "+0x%" PRIx64, into);
+	if (name && name->place.precision == CODE_FUNCTION)
+		op_buffer_printf(text, "+" GROUP_FOLDED);
 }
 
 static int get_arc(const struct group_sample *sample, struct group_value *value)

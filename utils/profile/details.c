@@ -18,7 +18,17 @@ bool details_have(const struct profile *profile, uint32_t kind)
 static bool is_wanted_field(const struct spec *spec, const char *name)
 {
 	return !spec_has(spec, SPEC_FIELD) || spec_matches(spec, SPEC_FIELD, name) ||
-	       (name[0] == '%' && spec_names(spec, SPEC_FIELD, name + 1));
+	       (name[0] == '%' && spec_matches(spec, SPEC_FIELD, name + 1));
+}
+
+size_t details_count_fields(const struct profile *profile)
+{
+	size_t count = 0;
+
+	OP_FOR_EACH (image, &profile->sum.images)
+		count += image->kind == ODB_TRAIT_FIELD &&
+			 is_wanted_field(profile->query.spec, image->name);
+	return count;
 }
 
 static bool is_wanted(const struct profile *profile, uint32_t detail)
@@ -73,10 +83,24 @@ static int refuse_field(const struct profile *profile, struct op_error *error)
 		       op_buffer_text(&names));
 }
 
+/* Views of one event show the first. */
+static void bring_forward(struct profile *profile, size_t from, size_t to)
+{
+	struct odb_counter *counters = profile->sum.counters.items;
+	struct profile_event *events = profile->events.items;
+	struct odb_counter counter = counters[from];
+	struct profile_event event = events[from];
+
+	counters[from] = counters[to];
+	events[from] = events[to];
+	counters[to] = counter;
+	events[to] = event;
+}
+
 int details_show(struct profile *profile, struct op_warner warner, struct op_error *error)
 {
 	enum odb_family family = profile->query.details;
-	bool has_any = false;
+	size_t with_details = 0;
 
 	for (size_t i = 0; i < profile->events.count; i++) {
 		struct odb_counter *counter = &profile->sum.counters.items[i];
@@ -91,9 +115,12 @@ int details_show(struct profile *profile, struct op_warner warner, struct op_err
 			counter->event.flags &= ~(uint32_t)ODB_EVENT_IS_TIME;
 		if (family == ODB_ACCESSES)
 			warn_of_lack(counter, event, shown, warner);
-		has_any |= shown.samples > 0;
+		if (shown.samples)
+			bring_forward(profile, i, with_details++);
 	}
-	if (has_any)
+	if (with_details && profile->longest_rollup && family != ODB_ACCESSES)
+		op_warn(&warner, "some of this is from roll-ups, which may have dropped rare rows");
+	if (with_details)
 		return 0;
 	return spec_has(profile->query.spec, SPEC_FIELD)
 		       ? refuse_field(profile, error)

@@ -290,9 +290,10 @@ int group_keys_check(const struct group_keys *keys, const struct profile *profil
 				       "--by=%s needs a recording with %s; these samples have none",
 				       key->name, detail_key_needs(key->trait));
 	}
-	if (has_key(keys, "value") && !has_key(keys, "field") &&
-	    !spec_has(profile->query.spec, SPEC_FIELD))
-		return op_fail(error, -EINVAL, "--by=value needs field:NAME, or --by=field,value");
+	if (has_key(keys, "value") && !has_key(keys, "field") && details_count_fields(profile) > 1)
+		return op_fail(
+			error, -EINVAL,
+			"--by=value needs field:NAME for a single field, or --by=field,value");
 	return 0;
 }
 

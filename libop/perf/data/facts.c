@@ -191,9 +191,10 @@ int op_data_facts_add_formats(struct op_data_facts *facts, struct op_cursor form
 }
 
 struct op_extras op_data_extras_of(const struct op_data_facts *facts,
-				   const struct op_data_event *event)
+				   const struct op_data_event *event, unsigned unwanted)
 {
 	struct op_extras_site site = {
+		.unwanted = unwanted,
 		.architecture = facts->architecture,
 		.formats = op_cursor_over(facts->formats.data, facts->formats.size),
 	};

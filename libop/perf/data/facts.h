@@ -89,8 +89,9 @@ int op_data_event_of(const struct op_data_facts *facts, const struct perf_event_
 /** The same by an id. */
 int op_data_event_with_id(const struct op_data_facts *facts, uint64_t id);
 
+/** @unwanted is as in op_extras_site. */
 struct op_extras op_data_extras_of(const struct op_data_facts *facts,
-				   const struct op_data_event *event);
+				   const struct op_data_event *event, unsigned unwanted);
 
 /** NULL if the file does not list the path. */
 const struct op_data_build_id *op_data_build_id_of(const struct op_data_facts *facts,

@@ -77,6 +77,7 @@ for name in sys.argv[1:]:
             self.skipTest("core files are ruled out")
         self.addCleanup(resource.setrlimit, resource.RLIMIT_CORE, limits)
         resource.setrlimit(resource.RLIMIT_CORE, (limits[1], limits[1]))
+        self.environment["ASAN_OPTIONS"] += ":disable_coredump=0"
         self.watch()
         self.assertIn(resource.prlimit(self.status()["pid"], resource.RLIMIT_CORE)[0], (0, 1))
         self.session = self.dir / "other"

@@ -90,8 +90,9 @@ class Traces(Traced):
         self.assertEqual({row["symbol"]: row["weight"] for row in rows},
                          {"_start": 2, "work": 9, "leaf": 3, "other": 4})
         # The last leaf was jumped to, so it returns to the caller of work.
-        self.assertEqual(self.folded("event:instructions").keys(), {
-            f"branches;_start{rest}" for rest in ("", ";work", ";work;leaf", ";work;other", ";leaf")})
+        self.assertEqual(
+            {stack.removeprefix("branches;_start") for stack in self.folded("event:instructions")},
+            {"", ";work", ";work;leaf", ";work;other", ";leaf"})
         self.take(PT, trace, option="--sample-every=5")
         self.assertEqual(self.total("event:instructions"), 3)
         self.assertEqual(self.costs()["work"], (1, 16, 9, 11))

@@ -111,7 +111,7 @@ void tracer_lose(struct tracer *tracer, struct tracee *tracee, uint64_t count)
 {
 	tracee->lost += count;
 	tracer_emit(tracer, tracee, (struct op_branch){ .kind = OP_BRANCH_GAP });
-	if (tracer->records.record)
+	if (tracer->has_sinks)
 		tracer->records.record(
 			tracer->records.context,
 			&(struct op_record){ .type = PERF_RECORD_LOST, .lost = count });
@@ -141,12 +141,13 @@ static void pass_on(const struct tracer *tracer, struct op_record *record)
 
 int tracer_start(struct tracer *tracer)
 {
-	if (tracer->records.record)
+	if (tracer->has_sinks)
 		return 0;
 
 	int err = tracer->prelude.failed ? op_fail_memory(tracer->error)
 					 : tracer->on_start(tracer->owner);
 
+	tracer->has_sinks = !err;
 	for (size_t at = 0; !err && at < tracer->prelude.size;) {
 		const struct perf_event_header *header = (void *)(tracer->prelude.data + at);
 		struct op_record record = { 0 };
@@ -178,7 +179,7 @@ static void deliver(struct tracer *tracer, struct tracee *tracee,
 	}
 	if (record.type == PERF_RECORD_MMAP2)
 		note_mapping(tracer, &record);
-	if (tracer->records.record)
+	if (tracer->has_sinks)
 		pass_on(tracer, &record);
 	else
 		op_buffer_add(&tracer->prelude, header, header->size);

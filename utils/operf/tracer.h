@@ -59,6 +59,7 @@ struct tracer {
 	void *owner;
 	struct op_error *error;
 
+	bool has_sinks;
 	struct op_sink records;
 	struct op_branch_sink branches;
 	/* The records from before there were sinks, end to end. */
@@ -105,6 +106,6 @@ static inline void tracer_emit(const struct tracer *tracer, const struct tracee 
 {
 	branch.pid = tracee->pid;
 	branch.tid = tracee->tid;
-	if (tracer->branches.take)
+	if (tracer->has_sinks)
 		tracer->branches.take(tracer->branches.context, &branch);
 }

@@ -7,9 +7,6 @@
 
 #include "work.h"
 
-/* So that a static build does without. */
-#pragma weak dlopen
-
 static volatile int sink;
 
 #ifdef LIBRARY
@@ -46,11 +43,13 @@ static void take_turns(void)
 
 static void load(void)
 {
+#ifndef STATIC
 	void *library = dlopen("./hazards.so", RTLD_NOW);
 	void (*loaded)(void) = library ? (void (*)(void))dlsym(library, "t_loaded") : abort;
 
 	for (int i = 0; i < 100; i++)
 		loaded();
+#endif
 }
 
 /* The compiler makes a clone of it without the second argument. */

@@ -81,7 +81,7 @@ class Methods:
     def test_a_signal_after_the_command_lets_its_descendants_go(self):
         self.need_to_sample("task")
         process = self.spawn(*self.command_line(
-            "operf", self.option, self.build("hazards.c", *self.flags), "leave"))
+            "operf", self.option, self.build("hazards.c", "-DSTATIC", *self.flags), "leave"))
         self.expect_line(process.stdout, "ready")
         self.wait_until(lambda: not Path(f"/proc/{process.pid}/task/{process.pid}/children")
                         .read_text(), "operf has seen the command end")

@@ -30,9 +30,7 @@ static bool find_mapping(struct search *search, bool in_kernel, uint64_t address
 
 	if (last && address >= last->start && address < last->end)
 		return true;
-	search->mapping = in_kernel	   ? opd_maps_find(&search->callers->kernel->maps, address)
-			  : search->thread ? opd_maps_find(&search->thread->proc->maps, address)
-					   : NULL;
+	search->mapping = opd_callers_mapping(search->callers, search->thread, in_kernel, address);
 	return search->mapping;
 }
 
@@ -261,6 +259,35 @@ size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *th
 	else if (report.header)
 		follow_report(&search, &report);
 	return search.count;
+}
+
+struct opd_frame opd_callers_place(const struct opd_callers *callers,
+				   const struct opd_thread *thread, bool in_kernel,
+				   uint64_t address)
+{
+	const struct opd_mapping *mapping =
+		opd_callers_mapping(callers, thread, in_kernel, address);
+
+	if (!mapping)
+		return (struct opd_frame){ callers->images->unknown, address };
+	return (struct opd_frame){ mapping->image, address - mapping->start + mapping->offset };
+}
+
+size_t opd_callers_of_call(struct opd_callers *callers, const struct opd_thread *thread,
+			   const struct opd_call *call)
+{
+	size_t count = MIN(call->depth, OP_MAX_DEPTH);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct opd_open_call *open = &call->path[call->depth - 1 - i];
+
+		callers->frames[i] =
+			opd_callers_place(callers, thread, open->in_kernel, open->function);
+	}
+	if (count < call->depth)
+		callers->frames[count++] =
+			(struct opd_frame){ callers->images->cut, ODB_CUT_AT_DEPTH_LIMIT };
+	return count;
 }
 
 void opd_callers_disown(const struct opd_callers *callers, const struct op_sample *sample)

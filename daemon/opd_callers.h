@@ -8,6 +8,7 @@
 #include "daemon/opd_scheduler.h"
 #include "daemon/opd_shelf.h"
 #include "daemon/opd_tables.h"
+#include "daemon/opd_thread_stack.h"
 #include "libop/control/settings.h"
 #include "libop/perf/extras.h"
 
@@ -49,10 +50,29 @@ static inline struct opd_report opd_callers_report(const struct opd_callers *cal
 		       : (struct opd_report){ 0 };
 }
 
+/** NULL if there is none. @thread may be NULL. */
+static inline const struct opd_mapping *opd_callers_mapping(const struct opd_callers *callers,
+							    const struct opd_thread *thread,
+							    bool in_kernel, uint64_t address)
+{
+	if (in_kernel)
+		return opd_maps_find(&callers->kernel->maps, address);
+	return thread ? opd_maps_find(&thread->proc->maps, address) : NULL;
+}
+
 /** Find those of a sample in @thread, which may be NULL, for a stack of at most @depth frames.
  *  Returns how many there are. */
 size_t opd_callers_find(struct opd_callers *callers, const struct opd_thread *thread,
 			const struct op_sample *sample, uint32_t depth);
+
+/** Put a traced call and its callers into the frames. Returns how many those are. */
+size_t opd_callers_of_call(struct opd_callers *callers, const struct opd_thread *thread,
+			   const struct opd_call *call);
+
+/** The code at @address, without a generation; in the unknown image if nothing is mapped there. */
+struct opd_frame opd_callers_place(const struct opd_callers *callers,
+				   const struct opd_thread *thread, bool in_kernel,
+				   uint64_t address);
 
 /** The sample's task is not being recorded, so the BPF program need not copy its stack. */
 void opd_callers_disown(const struct opd_callers *callers, const struct op_sample *sample);

@@ -88,9 +88,9 @@ static size_t mark_modes(const uint64_t *frames, size_t count, uint64_t *chain)
 	size_t length = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		bool in_kernel = frames[i] >> 63;
+		bool in_kernel = op_is_kernel_address(frames[i]);
 
-		if (!i || in_kernel != frames[i - 1] >> 63)
+		if (!i || in_kernel != op_is_kernel_address(frames[i - 1]))
 			chain[length++] = in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
 		chain[length++] = frames[i];
 	}
@@ -114,7 +114,8 @@ static void sample_stack(const struct traced_thread *thread, uint64_t clock)
 	struct op_sample sample = thread->owner;
 
 	sample.counter = counter;
-	sample.misc = thread->place >> 63 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+	sample.misc = op_is_kernel_address(thread->place) ? PERF_RECORD_MISC_KERNEL
+							  : PERF_RECORD_MISC_USER;
 	sample.ip = thread->place;
 	sample.time = thread->sampler->now;
 	sample.period = (clock / period - thread->stack.clock / period) * period;

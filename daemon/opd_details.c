@@ -126,11 +126,6 @@ static void finish(struct writer *writer, uint64_t weight)
 	writer->detailed->stored += !writer->is_full;
 }
 
-static bool is_kernel_address(uint64_t address)
-{
-	return address >> 63;
-}
-
 static void add_address(struct writer *writer, uint64_t address)
 {
 	const struct opd_details *details = writer->details;
@@ -139,8 +134,8 @@ static void add_address(struct writer *writer, uint64_t address)
 					  : (struct opd_region){ 0 };
 
 	if (!region.image)
-		region.image = is_kernel_address(address) ? details->kernel_data
-							  : details->traits[ODB_TRAIT_ADDRESS];
+		region.image = op_is_kernel_address(address) ? details->kernel_data
+							     : details->traits[ODB_TRAIT_ADDRESS];
 	add(writer, (struct opd_frame){ region.image, address });
 	if (region.code)
 		add(writer, (struct opd_frame){ region.code->image, address - region.code->start +
@@ -177,15 +172,8 @@ static void write_access(struct writer *writer)
 static struct opd_frame code_at(const struct writer *writer, uint64_t address)
 {
 	const struct opd_thread *thread = writer->detailed->thread;
-	const struct opd_mapping *mapping =
-		is_kernel_address(address) ? opd_maps_find(&writer->details->kernel->maps, address)
-		: thread		   ? opd_maps_find(&thread->proc->maps, address)
-					   : NULL;
-
-	if (!mapping)
-		return (struct opd_frame){ writer->details->images->unknown, address };
-
-	struct opd_frame frame = { mapping->image, address - mapping->start + mapping->offset };
+	struct opd_frame frame = opd_callers_place(writer->details->callers, thread,
+						   op_is_kernel_address(address), address);
 
 	if (thread && opd_is_timed(thread, frame.image))
 		frame.offset |= opd_generation_of(thread, writer->sample);

@@ -17,7 +17,7 @@ struct opd_field_images {
 /** The owner sets the first three fields and zeroes the rest. It holds its images for good. */
 struct opd_details {
 	struct opd_images *images;
-	const struct opd_kernel *kernel;
+	const struct opd_callers *callers;
 	struct opd_slices *slices;
 	/* These two are by counter, and NULL if no counter has extras. */
 	struct op_extras *extras;

@@ -168,7 +168,7 @@ static int set_up(struct opd_recorder *recorder, const struct opd_recorder_optio
 			     options->chain_depth_with_tables ? &recorder->code.tables : NULL,
 			     &recorder->code.shelf, .chain_depth = options->chain_depth_with_tables,
 			     .scheduler = options->scheduler, .has_reports = options->has_reports },
-		.details = { &recorder->images, &recorder->kernel, .slices = slices },
+		.details = { &recorder->images, &recorder->sampler.callers, .slices = slices },
 	};
 	if (!err)
 		err = opd_details_start(&recorder->sampler.details, options->extras);

@@ -117,15 +117,6 @@ static bool is_memo_of(const struct opd_cpu_memo *memo, const struct op_sample *
 	       memo->pid == sample->pid && memo->cgroup_id == sample->cgroup;
 }
 
-static const struct opd_mapping *mapping_at(const struct opd_sampler *sampler,
-					    const struct opd_thread *thread, bool in_kernel,
-					    uint64_t address)
-{
-	if (in_kernel)
-		return opd_maps_find(&sampler->kernel->maps, address);
-	return thread ? opd_maps_find(&thread->proc->maps, address) : NULL;
-}
-
 /* A sample passes --image if its image is listed, or the application that it is filed under. */
 static bool is_ignored(const struct opd_sampler *sampler, const struct opd_cpu_memo *memo,
 		       const struct opd_image *image)
@@ -180,7 +171,7 @@ fill_range(struct opd_sampler *sampler, struct opd_cpu_memo *memo, unsigned mode
 	/* A guest's or a hypervisor's addresses mean nothing in our maps. */
 	const struct opd_mapping *mapping =
 		in_kernel || mode == PERF_RECORD_MISC_USER
-			? mapping_at(sampler, memo->thread, in_kernel, address)
+			? opd_callers_mapping(&sampler->callers, memo->thread, in_kernel, address)
 			: NULL;
 	struct opd_range_memo *range =
 		&memo->ranges[in_kernel ? OPD_USER_RANGES : memo->next_range];
@@ -543,30 +534,6 @@ void opd_sampler_add(void *context, const struct op_sample *sample)
 		counter->stats.of[ODB_LATE_RECORDS]++;
 }
 
-/* Put the call and its callers into the sampler's frames, and return how many those are. */
-static size_t locate_path(struct opd_sampler *sampler, const struct opd_thread *thread,
-			  const struct opd_call *call)
-{
-	struct opd_frame *frames = sampler->callers.frames;
-	size_t count = MIN(call->depth, OP_MAX_DEPTH);
-
-	for (size_t i = 0; i < count; i++) {
-		const struct opd_open_call *open = &call->path[call->depth - 1 - i];
-		const struct opd_mapping *mapping =
-			mapping_at(sampler, thread, open->in_kernel, open->function);
-
-		frames[i] = (struct opd_frame){ sampler->images->unknown, open->function };
-		if (mapping)
-			frames[i] = (struct opd_frame){
-				mapping->image, open->function - mapping->start + mapping->offset
-			};
-	}
-	if (count < call->depth)
-		frames[count++] =
-			(struct opd_frame){ sampler->images->cut, ODB_CUT_AT_DEPTH_LIMIT };
-	return count;
-}
-
 static bool store_call(struct opd_sampler *sampler, const struct op_sample *owner,
 		       const struct located *located, const struct opd_call *call)
 {
@@ -593,7 +560,8 @@ static enum odb_stat process_call(struct opd_sampler *sampler, struct opd_cpu_me
 	if (memo->is_filtered)
 		return ODB_FILTERED;
 
-	struct located located = { memo, .caller_count = locate_path(sampler, memo->thread, call) };
+	struct located located = { memo, .caller_count = opd_callers_of_call(&sampler->callers,
+									     memo->thread, call) };
 	struct opd_image *image = sampler->callers.frames[0].image;
 
 	located.sfile = sfile_for(sampler, memo, image);

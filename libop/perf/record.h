@@ -14,6 +14,12 @@
 /** The counter of a record that belongs to none: mappings, tasks and their losses. */
 #define OP_NO_COUNTER UINT32_MAX
 
+/** For an address of a 64-bit machine that comes without its mode. */
+static inline bool op_is_kernel_address(uint64_t address)
+{
+	return address >> 63;
+}
+
 /** The parts of an event's attributes that shape its records. */
 struct op_layout {
 	uint64_t sample_type;

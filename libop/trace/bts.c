@@ -39,8 +39,8 @@ void op_bts_decode(struct op_cursor records, const struct op_trace_code *code,
 		if (!record.to)
 			continue;
 
-		bool is_from_kernel = !record.from || op_trace_is_kernel(record.from);
-		struct op_branch branch = { .in_kernel = op_trace_is_kernel(record.to),
+		bool is_from_kernel = !record.from || op_is_kernel_address(record.from);
+		struct op_branch branch = { .in_kernel = op_is_kernel_address(record.to),
 					    .taken = 1,
 					    .clock = ++clock,
 					    .to = record.to };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "libop/base/cursor.h"
+#include "libop/perf/record.h"
 #include "libop/trace/branch.h"
 
 /** The code of the process that was traced. */
@@ -12,11 +13,6 @@ struct op_trace_code {
 	bool (*starts_function)(void *context, uint64_t address);
 	void *context;
 };
-
-static inline bool op_trace_is_kernel(uint64_t address)
-{
-	return address >> 63;
-}
 
 /** Decode the Branch Trace Store's @records of 64-bit code. The clock counts branches from 0. */
 void op_bts_decode(struct op_cursor records, const struct op_trace_code *code,

@@ -90,7 +90,7 @@ bool op_pt_has_run(const struct op_pt *pt, uint64_t *tsc)
 static void emit(const struct op_pt *pt, struct op_branch branch)
 {
 	branch.clock = pt->instructions;
-	branch.in_kernel = op_trace_is_kernel(branch.to);
+	branch.in_kernel = op_is_kernel_address(branch.to);
 	pt->sink.take(pt->sink.context, &branch);
 }
 
@@ -110,7 +110,7 @@ static void arrive(struct op_pt *pt, uint64_t ip)
 	} else if (class == ptic_jump || (class == ptic_cond_jump && ip != after)) {
 		if (pt->code->starts_function(pt->code->context, ip))
 			branch.kind = OP_BRANCH_TAIL_CALL;
-	} else if (class == ptic_far_call && op_trace_is_kernel(ip)) {
+	} else if (class == ptic_far_call && op_is_kernel_address(ip)) {
 		branch.kind = OP_BRANCH_ENTER_KERNEL;
 	} else if (class == ptic_far_return) {
 		branch.kind = OP_BRANCH_LEAVE_KERNEL;
@@ -151,7 +151,7 @@ static bool take_event(struct op_pt *pt, const struct pt_event *event)
 		return true;
 	case ptev_async_branch:
 		arrive(pt, event->variant.async_branch.from);
-		if (!event->ip_suppressed && op_trace_is_kernel(event->variant.async_branch.to))
+		if (!event->ip_suppressed && op_is_kernel_address(event->variant.async_branch.to))
 			emit(pt, (struct op_branch){ .kind = OP_BRANCH_ENTER_KERNEL,
 						     .taken = 1,
 						     .to = event->variant.async_branch.to });

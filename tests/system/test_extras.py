@@ -7,7 +7,7 @@ import struct
 
 from harness import EVERY_FAULT, matching
 from test_import import PUBLIC, Recordings
-from test_traces import BASE, KERNEL, record
+from test_traces import KERNEL, build_branches, mapping_of, record
 
 COUNT = 20
 VARIABLES = {"initialised": 1, "zeroed": 2, "constant": 3, "in_library": 4, "[heap]": 5,
@@ -193,22 +193,16 @@ CALL_STACK, USER_MARK, KERNEL_MARK = 1 << 11, 2**64 - 512, 2**64 - 128
 class MadeUp(Extras):
     def setUp(self):
         super().setUp()
-        if platform.machine() != "x86_64":
-            self.skipTest("needs x86-64")
-        self.program = self.build("branches.s", "-static", "-nostdlib",
-                                  "-Wl,--build-id=0x" + "ab" * 20)
-        self.at = {line.split()[2]: int(line.split()[0], 16)
-                   for line in self.execute("nm", self.program).out.splitlines()}
+        self.program, self.at = build_branches(self)
 
     def take(self, fields, samples, pmu=0, config=0, branch_type=0, before=b""):
         """Import samples of (where, the bytes of the further fields), as perf writes to a pipe."""
         attr = struct.pack("<IIQQQ40xQ", pmu, 80, config, 100, IP | TID | TIME | fields,
                            branch_type)
-        mapping = struct.pack("<IIQQQB3x20sII", 7, 7, BASE, 0x2000, 0, 20, b"\xab" * 20, 5, 2)
         (self.dir / "perf.data").write_bytes(b"".join([
             b"PERFILE2", struct.pack("<Q", 16), record(64, attr + bytes(8)), before,
             record(3, struct.pack("<II", 7, 7) + b"branches\0", 0x2000),
-            record(10, mapping + bytes(self.program) + b"\0", 0x4002),
+            record(10, mapping_of(self.program), 0x4002),
             *(record(9, struct.pack("<QIIQ", self.at.get(where, KERNEL), 7, 7, time) + rest,
                      2 if where in self.at else 1)
               for time, (where, rest) in enumerate(samples, 1))]))

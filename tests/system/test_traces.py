@@ -36,15 +36,25 @@ def arrival(tid, time, cpu):
     return task_record(14, b"", tid, time, cpu)
 
 
+def build_branches(test):
+    """The program, and the addresses of its labels."""
+    if platform.machine() != "x86_64":
+        test.skipTest("needs x86-64")
+    program = test.build("branches.s", "-static", "-nostdlib", "-Wl,--build-id=0x" + "ab" * 20)
+    return program, {line.split()[2]: int(line.split()[0], 16)
+                     for line in test.execute("nm", program).out.splitlines()}
+
+
+def mapping_of(program):
+    """The body of its MMAP2 record, in process 7."""
+    return (struct.pack("<IIQQQB3x20sII", 7, 7, BASE, 0x2000, 0, 20, b"\xab" * 20, 5, 2)
+            + bytes(program) + b"\0")
+
+
 class Traces(Traced):
     def setUp(self):
         super().setUp()
-        if platform.machine() != "x86_64":
-            self.skipTest("needs x86-64")
-        self.program = self.build("branches.s", "-static", "-nostdlib",
-                                  "-Wl,--build-id=0x" + "ab" * 20)
-        self.labels = {line.split()[2]: int(line.split()[0], 16)
-                       for line in self.execute("nm", self.program).out.splitlines()}
+        self.program, self.labels = build_branches(self)
 
     def encode(self, packets):
         if not os.path.exists("/usr/include/intel-pt.h"):
@@ -57,12 +67,11 @@ class Traces(Traced):
     def take(self, kind, *records, is_timed=False, status=0, option="--calls"):
         """Import what perf would write to a pipe for process 7, with the threads 7 and 8."""
         attr = struct.pack("<IIQQQQQ", PMU, 64, TSC_BIT * is_timed, 1, 0x86, 0, 1 << 18)
-        mapping = struct.pack("<IIQQQB3x20sII", 7, 7, BASE, 0x2000, 0, 20, b"\xab" * 20, 5, 2)
         (self.dir / "perf.data").write_bytes(b"".join([
             b"PERFILE2", struct.pack("<Q", 16), record(64, attr.ljust(64, b"\0") + bytes(8)),
             record(70, struct.pack("<7Q", kind, PMU, 1, 4, 100, 1, TSC_BIT * (kind == PT))),
             task_record(3, struct.pack("<II", 7, 7) + b"branches\0", 7, 1, misc=0x2000),
-            task_record(10, mapping + bytes(self.program) + b"\0", 7, 2, misc=0x4002),
+            task_record(10, mapping_of(self.program), 7, 2, misc=0x4002),
             task_record(7, struct.pack("<IIIIQ", 7, 7, 8, 7, 3), 7, 3),
             *records]))
         done = self.command("opimport", option, status=None)

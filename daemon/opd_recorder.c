@@ -223,9 +223,13 @@ static void on_mmap(struct opd_recorder *recorder, const struct op_record *recor
 	const struct opd_foreign *foreign = recorder->kernel.foreign;
 
 	/* perf does not announce every process that it has mappings of. */
-	if (foreign && !opd_procs_process(&recorder->procs, record->pid))
+	if (foreign && !opd_procs_process(&recorder->procs, record->pid)) {
 		opd_procs_update(&recorder->procs,
 				 &(struct op_record){ OP_RECORD_PROCESS, .pid = record->pid });
+		opd_procs_update(&recorder->procs,
+				 &(struct op_record){ PERF_RECORD_COMM, .pid = record->pid,
+						      .tid = record->pid, .comm = "" });
+	}
 
 	struct opd_proc *proc = opd_procs_process(&recorder->procs, record->pid);
 

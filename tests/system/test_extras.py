@@ -195,13 +195,13 @@ class MadeUp(Extras):
         super().setUp()
         self.program, self.at = build_branches(self)
 
-    def take(self, fields, samples, pmu=0, config=0, branch_type=0, before=b""):
+    def take(self, fields, samples, pmu=0, config=0, branch_type=0, before=b"", is_named=True):
         """Import samples of (where, the bytes of the further fields), as perf writes to a pipe."""
         attr = struct.pack("<IIQQQ40xQ", pmu, 80, config, 100, IP | TID | TIME | fields,
                            branch_type)
         (self.dir / "perf.data").write_bytes(b"".join([
             b"PERFILE2", struct.pack("<Q", 16), record(64, attr + bytes(8)), before,
-            record(3, struct.pack("<II", 7, 7) + b"branches\0", 0x2000),
+            record(3, struct.pack("<II", 7, 7) + b"branches\0", 0x2000) * is_named,
             record(10, mapping_of(self.program), 0x4002),
             *(record(9, struct.pack("<QIIQ", self.at.get(where, KERNEL), 7, 7, time) + rest,
                      2 if where in self.at else 1)
@@ -244,6 +244,10 @@ class MadeUp(Extras):
         self.assertEqual(matching(stacks, r"^branches;_start;work;leaf;[^;]+_\[k\]$"), 1)
         self.assertEqual(matching(stacks, r"^branches;\[truncated\](;work){32};leaf$"), 1)
         self.assert_refused("opreport", "--by=arc", saying="--sample=branches")
+
+    def test_process_that_is_mapped_but_never_named(self):
+        self.take(0, [("work", b"")], is_named=False)
+        self.assertEqual(self.folded(), {"[unknown];work": 1})
 
     def test_abort_causes(self):
         self.take(WEIGHT | TRANSACTION, [

@@ -71,3 +71,16 @@ class Formats(Test):
         stacks = self.folded("session:folded")
         self.assertEqual((stacks.total(), stacks["thread;linker+0x0;[folded]"]), (3600, 307))
         self.opcontrol("--verify")
+
+    def test_version_1_details_are_read(self):
+        self.session = self.dir / "details"
+
+        def rows(keys):
+            return {tuple(row[key] for key in keys.split(","))
+                    for row in self.report(f"--by={keys}")["rows"]}
+
+        self.assertEqual(rows("mapping,address,latency,level,abort"), {
+            ("/a", "0x1388", "16-31", "L1 hit", "outside event, may retry, conflict")})
+        self.assertEqual(rows("arc"), {("a+0x4 -> a+0x68",)})
+        self.assertEqual(rows("field,value"), {("%0", "5"), ("%1", "6"), ("a", "-1")})
+        self.assertEqual(self.total("event:IBS_OP_ALL"), 1)

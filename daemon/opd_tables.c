@@ -20,6 +20,7 @@
 enum {
 	/* Loading a table anew counts this many times its length against that credit. */
 	RELOAD_PENALTY = 100,
+	LEAST_NS_PER_BYTE = 1,
 	/* About what an entry takes beside its rules, with the image that it holds. */
 	ENTRY_BYTES = 1024,
 };
@@ -91,7 +92,11 @@ static void run_load(struct op_job *job)
 	op_closep(&order->held_fd);
 	order->rules.fd = fd;
 	table->failure = opd_rules_get(&order->rules, &table->rules);
-	table->cost = op_now() - start;
+
+	uint64_t elapsed = op_now() - start;
+
+	/* Freeing it, and what it pushes out of the caches, are not in that time. */
+	table->cost = MAX(elapsed, op_unwind_table_bytes(&table->rules) * LEAST_NS_PER_BYTE);
 }
 
 static void finish_load(struct op_job *job)

@@ -20,7 +20,7 @@ struct opd_table {
 	bool is_loading;
 	/* Why there are none, or 0. */
 	int failure;
-	/* How long it took to load. */
+	/* How long it took to load, but no less than its size suggests. */
 	uint64_t cost;
 	/* When it was last used, by the owner's clock. */
 	uint64_t used_at;

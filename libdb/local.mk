@@ -1,5 +1,17 @@
 noinst_LIBRARIES += libdb/libdb.a
 libdb_libdb_a_SOURCES = \
+	libdb/oprofile/abi.c \
+	libdb/oprofile/abi.h \
+	libdb/oprofile/file.c \
+	libdb/oprofile/file.h \
+	libdb/oprofile/listing.c \
+	libdb/oprofile/listing.h \
+	libdb/oprofile/losses.c \
+	libdb/oprofile/losses.h \
+	libdb/oprofile/name.c \
+	libdb/oprofile/name.h \
+	libdb/oprofile/session.c \
+	libdb/oprofile/session.h \
 	libdb/odb_ageing.c \
 	libdb/odb_ageing.h \
 	libdb/odb_audit.h \

@@ -132,6 +132,8 @@ enum merging {
 	INNERMOST_FRAMES,
 	/* The same, out of what is anywhere in their images. */
 	FOUND_LEAVES,
+	/* Whole stacks, chosen by where they were called from. */
+	ARCS_BY_CALLER,
 };
 
 static int merge_counts(struct merge *merge, odb_counts *to, const odb_counts *from,
@@ -141,12 +143,15 @@ static int merge_counts(struct merge *merge, odb_counts *to, const odb_counts *f
 		return -ENOMEM;
 	OP_FOR_EACH (source, from) {
 		struct odb_count count = *source;
-		uint32_t image = odb_samples_leaf(merge->from, count.node)->image;
+		uint32_t decisive = merging == ARCS_BY_CALLER
+					    ? merge->from->nodes.items[count.node].caller
+					    : count.node;
+		uint32_t image = odb_samples_leaf(merge->from, decisive)->image;
 
 		if (!is_wanted(merge, count.context, image))
 			continue;
 		if (map_context(merge, &count.context) ||
-		    (merging == WHOLE_STACKS
+		    (merging == WHOLE_STACKS || merging == ARCS_BY_CALLER
 			     ? map_stack(merge, &count.node)
 			     : map_frame(merge, count.node, ODB_NONE, &count.node)) ||
 		    !op_array_push(to, count))
@@ -169,7 +174,8 @@ static int merge_stacks(struct merge *merge, struct odb_counter *to, const struc
 
 	if (merge_counts(merge, &to->counts[ODB_STACKS], &from->counts[ODB_STACKS],
 			 is_flat ? INNERMOST_FRAMES : WHOLE_STACKS) ||
-	    merge_counts(merge, &to->counts[ODB_ARCS], &from->counts[ODB_ARCS], WHOLE_STACKS))
+	    merge_counts(merge, &to->counts[ODB_ARCS], &from->counts[ODB_ARCS],
+			 merge->selection->chooses_arcs_by_caller ? ARCS_BY_CALLER : WHOLE_STACKS))
 		return -ENOMEM;
 	return is_flat ? merge_counts(merge, &to->counts[ODB_STACKS], leaves, FOUND_LEAVES)
 		       : merge_counts(merge, &to->counts[ODB_LEAVES], leaves, INNERMOST_FRAMES);

@@ -17,6 +17,8 @@ struct odb_selection {
 	/* Cut stacks down to their innermost frame. */
 	bool without_callers;
 	bool without_details;
+	/* Each of the source's arcs has a caller, and wants() is asked about that. */
+	bool chooses_arcs_by_caller;
 	/* If not 0, takes the place of each context's start time. */
 	uint64_t stamp;
 	/* Take totals too: for each moment of the source, the sum's. A slice is one moment. */

@@ -116,6 +116,9 @@ enum odb_cut_cause {
 	ODB_CUT_FOR_WANT_OF_FRAME_POINTER,
 };
 
+/** Who recorded an image. Only ours are ever stored. */
+enum odb_origin { ODB_FROM_OPSIGHT, ODB_FROM_OPROFILE };
+
 /** Something that holds code. */
 struct odb_image {
 	const char *name;
@@ -128,6 +131,8 @@ struct odb_image {
 	uint32_t kind;
 	/* The owner of an anonymous region. */
 	uint32_t tgid;
+	/* enum odb_origin */
+	uint64_t origin;
 };
 
 static inline bool odb_image_is_kernel(const struct odb_image *image)
@@ -201,4 +206,4 @@ struct odb_count {
 _Static_assert(sizeof(struct odb_info) == 152, "stored as it is");
 _Static_assert(sizeof(struct odb_event) == 160, "stored as it is");
 _Static_assert(sizeof(struct odb_context) == 48, "stored as it is");
-_Static_assert(sizeof(struct odb_image) == 56, "interned by its bytes, so without padding");
+_Static_assert(sizeof(struct odb_image) == 64, "interned by its bytes, so without padding");

@@ -240,6 +240,7 @@ static int decode_images(struct odb_samples *samples, uint32_t rows, struct op_c
 	if (err)
 		return err;
 	OP_FOR_EACH (image, &samples->images) {
+		image->origin = ODB_FROM_OPSIGHT;
 		image->name = op_pool_intern(&samples->names, op_cursor_string(content));
 		if (!image->name)
 			return -ENOMEM;

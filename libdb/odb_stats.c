@@ -16,6 +16,8 @@ static const struct {
 	[ODB_LOST_NO_TABLE] = { "no_table", "no sample file could be made; check the disk" },
 	[ODB_LOST_BROKEN_TABLE] = { "broken_table", "their sample file was removed, cut short or "
 						    "out of room; check the disk" },
+	[ODB_LOST_BY_OPROFILE] = { "by_oprofile", "OProfile could not tell their image or their "
+						  "application; see the session's stats/" },
 	[ODB_THROTTLES] = { "throttles", NULL },
 	[ODB_LATE_RECORDS] = { "late_records", NULL },
 	[ODB_UNMAPPED_SAMPLES] = { "unmapped_samples", NULL },

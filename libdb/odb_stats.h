@@ -18,6 +18,8 @@ enum odb_stat {
 	ODB_LOST_MALFORMED = 5,
 	ODB_LOST_NO_TABLE = 6,
 	ODB_LOST_BROKEN_TABLE = 7,
+	/* Only in OProfile's sessions. */
+	ODB_LOST_BY_OPROFILE = 15,
 
 	/* From here on: things worth knowing that are outside the sum. */
 	ODB_FIRST_NOTE = 16,

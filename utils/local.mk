@@ -36,6 +36,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/calls.h \
 	utils/profile/cgroup.c \
 	utils/profile/cgroup.h \
+	utils/profile/choice.c \
+	utils/profile/choice.h \
 	utils/profile/code.c \
 	utils/profile/code.h \
 	utils/profile/coverage.c \
@@ -54,11 +56,19 @@ utils_libreport_a_SOURCES = \
 	utils/profile/folds.h \
 	utils/profile/groups.c \
 	utils/profile/groups.h \
+	utils/profile/image_paths.c \
+	utils/profile/image_paths.h \
 	utils/profile/load.c \
 	utils/profile/merged.c \
 	utils/profile/merged.h \
 	utils/profile/names.c \
 	utils/profile/names.h \
+	utils/profile/oprofile_code.c \
+	utils/profile/oprofile_code.h \
+	utils/profile/oprofile_load.c \
+	utils/profile/oprofile_load.h \
+	utils/profile/oprofile_original.c \
+	utils/profile/oprofile_original.h \
 	utils/profile/original.c \
 	utils/profile/original.h \
 	utils/profile/path.c \

@@ -175,14 +175,45 @@ int request_take(struct request *request, int option, const char *argument, stru
 	return 0;
 }
 
-static const char *default_session_dir(void)
+static bool is_directory(const char *path)
 {
 	struct stat status;
-	bool has_local = !stat(OP_LOCAL_SESSION_DIR, &status) && S_ISDIR(status.st_mode);
-	const char *path = has_local ? "./" OP_LOCAL_SESSION_DIR : OP_SERVICE_SESSION_DIR;
+
+	return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+static const char *default_session_dir(void)
+{
+	const char *path = is_directory(OP_LOCAL_SESSION_DIR) ? "./" OP_LOCAL_SESSION_DIR
+							      : OP_SERVICE_SESSION_DIR;
 
 	fprintf(stderr, "Using %s for the session directory.\n", path);
 	return path;
+}
+
+static int find_samples(struct request *request, struct op_error *error)
+{
+	const char *archive = spec_single(&request->spec, SPEC_ARCHIVE, NULL);
+	OP_AUTO(op_buffer_free) struct op_buffer path = { 0 };
+
+	if (!archive) {
+		if (!request->session_dir)
+			request->session_dir = default_session_dir();
+		request->loaded_dir = request->session_dir;
+		return 0;
+	}
+	op_buffer_printf(&path, "%s" OP_SERVICE_SESSION_DIR, archive);
+	/* Before OProfile 1.0, an archive had the session under its own path. */
+	if (!is_directory(op_buffer_text(&path)) && request->session_dir) {
+		path.size = 0;
+		op_buffer_printf(&path, "%s/%s", archive, request->session_dir);
+	}
+	if (access(op_buffer_text(&path), F_OK) && errno != EACCES)
+		return op_fail(error, -ENOENT,
+			       "%s is no archive: it has no " OP_SERVICE_SESSION_DIR, archive);
+	request->profile.query.root = archive;
+	request->loaded_dir = op_pool_intern(&request->spec.strings, op_buffer_text(&path));
+	return request->loaded_dir ? 0 : op_fail_memory(error);
 }
 
 static void tell(const struct request *request)
@@ -206,15 +237,38 @@ bool request_asks_through(const struct request *request)
 	       spec_has(&request->spec, SPEC_NOT_THROUGH);
 }
 
-static int check_stacks(const struct request *request, struct op_error *error)
+static bool has_any_stacks(const struct profile *profile)
 {
-	const char *asker = request->needs_stacks;
+	OP_FOR_EACH (counter, &profile->sum.counters)
+		if (counter->event.depth)
+			return true;
+	return false;
+}
 
-	if (!asker && !request_asks_through(request))
+static int check_stacks(const struct request *request, struct op_warner warner,
+			struct op_error *error)
+{
+	const struct profile *profile = &request->profile;
+	const char *asker = request->needs_stacks;
+	bool has_arcs = false;
+
+	if ((!asker && !request_asks_through(request)) || has_any_stacks(profile))
 		return 0;
-	OP_FOR_EACH (counter, &request->profile.sum.counters)
-		if (counter->event.depth || counter->counts[ODB_ARCS].count)
-			return 0;
+	OP_FOR_EACH (counter, &profile->sum.counters)
+		has_arcs |= counter->counts[ODB_ARCS].count > 0;
+	if (profile->oprofile_files.count &&
+	    (request->report.tree || request_asks_through(request)))
+		return op_fail(
+			error, -ENODATA,
+			"%s needs whole call stacks, and OProfile kept at most single calls, "
+			"which --callgraph shows",
+			request->report.tree ? asker : "choosing by through or not-through");
+	/* OProfile's scripts count on an answer. */
+	if (profile->oprofile_files.count && !has_arcs)
+		op_warn(&warner, "these samples were recorded without --callgraph, so they have no "
+				 "callers");
+	if (has_arcs || profile->oprofile_files.count)
+		return 0;
 	return op_fail(error, -ENODATA,
 		       "%s needs call stacks, and these samples have none; record with operf "
 		       "--callgraph, or opcontrol --callgraph=DEPTH",
@@ -258,7 +312,10 @@ static int choose_samples(struct request *request, bool prefers_callers, struct 
 		err = symbol_filter_apply(&request->symbols, profile, request->namer, error);
 	if (err || !profile->query.with_callers)
 		return err;
-	if (wholeness_measure(profile) || (!prefers_callers && folds_open_all(profile)))
+	if ((has_any_stacks(profile) || !profile->oprofile_files.count) &&
+	    wholeness_measure(profile))
+		return op_fail_memory(error);
+	if (!prefers_callers && folds_open_all(profile))
 		return op_fail_memory(error);
 	return 0;
 }
@@ -268,8 +325,8 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 {
 	struct profile *profile = &request->profile;
 	int err = spec_parse(words, &request->spec, error);
-	const char *since = spec_time(&request->spec, SPEC_SINCE, request->since);
-	const char *until = spec_time(&request->spec, SPEC_UNTIL, request->until);
+	const char *since = spec_single(&request->spec, SPEC_SINCE, request->since);
+	const char *until = spec_single(&request->spec, SPEC_UNTIL, request->until);
 	bool prefers_callers =
 		profile->query.with_callers && request->report.tree != REPORT_TREE_OF_CALLERS;
 
@@ -287,12 +344,12 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 	if (!err && (since || until))
 		err = when_parse_range(since, until, op_clock(CLOCK_REALTIME),
 				       &profile->query.range, error);
-	if (!err && !request->session_dir)
-		request->session_dir = default_session_dir();
 	if (!err)
-		err = profile_load(profile, request->session_dir, warner, error);
+		err = find_samples(request, error);
 	if (!err)
-		err = check_stacks(request, error);
+		err = profile_load(profile, request->loaded_dir, warner, error);
+	if (!err)
+		err = check_stacks(request, warner, error);
 	if (err)
 		return err;
 	if (namer_create(profile, request->style, warner, &request->namer))

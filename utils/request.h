@@ -30,6 +30,8 @@ struct request {
 	/* The options set its query, and request_load() the rest. */
 	struct profile profile;
 	struct spec spec;
+	/* The session directory, or that of the archive. */
+	const char *loaded_dir;
 	struct namer *namer;
 };
 

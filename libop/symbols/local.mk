@@ -19,6 +19,8 @@ libop_libsymbols_a_SOURCES = \
 	libop/symbols/functions.h \
 	libop/symbols/go.c \
 	libop/symbols/go.h \
+	libop/symbols/landmarks.c \
+	libop/symbols/landmarks.h \
 	libop/symbols/lines.c \
 	libop/symbols/lines.h \
 	libop/symbols/object.c \

@@ -52,7 +52,7 @@ void json_put_stats(struct json_writer *writer, json_object *parent, const struc
 					 json_object_new_object());
 		/* A newer recorder's losses still belong in the sum. */
 		snprintf(number, sizeof(number), "counter_%u", stat);
-		if (name || stats->of[stat])
+		if ((name && stat != ODB_LOST_BY_OPROFILE) || stats->of[stat])
 			json_put_count(writer, group, name ? name : number, stats->of[stat]);
 	}
 }

@@ -8,6 +8,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "utils/profile/oprofile_code.h"
 #include "utils/profile/original.h"
 #include "utils/profile/saved.h"
 #include "utils/profile/vmlinux.h"
@@ -22,6 +23,8 @@ struct code {
 	char *why_shed;
 	struct vmlinux vmlinux;
 	struct odb_jit_names *jit;
+	/* In place of all those, for an image that OProfile recorded. */
+	struct oprofile_code oprofile;
 	/* Some address had several names at about the time of its sample. */
 	bool has_doubts;
 	/* Why no symbols could be read, or NULL. */
@@ -162,7 +165,9 @@ int code_open(const struct profile *profile, uint32_t image, struct op_warner wa
 		return -ENOMEM;
 	code->profile = profile;
 	code->image = &profile->sum.images.items[image];
-	if (code->image->kind == ODB_IMAGE_FILE || code->image->kind == ODB_IMAGE_VDSO)
+	if (code->image->origin == ODB_FROM_OPROFILE)
+		err = oprofile_code_open(&code->oprofile, profile, code->image, warner, &error);
+	else if (code->image->kind == ODB_IMAGE_FILE || code->image->kind == ODB_IMAGE_VDSO)
 		err = load_file(code, image, warner, &error);
 	else if (code->image->kind == ODB_IMAGE_ANON && op_id_is_set(code->image->id))
 		err = load_jit(code, profile, &error);
@@ -182,6 +187,7 @@ void code_close(struct code *code)
 	close_vmlinux(code);
 	odb_jit_names_destroy(code->jit);
 	saved_free(&code->saved);
+	oprofile_code_close(&code->oprofile);
 	free(code->why_shed);
 	free(code->problem);
 	free(code);
@@ -243,6 +249,8 @@ int code_find(struct code *code, const struct odb_frame *frame, struct code_plac
 				    .binary_offset = offset };
 	int err = -ERANGE;
 
+	if (image->origin == ODB_FROM_OPROFILE)
+		return oprofile_code_find(&code->oprofile, image, offset, ret);
 	if (frame->span != ODB_ANYWHERE && code->jit) {
 		uint32_t generation = (uint32_t)(frame->offset >> ODB_GENERATION_SHIFT);
 
@@ -290,7 +298,7 @@ const char *code_why_shed(const struct code *code)
 
 uint64_t code_modified(const struct code *code)
 {
-	return code->modified;
+	return code->image->origin == ODB_FROM_OPROFILE ? code->oprofile.modified : code->modified;
 }
 
 const char *code_explain(const struct code *code, double percent)
@@ -301,6 +309,8 @@ const char *code_explain(const struct code *code, double percent)
 		return NULL;
 	if (code->image->kind == ODB_IMAGE_FILE)
 		return "it is stripped; install its debug symbols";
+	if (code->image->origin == ODB_FROM_OPROFILE)
+		return NULL;
 	if (code->has_doubts)
 		return "its JIT reused their addresses at about that time";
 	if (code->jit)

@@ -1,4 +1,4 @@
-/* The reader for Opsight's own sessions. */
+/* Finds the sessions that a query names, and passes each to its reader. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
@@ -6,7 +6,10 @@
 
 #include "libdb/odb_session.h"
 #include "libdb/odb_store.h"
+#include "libdb/oprofile/listing.h"
 #include "libop/base/cleanup.h"
+#include "utils/profile/image_paths.h"
+#include "utils/profile/oprofile_load.h"
 #include "utils/profile/profile.h"
 #include "utils/profile/taken.h"
 
@@ -26,11 +29,14 @@ struct loader {
 	struct when_range all;
 	struct when_range wanted;
 	uint64_t longest_wanted;
+	/* The directories of OProfile's sessions that were met. */
+	OP_ARRAY(struct stat) of_oprofile;
 };
 
 static void loader_free(struct loader *loader)
 {
 	op_array_free(&loader->taken);
+	op_array_free(&loader->of_oprofile);
 	op_buffer_free(&loader->paths);
 }
 
@@ -118,6 +124,36 @@ static bool is_known(const struct profile *profile, int images_fd)
 	return false;
 }
 
+#define TIMELESS "OProfile's sessions do not say when a sample was taken"
+
+static bool asks_about_time(const struct profile *profile)
+{
+	return profile_is_timed(profile) || profile->query.most_steps;
+}
+
+static int load_oprofile(struct loader *loader, const struct odb_session *session)
+{
+	struct stat status;
+
+	if (!odb_oprofile_is_in(session->dir_fd) || fstat(session->dir_fd, &status))
+		return 0;
+	OP_FOR_EACH (known, &loader->of_oprofile)
+		if (known->st_dev == status.st_dev && known->st_ino == status.st_ino)
+			return 0;
+	if (!op_array_push(&loader->of_oprofile, status))
+		return -ENOMEM;
+	if (asks_about_time(loader->profile)) {
+		if (spec_has(loader->profile->query.spec, SPEC_SESSION))
+			op_warn(&loader->warner, "leaving out %s: " TIMELESS, session->path);
+		return 0;
+	}
+
+	int added = oprofile_load(loader->profile, session);
+
+	loader->slices += added > 0;
+	return MIN(added, 0);
+}
+
 static int load_session(struct loader *loader, const char *name, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
@@ -155,6 +191,8 @@ static int load_session(struct loader *loader, const char *name, struct op_error
 									   : ODB_WHOLE };
 	int err = odb_session_read_some(&session, &reader);
 
+	if (!err)
+		err = load_oprofile(loader, &session);
 	if (loader->slices > known)
 		op_buffer_printf(sources, "%s%s", sources->size ? ", " : "", path);
 	return err ? op_fail_system(error, err, "cannot read %s", path) : 0;
@@ -240,10 +278,14 @@ static int load_once(struct profile *profile, const char *session_dir, struct op
 			       "no samples are from that time; those in %s are from %s to %s",
 			       session_dir, when_for_people(loader.all.since).text,
 			       when_for_people(loader.all.until).text);
+	if (!loader.slices && loader.of_oprofile.count && asks_about_time(profile))
+		return op_fail(error, -ENODATA,
+			       TIMELESS ", so --since, --until and --timeline do not work on them");
 	if (!loader.slices)
 		return op_fail(error, -ENODATA, "there are no samples that can be read in %s",
 			       op_buffer_text(&loader.paths));
-	return profile_finish(profile, error);
+	err = profile_finish(profile, error);
+	return !err && image_paths_search(profile, warner) ? op_fail_memory(error) : err;
 }
 
 int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,

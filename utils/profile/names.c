@@ -158,7 +158,7 @@ static const char *stand_in_name(struct namer *namer, uint32_t number, uint64_t 
 	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
 
 	/* These offsets are run-time addresses or causes, which would only scatter the samples. */
-	if (image->kind == ODB_IMAGE_KERNEL && !image->start)
+	if (image->kind == ODB_IMAGE_KERNEL && !image->start && image->origin == ODB_FROM_OPSIGHT)
 		op_buffer_printf(&name, "[kernel]");
 	else if (image->kind == ODB_IMAGE_UNKNOWN || image->kind == ODB_IMAGE_CUT ||
 		 image->kind == ODB_IMAGE_WAIT)

@@ -5,9 +5,9 @@
 #include "libdb/odb_images.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
-#include "libop/base/parse.h"
-#include "libop/base/text.h"
 #include "libop/elf/identity.h"
+#include "utils/profile/image_paths.h"
+#include "utils/profile/oprofile_original.h"
 
 /* Returns a descriptor of the file at @path if it has the content that ran. */
 static int open_if_same(const struct odb_image *image, int dir_fd, const char *path)
@@ -24,19 +24,13 @@ static int open_if_same(const struct odb_image *image, int dir_fd, const char *p
 const char *original_place(const struct profile *profile, const char *path, size_t number,
 			   struct op_buffer *place)
 {
-	const struct profile_query *query = &profile->query;
-	OP_AUTO(op_freep)
-	char *copy = number && query->image_paths ? strdup(query->image_paths) : NULL;
-	char *list = copy;
-	const char *directory = NULL;
-
-	for (size_t i = 0; i < number; i++)
-		directory = op_next_item(&list);
 	place->size = 0;
 	if (!number)
-		op_buffer_printf(place, "%s%s", query->root ? query->root : "", path);
-	else if (directory)
-		op_buffer_printf(place, "%s/%s", directory, op_base_name(path));
+		op_buffer_printf(place, "%s%s", profile->query.root ? profile->query.root : "",
+				 path);
+	OP_FOR_EACH (file, &profile->image_files)
+		if (number && image_paths_match(*file, path) && !--number)
+			op_buffer_printf(place, "%s", *file);
 	return place->size ? op_buffer_text(place) : NULL;
 }
 
@@ -62,8 +56,12 @@ static int open_elsewhere(const struct profile *profile, const struct odb_image 
 int original_open(const struct profile *profile, const struct odb_image *image,
 		  struct op_error *error)
 {
+	OP_AUTO(op_buffer_free) struct op_buffer place = { 0 };
 	int kept = -ENOENT;
 
+	if (image->origin == ODB_FROM_OPROFILE)
+		return oprofile_original_open(profile, image, &place, (struct op_warner){ 0 },
+					      error);
 	if (!op_id_is_set(image->id))
 		return op_fail(error, -ESTALE,
 			       "the recorder could not identify it: it had changed or gone, or was "

@@ -3,7 +3,8 @@
 
 #include "utils/profile/profile.h"
 
-/** Open the file of @image, which is a file or a vDSO. Returns a descriptor or -errno. */
+/** Open the file of @image, which is a file, a vDSO, or as for oprofile_original_open(). Returns a
+ * descriptor or -errno. */
 int original_open(const struct profile *profile, const struct odb_image *image,
 		  struct op_error *error);
 

@@ -8,7 +8,7 @@
 #include "libdb/odb_merge.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
-#include "libop/base/text.h"
+#include "utils/profile/choice.h"
 #include "utils/profile/derived.h"
 
 /* A slice that was to end at the range's start may seem to reach into it. */
@@ -21,6 +21,8 @@ void profile_free(struct profile *profile)
 	OP_FOR_EACH (fd, &profile->image_dirs)
 		close(*fd);
 	op_array_free(&profile->image_dirs);
+	op_array_free(&profile->image_files);
+	op_array_free(&profile->oprofile_files);
 	op_array_free(&profile->events_seen);
 	op_array_free(&profile->covered);
 	op_buffer_free(&profile->sources);
@@ -35,20 +37,12 @@ bool profile_wants_time(const struct profile *profile, const struct odb_info *in
 				info->wall_end > range.since + CLOCK_JITTER);
 }
 
-static bool has_image_patterns(const struct spec *spec)
-{
-	for (enum spec_tag tag = SPEC_IMAGE; tag <= SPEC_IMAGE_EXCLUDE; tag++)
-		if (spec_has(spec, tag))
-			return true;
-	return false;
-}
-
 bool profile_takes_totals(const struct profile *profile)
 {
 	const struct profile_query *query = &profile->query;
 
 	return (query->ignored & PROFILE_CODE) && !query->excludes_dependent &&
-	       !has_image_patterns(query->spec) && !derived_are_wanted(query->spec);
+	       !choice_is_by_image(query->spec) && !derived_are_wanted(query->spec);
 }
 
 double profile_rate(const struct profile *profile, uint32_t counter, uint64_t weight,
@@ -93,89 +87,9 @@ void profile_image_name(const struct profile *profile, const struct odb_image *i
 				 image->name);
 }
 
-/* Chooses among the counts of one reader's samples. */
-struct chooser {
-	const struct profile *profile;
-	const struct odb_samples *samples;
-	/* For each image, a bit for each tag whose patterns it matches. */
-	unsigned *matches;
-	/* For each context. */
-	bool *allowed;
-};
-
-static int match_images(struct chooser *chooser)
-{
-	OP_AUTO(op_buffer_free) struct op_buffer name = { 0 };
-	bool has_patterns = has_image_patterns(chooser->profile->query.spec);
-
-	for (size_t i = 0; has_patterns && i < chooser->samples->images.count; i++) {
-		name.size = 0;
-		profile_image_name(chooser->profile, &chooser->samples->images.items[i], &name);
-		for (enum spec_tag tag = SPEC_IMAGE; tag <= SPEC_IMAGE_EXCLUDE; tag++)
-			if (spec_matches(chooser->profile->query.spec, tag, op_buffer_text(&name)))
-				chooser->matches[i] |= 1U << tag;
-	}
-	return name.failed ? -ENOMEM : 0;
-}
-
-static void match_contexts(struct chooser *chooser)
-{
-	const struct spec *spec = chooser->profile->query.spec;
-	bool asks_cgroup = spec_has_cgroups(spec);
-
-	for (size_t i = 0; i < chooser->samples->contexts.count; i++) {
-		const struct odb_context *who = &chooser->samples->contexts.items[i];
-		const char *program = chooser->samples->images.items[who->application].name;
-
-		chooser->allowed[i] =
-			spec_allows(spec, SPEC_CPU, who->cpu) &&
-			spec_allows(spec, SPEC_TID, who->tid) &&
-			spec_allows(spec, SPEC_TGID, who->tgid) &&
-			(!asks_cgroup ||
-			 spec_allows_cgroup(spec, odb_labels_of(chooser->samples, who).cgroup)) &&
-			(!spec_has(spec, SPEC_COMM) || spec_matches(spec, SPEC_COMM, who->comm)) &&
-			(!spec_has(spec, SPEC_APP) || spec_matches(spec, SPEC_APP, program) ||
-			 spec_matches(spec, SPEC_APP, op_base_name(program)));
-	}
-}
-
-static bool passes(const struct spec *spec, enum spec_tag tag, unsigned matches)
-{
-	return !spec_has(spec, tag) || (matches & 1U << tag);
-}
-
-static bool is_chosen(void *context, uint32_t sample_context, uint32_t image)
-{
-	const struct chooser *chooser = context;
-	const struct profile_query *query = &chooser->profile->query;
-	const struct spec *spec = query->spec;
-	const struct odb_context *who = &chooser->samples->contexts.items[sample_context];
-	/* A specification speaks of how samples were filed, before any merging. */
-	bool is_dependent = odb_image_is_filed_under_application(
-		&chooser->samples->images.items[image], who->separate);
-	uint32_t application = is_dependent ? who->application : image;
-	unsigned either = chooser->matches[application] | chooser->matches[image];
-
-	return chooser->allowed[sample_context] &&
-	       passes(spec, SPEC_IMAGE, chooser->matches[application]) &&
-	       passes(spec, SPEC_LIB_IMAGE, chooser->matches[image]) &&
-	       passes(spec, SPEC_ANY_IMAGE, either) && !(either & 1U << SPEC_IMAGE_EXCLUDE) &&
-	       (!query->excludes_dependent || application == image);
-}
-
 static bool is_same_event(const struct odb_event *a, const struct odb_event *b)
 {
 	return !strcmp(a->name, b->name) && a->unit_mask == b->unit_mask && a->flags == b->flags;
-}
-
-static bool is_event_chosen(const struct spec *spec, const struct odb_event *event)
-{
-	bool is_named = !spec_has(spec, SPEC_EVENT);
-
-	OP_FOR_EACH (name, &spec->values[SPEC_EVENT])
-		is_named |= !strcasecmp(name->text, event->name);
-	return is_named && spec_allows(spec, SPEC_COUNT, event->period) &&
-	       spec_allows(spec, SPEC_UNIT_MASK, event->unit_mask);
 }
 
 static int note_seen(struct profile *profile, const struct odb_counter *counter)
@@ -232,7 +146,7 @@ static int choose_counters(struct profile *profile, const struct odb_samples *sa
 		targets[i] = ODB_NONE;
 		if (note_seen(profile, &counters[i]))
 			return -ENOMEM;
-		if (!is_event_chosen(profile->query.spec, &counters[i].event))
+		if (!choice_has_event(profile->query.spec, &counters[i].event))
 			continue;
 		for (size_t earlier = 0; earlier < i; earlier++)
 			ordinal += targets[earlier] != ODB_NONE &&
@@ -282,18 +196,23 @@ static int add_moments(struct profile *profile, const struct odb_samples *sample
 	return 0;
 }
 
-static bool lacks_wanted_stacks(const struct chooser *chooser)
+static bool is_chosen(void *choice, uint32_t context, uint32_t image)
 {
-	for (size_t i = 0; i < chooser->samples->counters.count; i++)
-		if (chooser->samples->counters.items[i].event.depth)
+	return choice_has(choice, context, image);
+}
+
+static bool lacks_wanted_stacks(const struct choice *choice)
+{
+	for (size_t i = 0; i < choice->samples->counters.count; i++)
+		if (choice->samples->counters.items[i].event.depth)
 			return false;
-	return chooser->profile->query.with_callers;
+	return choice->profile->query.with_callers;
 }
 
 /* A month has millions of processes, and few reports tell them apart. */
 static void blur_context(void *context, struct odb_context *who, struct odb_labels *labels)
 {
-	unsigned ignored = ((const struct chooser *)context)->profile->query.ignored;
+	unsigned ignored = ((const struct choice *)context)->profile->query.ignored;
 
 	who->start_time = 0;
 	if (lacks_wanted_stacks(context))
@@ -365,22 +284,22 @@ static int add_with_derived(struct profile *profile, const struct derived *deriv
 {
 	const struct odb_samples *samples = &derived->view;
 	OP_AUTO(op_freep) uint32_t *targets = calloc(samples->counters.count + 1, sizeof(*targets));
-	OP_AUTO(op_freep) unsigned *matches = calloc(samples->images.count + 1, sizeof(*matches));
-	OP_AUTO(op_freep) bool *allowed = calloc(samples->contexts.count + 1, sizeof(*allowed));
 	OP_AUTO(op_freep) uint64_t *stamps = calloc(samples->moments.count + 1, sizeof(*stamps));
 	bool takes_totals = odb_is_rollup(samples) && profile_takes_totals(profile);
-	struct chooser chooser = { profile, samples, matches, allowed };
+	OP_AUTO(choice_free) struct choice choice = { profile, samples, NULL, NULL };
 	struct odb_selection selection = {
 		.wants = is_chosen,
-		.edit_context = profile->query.ignored || lacks_wanted_stacks(&chooser)
+		.edit_context = profile->query.ignored || lacks_wanted_stacks(&choice)
 					? blur_context
 					: NULL,
-		.context = &chooser,
+		.context = &choice,
 		.without_details = !profile->query.details,
+		.chooses_arcs_by_caller = samples->images.count &&
+					  samples->images.items[0].origin == ODB_FROM_OPROFILE,
 		.moment_stamps = takes_totals ? stamps : NULL,
 	};
 
-	if (!targets || !matches || !allowed || !stamps || match_images(&chooser) ||
+	if (!targets || !stamps || choice_make(&choice) ||
 	    choose_counters(profile, samples, targets) ||
 	    (takes_totals ? add_moments(profile, samples, targets, stamps)
 			  : add_time(profile, &samples->info, targets, samples->counters.count,
@@ -388,7 +307,6 @@ static int add_with_derived(struct profile *profile, const struct derived *deriv
 		return -ENOMEM;
 	if (odb_is_rollup(samples))
 		note_folding(profile, samples, takes_totals);
-	match_contexts(&chooser);
 	profile->sum.info = samples->info;
 	OP_FOR_EACH (context, &samples->contexts)
 		profile->separate_seen |= context->separate;

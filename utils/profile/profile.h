@@ -66,6 +66,18 @@ struct profile_event {
 	struct wholeness stacks;
 };
 
+/** One of OProfile's sample files. The strings are the profile's. */
+struct oprofile_file {
+	/* The path of its session, and its own below that. */
+	const char *session;
+	const char *path;
+	/* The name of the image that its samples, or its callers, are in. */
+	const char *image;
+	/* As in struct odb_oprofile_part. */
+	uint64_t image_modified;
+	uint64_t written;
+};
+
 /** Set the query and zero the rest. */
 struct profile {
 	struct profile_query query;
@@ -76,6 +88,10 @@ struct profile {
 	OP_ARRAY(struct profile_event) events;
 	/* The images/ directories of the stores that it came from. */
 	OP_ARRAY(int) image_dirs;
+	/* The files within the query's image_paths that are named like one of the images. */
+	OP_ARRAY(const char *) image_files;
+	/* Those that the chosen samples of OProfile's sessions are from. */
+	OP_ARRAY(struct oprofile_file) oprofile_files;
 
 	/* Of the slices that were added, and the paths of their sessions as one text. */
 	coverage covered;
@@ -142,8 +158,8 @@ int profile_add(struct profile *profile, const struct odb_samples *samples);
 /** Call after the last add. Fails, with the reason, if nothing was chosen. */
 int profile_finish(struct profile *profile, struct op_error *error);
 
-/** Add the specification's sessions from @session_dir, and finish. Without any, that is the current
- * one, or for a range of time all. */
+/** Add the specification's sessions from @session_dir, ours or OProfile's, and finish. Without any,
+ * that is the current one, or for a range of time all. */
 int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,
 		 struct op_error *error);
 

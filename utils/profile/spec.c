@@ -8,13 +8,14 @@
 #include "libop/perf/event.h"
 #include "utils/profile/cgroup.h"
 
-enum value_kind { NAME, PATTERN, TIME, EVENT, NUMBER };
+enum value_kind { NAME, PATTERN, SINGLE, EVENT, NUMBER };
 
 static const struct {
 	const char *prefix;
 	enum value_kind kind;
 	bool (*chooses_cgroup)(const char *path, const char *pattern);
 } tags[SPEC_TAGS] = {
+	[SPEC_ARCHIVE] = { "archive:", .kind = SINGLE },
 	[SPEC_SESSION] = { "session:", .kind = NAME },
 	[SPEC_SESSION_EXCLUDE] = { "session-exclude:", .kind = NAME },
 	[SPEC_IMAGE] = { "image:", .kind = PATTERN },
@@ -30,8 +31,8 @@ static const struct {
 	[SPEC_THROUGH] = { "through:", .kind = NAME },
 	[SPEC_NOT_THROUGH] = { "not-through:", .kind = NAME },
 	[SPEC_FIELD] = { "field:", .kind = NAME },
-	[SPEC_SINCE] = { "since:", .kind = TIME },
-	[SPEC_UNTIL] = { "until:", .kind = TIME },
+	[SPEC_SINCE] = { "since:", .kind = SINGLE },
+	[SPEC_UNTIL] = { "until:", .kind = SINGLE },
 	[SPEC_EVENT] = { "event:", .kind = EVENT },
 	[SPEC_COUNT] = { "count:", .kind = NUMBER },
 	[SPEC_UNIT_MASK] = { "unit-mask:", .kind = NUMBER },
@@ -63,6 +64,12 @@ static int add_value(struct spec *spec, enum spec_tag tag, const char *text, str
 	if (tags[tag].kind == NUMBER && !op_parse_number(text, UINT64_MAX, &value.number))
 		return op_fail(error, -EINVAL, "%s takes numbers or 'all', not '%s'",
 			       tags[tag].prefix, text);
+	if (!value.text || !op_array_push(&spec->values[tag], value))
+		return op_fail_memory(error);
+	if (!real || text[0] != '/' || !strcmp(real, text))
+		return 0;
+	/* What is a link here may have been none on the machine that recorded. */
+	value.text = op_pool_intern(&spec->strings, text);
 	return value.text && op_array_push(&spec->values[tag], value) ? 0 : op_fail_memory(error);
 }
 
@@ -77,21 +84,24 @@ static int parse_word(const char *word, struct spec *spec, struct op_error *erro
 
 	OP_AUTO(op_freep) char *copy = strdup(word + strlen(tags[tag].prefix));
 	char *list = copy;
+	bool takes_all = false;
 
 	if (!copy)
 		return op_fail_memory(error);
 	spec->values[tag].count = 0;
-	if (tags[tag].kind == TIME)
+	if (tags[tag].kind == SINGLE)
 		return add_value(spec, tag, list, error);
-	if (tags[tag].kind >= EVENT && !strcmp(list, "all"))
-		return 0;
 	for (const char *item;
 	     (item = (tag == SPEC_EVENT ? op_next_event : op_next_item)(&list));) {
-		int err = add_value(spec, tag, item, error);
+		bool is_all = tags[tag].kind >= EVENT && !strcmp(item, "all");
+		int err = is_all ? 0 : add_value(spec, tag, item, error);
 
 		if (err)
 			return err;
+		takes_all |= is_all;
 	}
+	if (takes_all)
+		spec->values[tag].count = 0;
 	return 0;
 }
 
@@ -152,7 +162,7 @@ void spec_free(struct spec *spec)
 	op_pool_free(&spec->strings);
 }
 
-const char *spec_time(const struct spec *spec, enum spec_tag tag, const char *fallback)
+const char *spec_single(const struct spec *spec, enum spec_tag tag, const char *fallback)
 {
 	return spec_has(spec, tag) ? spec->values[tag].items[0].text : fallback;
 }

@@ -8,6 +8,7 @@
 #include "libop/base/pool.h"
 
 enum spec_tag {
+	SPEC_ARCHIVE,
 	SPEC_SESSION,
 	SPEC_SESSION_EXCLUDE,
 	/* Patterns for the application, for the image that holds the code, and for either. */
@@ -66,8 +67,8 @@ void spec_pair_free(struct spec_pair *pair);
 
 void spec_free(struct spec *spec);
 
-/** The one value of a tag that takes a time, or @fallback. */
-const char *spec_time(const struct spec *spec, enum spec_tag tag, const char *fallback);
+/** The one value of a tag that takes a time or an archive, or @fallback. */
+const char *spec_single(const struct spec *spec, enum spec_tag tag, const char *fallback);
 
 static inline bool spec_has(const struct spec *spec, enum spec_tag tag)
 {

@@ -27,6 +27,12 @@ utils_libreport_a_SOURCES = \
 	utils/format/text.c \
 	utils/format/tree_json.c \
 	utils/format/tree_text.c \
+	utils/format/xml.c \
+	utils/format/xml.h \
+	utils/format/xml_document.c \
+	utils/format/xml_document.h \
+	utils/format/xml_head.c \
+	utils/format/xml_tables.c \
 	utils/profile/amount.h \
 	utils/profile/arcs.c \
 	utils/profile/arcs.h \

@@ -35,6 +35,32 @@ static bool is_control(uint32_t point)
 	       (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
 }
 
+static bool can_stand(uint32_t point, enum op_text_style style)
+{
+	if (style == OP_TEXT_XML && point < 0x20)
+		return point == '\t' || point == '\n' || point == '\r';
+	if (style == OP_TEXT_XML)
+		return point != 0xfffe && point != 0xffff;
+	return style != OP_TEXT_TERMINAL || !is_control(point);
+}
+
+/* Returns the number of characters. */
+static size_t add_xml_reference(struct op_buffer *out, uint32_t point)
+{
+	const char *name = point == '<'	  ? "lt"
+			   : point == '>' ? "gt"
+			   : point == '&' ? "amp"
+			   : point == '"' ? "quot"
+					  : NULL;
+	size_t before = out->size;
+
+	if (name)
+		op_buffer_printf(out, "&%s;", name);
+	else
+		op_buffer_printf(out, "&#%u;", point);
+	return out->size - before;
+}
+
 size_t op_text_add(struct op_buffer *out, const char *text, enum op_text_style style)
 {
 	const unsigned char *next = (const unsigned char *)text;
@@ -44,7 +70,7 @@ size_t op_text_add(struct op_buffer *out, const char *text, enum op_text_style s
 		uint32_t point;
 		size_t length = decode(next, &point);
 
-		if (!length || (style == OP_TEXT_TERMINAL && is_control(point))) {
+		if (!length || !can_stand(point, style)) {
 			op_buffer_printf(out, "\\x%02x", *next++);
 			characters += 4;
 			continue;
@@ -54,6 +80,8 @@ size_t op_text_add(struct op_buffer *out, const char *text, enum op_text_style s
 		} else if (style == OP_TEXT_JSON && point >= 0x7f && is_control(point)) {
 			op_buffer_printf(out, "\\u%04x", point);
 			characters += 5;
+		} else if (style == OP_TEXT_XML && (is_control(point) || strchr("<>&\"", *next))) {
+			characters += add_xml_reference(out, point) - 1;
 		} else {
 			op_buffer_add(out, next, length);
 		}

@@ -15,6 +15,9 @@ enum op_text_style {
 	OP_TEXT_UNICODE,
 	/* For serialised JSON: controls that JSON allows raw become \uNNNN. */
 	OP_TEXT_JSON,
+	/* For an attribute: markup and controls become references, and what XML cannot hold \xNN.
+	 */
+	OP_TEXT_XML,
 };
 
 /** Append @text to @out. Returns the number of characters appended. */

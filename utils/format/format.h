@@ -10,6 +10,8 @@ struct format_options {
 	bool has_long_filenames;
 	bool has_no_header;
 	bool shows_addresses;
+	/* For format_xml(). */
+	const struct xml_command *command;
 };
 
 typedef int format_fn(FILE *out, const struct profile *profile, struct namer *namer,

@@ -32,16 +32,25 @@ libop_libop_a_SOURCES = \
 	libop/base/worker.h \
 	libop/control/config.c \
 	libop/control/config.h \
+	libop/control/flags.c \
+	libop/control/flags.h \
+	libop/control/in_force.c \
 	libop/control/limits.c \
 	libop/control/limits.h \
 	libop/control/options.c \
 	libop/control/options.h \
+	libop/control/sampling.c \
+	libop/control/sampling.h \
+	libop/control/scope.c \
+	libop/control/scope.h \
 	libop/control/service.c \
 	libop/control/service.h \
 	libop/control/settings.c \
 	libop/control/settings.h \
 	libop/control/socket.c \
 	libop/control/socket.h \
+	libop/control/words.c \
+	libop/control/words.h \
 	libop/elf/identity.c \
 	libop/elf/identity.h \
 	libop/elf/notes.c \

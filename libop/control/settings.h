@@ -1,13 +1,13 @@
 /* What to record. One table serves the command lines, the control socket and the saved settings;
- * between them, settings travel as words: NUL-terminated "name=value" strings, end to end. */
+ * between them, settings travel as words. */
 #pragma once
 
 #include <limits.h>
 #include <popt.h>
 
-#include "libop/base/cursor.h"
 #include "libop/base/retention.h"
 #include "libop/base/separate.h"
+#include "libop/control/words.h"
 #include "libop/perf/event.h"
 
 enum {
@@ -101,14 +101,3 @@ void op_settings_options(struct poptOption options[OP_SETTINGS_OPTIONS], bool fo
 
 /** If @option is from that table, append its word and return true. */
 bool op_settings_take(int option, const char *argument, struct op_buffer *words);
-
-/** The value of the first word that is "@name=VALUE", or NULL. */
-const char *op_word_value(struct op_cursor words, const char *name);
-
-OP_PRINTF(3, 4)
-void op_word_add(struct op_buffer *words, const char *name, const char *format, ...);
-
-static inline struct op_cursor op_words_of(const struct op_buffer *words)
-{
-	return op_cursor_over(words->data, words->size);
-}

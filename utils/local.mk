@@ -23,6 +23,10 @@ utils_libreport_a_SOURCES = \
 	utils/format/json_writer.h \
 	utils/format/line.c \
 	utils/format/line.h \
+	utils/format/number.c \
+	utils/format/number.h \
+	utils/format/sheet.c \
+	utils/format/sheet.h \
 	utils/format/table.c \
 	utils/format/text.c \
 	utils/format/tree_json.c \
@@ -40,6 +44,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/callgraph.h \
 	utils/profile/calls.c \
 	utils/profile/calls.h \
+	utils/profile/cells.c \
+	utils/profile/cells.h \
 	utils/profile/cgroup.c \
 	utils/profile/cgroup.h \
 	utils/profile/choice.c \
@@ -75,6 +81,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/oprofile_load.h \
 	utils/profile/oprofile_original.c \
 	utils/profile/oprofile_original.h \
+	utils/profile/order.c \
+	utils/profile/order.h \
 	utils/profile/original.c \
 	utils/profile/original.h \
 	utils/profile/path.c \
@@ -200,5 +208,12 @@ bin_operf_LDADD = $(TRACE_LIBS) $(RECORDER_LIBS) $(SYMBOL_LIBS) $(STORE_LIBS) $(
 
 bin_PROGRAMS += bin/opreport
 dist_man_MANS += docs/man/opreport.1
-bin_opreport_SOURCES = utils/opreport.c utils/request.c utils/request.h
+bin_opreport_SOURCES = \
+	utils/opreport/arguments.c \
+	utils/opreport/arguments.h \
+	utils/opreport/conflicts.c \
+	utils/opreport/conflicts.h \
+	utils/opreport/main.c \
+	utils/request.c \
+	utils/request.h
 bin_opreport_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)

@@ -17,8 +17,7 @@ static void print_diff(FILE *out, const struct diff_input *input,
 	OP_AUTO(diff_free) struct diff diff = { 0 };
 	struct op_error error;
 
-	if (diff_build(&diff, (struct diff_input[]){ *input, *input }, &options->report, false,
-		       &error))
+	if (diff_build(&diff, (struct diff_input[]){ *input, *input }, &options->report, &error))
 		return;
 	format_text_diff(out, &diff, options);
 	format_json_diff(out, &diff, options);

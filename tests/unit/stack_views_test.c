@@ -473,7 +473,7 @@ START_TEST(only_short_waits_have_sampling_noise)
 	require_ok(diff_build(
 		&diff,
 		(struct diff_input[]){ { &old.profile, old.namer }, { &new.profile, new.namer } },
-		&options, false, &error));
+		&options, &error));
 	ck_assert_int_eq(diff_is_noise(&diff, &diff.rows.items[0]), changes[_i].is_noise);
 }
 END_TEST

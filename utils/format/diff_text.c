@@ -1,68 +1,40 @@
 /* A diff as text: symbols in OProfile's layout, and groups in cores. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "libop/base/cleanup.h"
-#include "libop/base/text.h"
-#include "utils/format/format.h"
 #include "utils/format/heading.h"
-#include "utils/format/line.h"
-#include "utils/profile/waits.h"
+#include "utils/format/sheet.h"
 
-enum { CHANGE_WIDTH = 10 };
-
-static void end_with_names(struct line *line, const struct diff *diff,
-			   const struct format_options *options, const struct report_row *row)
+static void print_symbol(struct sheet *sheet, const struct diff *diff, const struct diff_row *row)
 {
-	const struct report *old = &diff->reports[DIFF_OLD];
-	const struct report *new = &diff->reports[DIFF_NEW];
+	bool is_gone = !row->is_on[DIFF_NEW];
+	enum diff_side side = is_gone ? DIFF_OLD : DIFF_NEW;
 
-	if (old->has_dependent_images || new->has_dependent_images)
-		line_add(line, options->has_long_filenames ? row->image : op_base_name(row->image),
-			 LINE_NAME_WIDTH);
-	if (old->has_several_applications || new->has_several_applications)
-		line_add(line,
-			 options->has_long_filenames ? row->application
-						     : op_base_name(row->application),
-			 LINE_NAME_WIDTH);
-	line_add(line, row->symbol, 0);
-	line_end(line);
+	sheet_add_address(sheet, row->row);
+	for (uint32_t column = 0; column < diff->columns.count; column++) {
+		struct report_cell cell = diff_side_cell(diff, row, column, side);
+
+		sheet_add_cell(sheet, &diff->reports[side], &cell,
+			       is_gone ? NULL : &sheet->running[column]);
+		sheet_add_change(sheet, is_gone			? -INFINITY
+					: !row->is_on[DIFF_OLD] ? INFINITY
+								: diff_change(diff, row, column));
+	}
+	sheet_add_source(sheet, row->row);
+	sheet_add_names(sheet, row->row);
+	line_end(&sheet->line);
 }
 
-static void add_symbol_numbers(struct line *line, const struct diff *diff,
-			       const struct diff_row *row)
+static void print_symbols(struct sheet *sheet, const struct diff *diff)
 {
-	bool is_gone = !row->cells[DIFF_NEW].samples;
-	const struct diff_cell *cell = &row->cells[is_gone ? DIFF_OLD : DIFF_NEW];
-	double change = diff_change(diff, row);
-	char text[40];
-
-	snprintf(text, sizeof(text), "%" PRIu64,
-		 waits_or_samples(diff->reports[DIFF_NEW].profile, diff->counters[DIFF_NEW],
-				  (struct amount){ cell->samples, cell->weight }));
-	line_add(line, text, LINE_NUMBER_WIDTH);
-	line_add(line, is_gone ? "---" : percent_text(diff_share(diff, row, DIFF_NEW)).text,
-		 LINE_NUMBER_WIDTH);
-	snprintf(text, sizeof(text), change != 0 ? "%+7.4f" : "%7.0f", change);
-	line_add(line, is_gone ? "---" : isinf(change) ? "+++" : text, CHANGE_WIDTH);
-}
-
-static void print_symbols(struct line *line, const struct diff *diff,
-			  const struct format_options *options)
-{
-	if (!options->has_no_header) {
-		line_add(line, "samples", LINE_NUMBER_WIDTH);
-		line_add(line, "%", LINE_NUMBER_WIDTH);
-		line_add(line, "diff %", CHANGE_WIDTH);
-		end_with_names(line, diff, options,
-			       &(struct report_row){ .application = "app name",
-						     .image = "image name",
-						     .symbol = "symbol name" });
-	}
-	OP_FOR_EACH (row, &diff->rows) {
-		add_symbol_numbers(line, diff, row);
-		end_with_names(line, diff, options, row->row);
-	}
+	sheet->shows_changes = true;
+	sheet->shows_applications = diff->reports[DIFF_OLD].has_several_applications ||
+				    diff->reports[DIFF_NEW].has_several_applications;
+	OP_FOR_EACH (row, &diff->rows)
+		sheet_allow_for(sheet, row->row);
+	sheet_print_titles(sheet);
+	OP_FOR_EACH (row, &diff->rows)
+		print_symbol(sheet, diff, row);
 }
 
 static void print_groups(struct line *line, const struct diff *diff,
@@ -89,12 +61,12 @@ static void print_groups(struct line *line, const struct diff *diff,
 		double after = diff_rate(diff, row, DIFF_NEW);
 		char change[40];
 
-		snprintf(change, sizeof(change), "%+.1f%%", diff_change(diff, row));
+		snprintf(change, sizeof(change), "%+.1f%%", diff_change(diff, row, 0));
 		op_buffer_printf(&line->text, "%10.*f %10.*f %+10.*f %9s %c", decimals, before,
 				 decimals, after, decimals, after - before,
-				 !row->cells[DIFF_OLD].samples	 ? "new"
-				 : !row->cells[DIFF_NEW].samples ? "gone"
-								 : change,
+				 !row->is_on[DIFF_OLD]	 ? "new"
+				 : !row->is_on[DIFF_NEW] ? "gone"
+							 : change,
 				 diff_is_noise(diff, row) ? '~' : ' ');
 		for (size_t key = 0; key < keys->count; key++) {
 			op_buffer_printf(&line->text, key ? "  " : " ");
@@ -104,15 +76,29 @@ static void print_groups(struct line *line, const struct diff *diff,
 	}
 }
 
+/* It names only the columns that are compared. */
+static int add_preamble(struct op_buffer *text, const struct diff *diff)
+{
+	const struct report *new = &diff->reports[DIFF_NEW];
+	OP_AUTO(report_free) struct report compared = { .profile = new->profile };
+
+	OP_FOR_EACH (column, &diff->columns)
+		if (!op_array_push(&compared.columns, new->columns.items[column->sides[DIFF_NEW]]))
+			return -ENOMEM;
+	heading_add_preamble(text, &compared, "");
+	return 0;
+}
+
 int format_text_diff(FILE *out, const struct diff *diff, const struct format_options *options)
 {
-	OP_AUTO(line_free) struct line line = { .out = out };
+	OP_AUTO(sheet_free) struct sheet sheet = { 0 };
 
-	if (!options->has_no_header)
-		heading_add_preamble(&line.text, &diff->reports[DIFF_NEW], "");
+	if (sheet_init(&sheet, out, options, diff->columns.count) ||
+	    (!options->has_no_header && add_preamble(&sheet.line.text, diff)))
+		return -ENOMEM;
 	if (options->report.view == REPORT_GROUPS)
-		print_groups(&line, diff, options);
+		print_groups(&sheet.line, diff, options);
 	else
-		print_symbols(&line, diff, options);
-	return line.text.failed ? -ENOMEM : 0;
+		print_symbols(&sheet, diff);
+	return line_finish(&sheet.line);
 }

@@ -12,6 +12,8 @@ struct format_options {
 	bool shows_addresses;
 	/* For format_xml(). */
 	const struct xml_command *command;
+	/* Each row also has the sum of itself and those before it. */
+	bool accumulates;
 };
 
 typedef int format_fn(FILE *out, const struct profile *profile, struct namer *namer,

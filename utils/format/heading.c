@@ -19,20 +19,6 @@ struct axes {
 	bool by_cpu;
 };
 
-struct number percent_text(double percent)
-{
-	struct number number;
-
-	if (percent <= 0)
-		snprintf(number.text, sizeof(number.text), "%7d", 0);
-	else if (percent <= 0.001)
-		snprintf(number.text, sizeof(number.text), "%7.1e", percent);
-	else
-		snprintf(number.text, sizeof(number.text), "%7.*f", percent < 99.99995 ? 4 : 3,
-			 percent);
-	return number;
-}
-
 const char *amount_title(const struct profile *profile, uint32_t counter)
 {
 	if (profile->query.details == ODB_BRANCHES)
@@ -73,16 +59,13 @@ static struct axes find_axes(const struct report *report)
 {
 	const struct report_column *first = report->columns.items;
 	struct axes axes = { 0 };
-	bool are_main_threads = true;
 
 	OP_FOR_EACH (column, &report->columns) {
 		axes.by_event |= column->counter != first->counter;
 		axes.by_tgid |= column->tgid != first->tgid;
 		axes.by_tid |= column->tid != first->tid;
 		axes.by_cpu |= column->cpu != first->cpu;
-		are_main_threads &= column->tid == column->tgid;
 	}
-	axes.by_tid &= !are_main_threads;
 	axes.by_tgid &= !axes.by_tid;
 	axes.by_event |= !axes.by_tid && !axes.by_tgid && !axes.by_cpu;
 	return axes;
@@ -95,7 +78,8 @@ static uint64_t period_of(const struct profile *profile, uint32_t counter)
 
 	if (profile_is_wait(profile, counter))
 		return waits_unit(profile, counter).nanoseconds;
-	return event->samples ? (event->weight + event->samples / 2) / event->samples : 0;
+	return event->samples ? (event->weight + event->samples / 2) / event->samples
+			      : profile->sum.counters.items[counter].event.period;
 }
 
 static struct number id_text(uint32_t id)
@@ -190,7 +174,7 @@ void heading_add_preamble(struct op_buffer *text, const struct report *report, c
 
 			op_buffer_printf(text, "\n%s", prefix);
 			describe_event(text, report->profile, column->counter);
-			if (event->stacks.is_measured) {
+			if (event->stacks.is_measured && event->samples) {
 				op_buffer_printf(text, "\n%s", prefix);
 				describe_stacks(text, event);
 			}

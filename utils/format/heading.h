@@ -1,14 +1,8 @@
-/* What OProfile's layouts say about a report's columns, and how they write a share. */
+/* What OProfile's layouts say about a report's columns. */
 #pragma once
 
+#include "utils/format/number.h"
 #include "utils/profile/report.h"
-
-struct number {
-	char text[32];
-};
-
-/** Seven characters wide. */
-struct number percent_text(double percent);
 
 /** For the views of our own, a column nine characters wide: samples, or seconds for waits. */
 const char *amount_title(const struct profile *profile, uint32_t counter);

@@ -149,9 +149,10 @@ static void put_measure(struct json_writer *writer, json_object *object,
 	}
 }
 
-/* One object for each column in which the row has samples. */
+/* One object for each column in which the row has samples. If it is not NULL, @running has each
+ * column's sum so far. */
 static void put_row(struct json_writer *writer, json_object *rows, const struct report *report,
-		    const struct report_row *row)
+		    const struct report_row *row, struct amount *running)
 {
 	for (const struct report_cell *cell = row->cells; cell < row->cells + row->cell_count;
 	     cell++) {
@@ -176,6 +177,11 @@ static void put_row(struct json_writer *writer, json_object *rows, const struct 
 			       whole ? 100.0 * (double)cell->weight / (double)whole : 0);
 		put_cores(writer, object, profile, column->counter, cell->weight);
 		put_measure(writer, object, profile, cell->measure);
+		if (running) {
+			amount_add(&running[cell->column], cell_amount(cell));
+			json_put_amount(writer, object, "accumulated", profile, column->counter,
+					running[cell->column]);
+		}
 		if (report->view == REPORT_CALLGRAPH) {
 			put_calls(writer, object, report, row, cell->column, REPORT_CALLER);
 			put_calls(writer, object, report, row, cell->column, REPORT_CALLEE);
@@ -273,10 +279,11 @@ static void put_side(struct json_writer *writer, json_object *parent, const stru
 				      ? parent
 				      : json_put(writer, parent, "old", json_object_new_object());
 	bool has_cores = profile_has_cores(diff->reports[side].profile, diff->counters[side]);
+	struct report_cell cell = diff_side_cell(diff, row, 0, side);
 
-	json_put_count(writer, object, "samples", row->cells[side].samples);
-	json_put_count(writer, object, "weight", row->cells[side].weight);
-	json_put_ratio(writer, object, "percent", diff_share(diff, row, side));
+	json_put_count(writer, object, "samples", cell.samples);
+	json_put_count(writer, object, "weight", cell.weight);
+	json_put_ratio(writer, object, "percent", cell.percent);
 	json_put_ratio(writer, object, has_cores ? "cores" : "per_second",
 		       diff_rate(diff, row, side));
 }
@@ -302,8 +309,9 @@ int format_json_diff(FILE *out, const struct diff *diff, const struct format_opt
 			      profile->sum.counters.items[diff->counters[DIFF_NEW]].event.name);
 		put_side(&writer, object, diff, row, DIFF_NEW);
 		put_side(&writer, object, diff, row, DIFF_OLD);
-		if (row->cells[DIFF_OLD].samples)
-			json_put_ratio(&writer, object, "change_percent", diff_change(diff, row));
+		if (row->is_on[DIFF_OLD])
+			json_put_ratio(&writer, object, "change_percent",
+				       diff_change(diff, row, 0));
 		json_put(&writer, object, "is_noise",
 			 json_object_new_boolean(diff_is_noise(diff, row)));
 	}
@@ -319,17 +327,22 @@ int format_json(FILE *out, const struct profile *profile, struct namer *namer,
 	if (report_build(&report, profile, namer, &options->report))
 		return -ENOMEM;
 
+	OP_AUTO(op_freep) struct amount *running = NULL;
+
+	if (options->accumulates && !(running = calloc(report.columns.count + 1, sizeof(*running))))
+		return -ENOMEM;
+
 	json_object *root = json_new_report(&writer, profile);
 	json_object *rows = json_put(&writer, root, "rows", json_object_new_array());
 
 	/* Only the innermost rows, so that they add up to the totals. */
 	for (size_t i = 0; i < report.row_count; i++) {
 		if (report.view != REPORT_SUMMARY && report.view != REPORT_DETAILS) {
-			put_row(&writer, rows, &report, &report.rows[i]);
+			put_row(&writer, rows, &report, &report.rows[i], running);
 			continue;
 		}
 		for (size_t nested = 0; nested < report.rows[i].nested_count; nested++)
-			put_row(&writer, rows, &report, &report.rows[i].nested[nested]);
+			put_row(&writer, rows, &report, &report.rows[i].nested[nested], running);
 	}
 	return json_print(&writer, root, out);
 }

@@ -1,15 +1,14 @@
-/* A line of fields in OProfile's manner: left-aligned, and with no spaces at its end. */
+/* Lines of fields in OProfile's manner: left-aligned, and with no spaces at their ends. */
 #pragma once
 
 #include <stdio.h>
 
 #include "libop/base/buffer.h"
 
-enum { LINE_NUMBER_WIDTH = 9, LINE_NAME_WIDTH = 25 };
-
 /** Set the stream and zero the rest. */
 struct line {
 	FILE *out;
+	/* What has not been written yet, which may be many lines. */
 	struct op_buffer text;
 	/* Spaces that are due before the next field. */
 	size_t padding;
@@ -17,8 +16,11 @@ struct line {
 
 void line_free(struct line *line);
 
-/** A longer @text is followed by one space. */
+/** Other people's @text is made safe for a terminal. A longer one is followed by one space. */
 void line_add(struct line *line, const char *text, size_t width);
 
-/** Print it, and begin the next. */
+/** Begin the next. */
 void line_end(struct line *line);
+
+/** Write what is left. Returns 0, or -ENOMEM if anything was lost. */
+int line_finish(struct line *line);

@@ -18,11 +18,14 @@ struct table {
 	const struct format_options *options;
 	struct op_buffer line;
 	size_t widths[GROUP_MAX_KEYS];
+	/* By column. */
+	struct report_cell *running;
 };
 
 static void table_free(struct table *table)
 {
 	op_buffer_free(&table->line);
+	free(table->running);
 }
 
 /* Whether the name that stands in for a file or line has a column of its own. */
@@ -129,6 +132,26 @@ static void add_numbers(struct table *table, const struct report_row *row, uint3
 				 profile_cores(profile, counter, cell.weight));
 }
 
+static void add_running(struct table *table, const struct report_row *row, uint32_t column)
+{
+	const struct profile *profile = table->report->profile;
+	uint32_t counter = table->report->columns.items[column].counter;
+	struct report_cell *running = &table->running[column];
+
+	if (!row) {
+		op_buffer_printf(&table->line, "  cum. %-8s cum. share",
+				 amount_title(profile, counter));
+		return;
+	}
+
+	struct report_cell cell = report_cell(row, column);
+
+	cell_accumulate(running, &cell);
+	op_buffer_printf(&table->line, "%14s %10.2f%%",
+			 amount_text(profile, counter, cell_amount(running)).text,
+			 running->percent);
+}
+
 static void add_row(struct table *table, const struct report_row *row)
 {
 	const struct group_keys *keys = &table->report->groups.keys;
@@ -136,6 +159,8 @@ static void add_row(struct table *table, const struct report_row *row)
 
 	for (uint32_t column = 0; column < table->report->columns.count; column++) {
 		add_numbers(table, row, column);
+		if (table->options->accumulates)
+			add_running(table, row, column);
 		add_measure(table, row, column);
 	}
 	for (size_t i = 0; i < keys->count; i++) {
@@ -163,6 +188,9 @@ int format_table(FILE *out, const struct profile *profile, struct namer *namer,
 	OP_AUTO(table_free) struct table table = { .report = &report, .options = options };
 
 	if (report_build(&report, profile, namer, &options->report))
+		return -ENOMEM;
+	table.running = calloc(report.columns.count + 1, sizeof(*table.running));
+	if (!table.running)
 		return -ENOMEM;
 	measure(&table);
 	if (!options->has_no_header) {

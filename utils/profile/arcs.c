@@ -33,8 +33,11 @@ static int take_call(const struct finder *finder, struct odb_count callee)
 	return finder->take(finder->context, &arc);
 }
 
+/* A node is met after its caller. */
 static int meet(struct finder *finder, const struct odb_count *stack)
 {
+	size_t first = finder->met.count;
+
 	amount_add(&finder->through[stack->node], amount_of(stack));
 	for (uint32_t node = stack->node; node != ODB_NONE && !finder->is_met[node];
 	     node = finder->sum->nodes.items[node].caller) {
@@ -42,19 +45,19 @@ static int meet(struct finder *finder, const struct odb_count *stack)
 		if (!op_array_push(&finder->met, node))
 			return -ENOMEM;
 	}
-	return 0;
-}
+	for (size_t end = finder->met.count; first + 1 < end; first++, end--) {
+		uint32_t inner = finder->met.items[first];
 
-static int by_number(const void *a, const void *b)
-{
-	return OP_COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+		finder->met.items[first] = finder->met.items[end - 1];
+		finder->met.items[end - 1] = inner;
+	}
+	return 0;
 }
 
 static int finish_context(struct finder *finder, uint32_t context)
 {
 	int err = 0;
 
-	op_array_sort(&finder->met, by_number);
 	while (!err && finder->met.count) {
 		uint32_t node = finder->met.items[--finder->met.count];
 		uint32_t caller = finder->sum->nodes.items[node].caller;
@@ -70,11 +73,24 @@ static int finish_context(struct finder *finder, uint32_t context)
 	return err;
 }
 
+static int take_stacks(struct finder *finder, const odb_counts *stacks)
+{
+	int err = 0;
+
+	for (size_t i = 0; !err && i < stacks->count; i++) {
+		uint32_t who = stacks->items[i].context;
+
+		err = meet(finder, &stacks->items[i]);
+		if (!err && (i + 1 == stacks->count || stacks->items[i + 1].context != who))
+			err = finish_context(finder, who);
+	}
+	return err;
+}
+
 int arcs_find(const struct profile *profile, uint32_t counter, arc_fn *take, void *context)
 {
 	const struct odb_samples *sum = &profile->sum;
 	const odb_counts *counts = sum->counters.items[counter].counts;
-	const odb_counts *stacks = &counts[ODB_STACKS];
 	OP_AUTO(finder_free)
 	struct finder finder = { sum, take, context,
 				 .through = calloc(sum->nodes.count + 1, sizeof(struct amount)),
@@ -82,13 +98,10 @@ int arcs_find(const struct profile *profile, uint32_t counter, arc_fn *take, voi
 	int err = finder.through && finder.is_met ? folds_find(&finder.folds, profile, counter)
 						  : -ENOMEM;
 
-	for (size_t i = 0; !err && i < stacks->count; i++) {
-		uint32_t who = stacks->items[i].context;
-
-		err = meet(&finder, &stacks->items[i]);
-		if (!err && (i + 1 == stacks->count || stacks->items[i + 1].context != who))
-			err = finish_context(&finder, who);
-	}
+	if (!err)
+		err = take_stacks(&finder, &counts[ODB_STACKS]);
+	if (!err)
+		err = take_stacks(&finder, &profile->events.items[counter].unlisted);
 	OP_FOR_EACH (call, &counts[ODB_ARCS])
 		if (!err)
 			err = take_call(&finder, *call);

@@ -17,5 +17,6 @@ struct arc {
 typedef int arc_fn(void *context, const struct arc *arc);
 
 /** Pass on a counter's calls: those within its stacks, where recursion counts each time, and those
- *  that came without a stack. The same two frames may come more than once. */
+ *  that came without a stack. The same two frames may come more than once.
+ *  Stacks that end in unlisted symbols count too. */
 int arcs_find(const struct profile *profile, uint32_t counter, arc_fn *take, void *context);

@@ -40,6 +40,13 @@ bool symbol_list_has(const struct symbol_list *list, const char *shown, const ch
 	return op_pool_find(&list->names, mangled ? mangled : shown);
 }
 
+bool symbol_filter_allows(const struct symbol_filter *filter, const char *shown,
+			  const char *mangled)
+{
+	return (!filter->included.is_given || symbol_list_has(&filter->included, shown, mangled)) &&
+	       !symbol_list_has(&filter->excluded, shown, mangled);
+}
+
 /* Returns 1 if the frame is chosen, 0 if not, or -ENOMEM. @verdicts has, by the address of a name,
  * the list that decided. */
 static int judge(const struct symbol_filter *filter, struct namer *namer, struct op_map *verdicts,
@@ -56,20 +63,17 @@ static int judge(const struct symbol_filter *filter, struct namer *namer, struct
 	const struct symbol_list *verdict = op_map_get(verdicts, key);
 
 	if (!verdict) {
-		bool is_chosen = (!filter->included.is_given ||
-				  symbol_list_has(&filter->included, shown, mangled)) &&
-				 !symbol_list_has(&filter->excluded, shown, mangled);
-
-		verdict = is_chosen ? &filter->included : &filter->excluded;
+		verdict = symbol_filter_allows(filter, shown, mangled) ? &filter->included
+								       : &filter->excluded;
 		if (op_map_put(verdicts, key, (void *)verdict))
 			return -ENOMEM;
 	}
 	return verdict == &filter->included;
 }
 
-/* Adds what it takes out of @counts to *dropped. */
+/* Moves what it takes out of @counts to @dropped, unless that is NULL. */
 static int sift(const struct symbol_filter *filter, const struct profile *profile,
-		struct namer *namer, odb_counts *counts, struct amount *dropped)
+		struct namer *namer, odb_counts *counts, odb_counts *dropped)
 {
 	OP_AUTO(op_map_free) struct op_map verdicts = { 0 };
 	size_t kept = 0;
@@ -82,11 +86,23 @@ static int sift(const struct symbol_filter *filter, const struct profile *profil
 			return is_chosen;
 		if (is_chosen)
 			counts->items[kept++] = *count;
-		else
-			amount_add(dropped, amount_of(count));
+		else if (dropped && !op_array_push(dropped, *count))
+			return -ENOMEM;
 	}
 	counts->count = kept;
 	return 0;
+}
+
+/* As judge(), for any frame at all. */
+static int judge_all(const struct symbol_filter *filter, const struct profile *profile,
+		     struct namer *namer)
+{
+	OP_AUTO(op_map_free) struct op_map verdicts = { 0 };
+	int is_chosen = 0;
+
+	for (uint32_t frame = 0; !is_chosen && frame < profile->sum.frames.count; frame++)
+		is_chosen = judge(filter, namer, &verdicts, frame);
+	return is_chosen;
 }
 
 int symbol_filter_apply(const struct symbol_filter *filter, struct profile *profile,
@@ -98,17 +114,25 @@ int symbol_filter_apply(const struct symbol_filter *filter, struct profile *prof
 		return 0;
 	for (size_t i = 0; i < profile->events.count; i++) {
 		odb_counts *counts = profile->sum.counters.items[i].counts;
-		struct amount dropped = { 0 };
+		struct profile_event *event = &profile->events.items[i];
 
-		if (sift(filter, profile, namer, &counts[ODB_STACKS], &dropped) ||
-		    sift(filter, profile, namer, &counts[ODB_DETAILS], &(struct amount){ 0 }))
+		if (sift(filter, profile, namer, &counts[ODB_STACKS], &event->unlisted) ||
+		    sift(filter, profile, namer, &counts[ODB_DETAILS], NULL))
 			return op_fail_memory(error);
-		profile->events.items[i].samples -= dropped.samples;
-		profile->events.items[i].weight -= dropped.weight;
+		OP_FOR_EACH (count, &event->unlisted) {
+			event->samples -= count->samples;
+			event->weight -= count->weight;
+		}
 		left += counts[ODB_STACKS].count + counts[ODB_DETAILS].count;
 	}
-	return left ? 0
-		    : op_fail(error, -ENODATA,
-			      "no samples are in the chosen symbols; names are matched whole, and "
-			      "a comma within one is written \\,");
+
+	int has_any = left ? 1 : filter->accepts_callers ? judge_all(filter, profile, namer) : 0;
+
+	if (has_any < 0)
+		return op_fail_memory(error);
+	return has_any ? 0
+		       : op_fail(error, -ENODATA,
+				 "no samples are in the chosen symbols; names are matched whole, "
+				 "and "
+				 "a comma within one is written \\,");
 }

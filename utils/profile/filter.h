@@ -12,6 +12,8 @@ struct symbol_list {
 struct symbol_filter {
 	struct symbol_list included;
 	struct symbol_list excluded;
+	/* A function that only calls others is enough for a report. */
+	bool accepts_callers;
 };
 
 void symbol_filter_free(struct symbol_filter *filter);
@@ -26,6 +28,9 @@ int symbol_list_add(struct symbol_list *list, const char *text);
 
 /** Whether a form of the name is listed. @mangled is NULL for code without a symbol. */
 bool symbol_list_has(const struct symbol_list *list, const char *shown, const char *mangled);
+
+bool symbol_filter_allows(const struct symbol_filter *filter, const char *shown,
+			  const char *mangled);
 
 /** Take the other samples out of the finished @profile and its totals. A function is listed by
  *  the name that @namer shows, its brief name or its mangled one. Fails if nothing is left. */

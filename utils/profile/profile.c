@@ -17,6 +17,8 @@
 void profile_free(struct profile *profile)
 {
 	odb_samples_free(&profile->sum);
+	OP_FOR_EACH (event, &profile->events)
+		op_array_free(&event->unlisted);
 	op_array_free(&profile->events);
 	OP_FOR_EACH (fd, &profile->image_dirs)
 		close(*fd);

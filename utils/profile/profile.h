@@ -64,6 +64,8 @@ struct profile_event {
 	uint64_t samples;
 	uint64_t weight;
 	struct wholeness stacks;
+	/* The stacks that a choice of symbols has taken out. */
+	odb_counts unlisted;
 };
 
 /** One of OProfile's sample files. The strings are the profile's. */

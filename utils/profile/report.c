@@ -13,34 +13,43 @@ struct row_key {
 	const char *symbol;
 	uint64_t offset;
 	uint32_t parent;
-	/* The number of a group, or of an image whose versions are separated; or a relation. */
+	/* The number of a group, or of an image whose versions are separated. */
 	uint32_t variant;
 };
 
-struct cell_key {
+/* What a frame was last found to be. Stacks have each frame many times, mostly in one application
+ * and making one call. */
+struct known_frame {
+	uint32_t application;
+	/* These two are numbers plus one, or 0. */
 	uint32_t row;
-	uint32_t column;
+	uint32_t call;
 };
 
-/* The keys are numbered like the report's rows and cells. */
 struct builder {
 	struct report *report;
 	struct namer *namer;
 	const struct report_options *options;
+	/* Numbered like the report's rows. */
 	OP_SET(struct row_key) row_keys;
-	OP_SET(struct cell_key) cell_keys;
+	struct known_frame *frames;
+	const char *first_application;
 	/* If not NULL: a report by fewer keys, outside whose rows nothing can be shown. */
 	struct report *outline;
 	bool *is_in_outline;
-	/* The counter whose calls are being added. */
+	/* The counter that is being added, and the column of its latest context. */
 	uint32_t counter;
+	uint32_t context;
+	uint32_t column;
+	struct callgraph graph;
 };
 
 static void builder_free(struct builder *builder)
 {
 	op_set_free(&builder->row_keys);
-	op_set_free(&builder->cell_keys);
+	free(builder->frames);
 	free(builder->is_in_outline);
+	callgraph_free(&builder->graph);
 }
 
 void report_free(struct report *report)
@@ -49,26 +58,37 @@ void report_free(struct report *report)
 	free(report->totals);
 	groups_free(&report->groups);
 	op_array_free(&report->all_rows);
-	op_array_free(&report->all_cells);
+	cells_free(&report->cells);
+	free(report->relatives);
+	free(report->relative_cells);
 }
 
-static int find_column(struct builder *builder, uint32_t counter, const struct odb_count *count,
-		       uint32_t *ret)
+static void begin_counter(struct builder *builder, uint32_t counter)
 {
-	const struct odb_context *who =
-		&builder->report->profile->sum.contexts.items[count->context];
+	builder->counter = counter;
+	builder->context = ODB_NONE;
+}
+
+/* Sets the builder's column. */
+static int find_column(struct builder *builder, uint32_t context)
+{
+	if (context == builder->context)
+		return 0;
+
+	const struct odb_context *who = &builder->report->profile->sum.contexts.items[context];
 	const struct report_options *options = builder->options;
 	bool by_event_only = options->view == REPORT_GROUPS;
 	bool by_process = (who->separate & OP_SEPARATE_THREAD) && !options->merges_processes &&
 			  !by_event_only;
 	struct report_column column = {
-		.counter = counter,
+		.counter = builder->counter,
 		.tgid = by_process ? who->tgid : ODB_NONE,
 		.tid = by_process && !options->merges_threads ? who->tid : ODB_NONE,
 		.cpu = options->merges_cpus || by_event_only ? ODB_NONE : who->cpu,
 	};
 
-	return op_set_intern(&builder->report->columns, &column, ret);
+	builder->context = context;
+	return op_set_intern(&builder->report->columns, &column, &builder->column);
 }
 
 static int by_column(const void *left, const void *right)
@@ -83,56 +103,60 @@ static int by_column(const void *left, const void *right)
 	return a->tid != b->tid ? OP_COMPARE(a->tid, b->tid) : OP_COMPARE(a->cpu, b->cpu);
 }
 
+static int add_columns(struct builder *builder, const odb_counts *counts)
+{
+	OP_FOR_EACH (count, counts)
+		if (find_column(builder, count->context))
+			return -ENOMEM;
+	return 0;
+}
+
+/* The choice of symbols takes no column away, so that scripts find their fields. */
 static int make_columns(struct builder *builder)
 {
 	struct report *report = builder->report;
-	const struct odb_samples *sum = &report->profile->sum;
-	uint32_t number;
-	int last_kind = report->view == REPORT_CALLGRAPH ? ODB_ARCS : ODB_STACKS;
+	const struct profile *profile = report->profile;
 
-	for (uint32_t counter = 0; counter < sum->counters.count; counter++)
-		for (int kind = ODB_STACKS; kind <= last_kind; kind++)
-			OP_FOR_EACH (count, &sum->counters.items[counter].counts[kind])
-				if (find_column(builder, counter, count, &number))
-					return -ENOMEM;
+	for (uint32_t counter = 0; counter < profile->sum.counters.count; counter++) {
+		const odb_counts *counts = profile->sum.counters.items[counter].counts;
+
+		begin_counter(builder, counter);
+		if (add_columns(builder, &counts[ODB_STACKS]) ||
+		    (report->view == REPORT_CALLGRAPH && add_columns(builder, &counts[ODB_ARCS])) ||
+		    (report->view != REPORT_GROUPS &&
+		     add_columns(builder, &profile->events.items[counter].unlisted)))
+			return -ENOMEM;
+	}
 	op_array_sort(&report->columns, by_column);
 	op_set_forget_index(&report->columns.index);
 	report->totals = calloc(report->columns.count + 1, sizeof(*report->totals));
 	return report->totals ? 0 : -ENOMEM;
 }
 
-/* Add @count to the row of @key, and put that row's number in *ret. A new row starts as @row. */
-static int add_to_row(struct builder *builder, const struct row_key *key, struct report_row row,
-		      const struct report_cell *count, uint32_t *ret)
+/* Put the number of the row of @key in *ret. A new row starts as @row, with an empty cell in the
+ * builder's column. */
+static int find_row(struct builder *builder, const struct row_key *key, struct report_row row,
+		    uint32_t *ret)
 {
 	struct report *report = builder->report;
-	uint32_t cell;
 
 	if (op_set_intern(&builder->row_keys, key, ret))
 		return -ENOMEM;
+	if (*ret < report->all_rows.count)
+		return 0;
 	row.application = key->application;
 	row.image = key->image;
 	row.symbol = key->symbol;
 	row.number = *ret;
 	row.parent = key->parent;
-
-	struct cell_key place = { *ret, count->column };
-
-	if ((*ret == report->all_rows.count && !op_array_push(&report->all_rows, row)) ||
-	    op_set_intern(&builder->cell_keys, &place, &cell) ||
-	    (cell == report->all_cells.count &&
-	     !op_array_push(&report->all_cells,
-			    (struct report_cell){ .row = place.row, .column = place.column })))
+	if (!op_array_push(&report->all_rows, row))
 		return -ENOMEM;
-	report->all_cells.items[cell].samples += count->samples;
-	report->all_cells.items[cell].weight += count->weight;
-	report->all_cells.items[cell].measure.sum += count->measure.sum;
-	report->all_cells.items[cell].measure.samples += count->measure.samples;
-	return 0;
+	return cells_add(&report->cells,
+			 &(struct report_cell){ .row = *ret, .column = builder->column });
 }
 
 static int add_to_group(struct builder *builder, const struct odb_count *count,
-			const struct report_cell *cell)
+			struct report_cell *cell)
 {
 	struct row_key key = { .parent = ODB_NONE };
 	uint32_t number;
@@ -143,9 +167,10 @@ static int add_to_group(struct builder *builder, const struct odb_count *count,
 		if (!builder->is_in_outline[number])
 			return 0;
 	}
-	if (groups_find(&builder->report->groups, count, &key.variant))
+	if (groups_find(&builder->report->groups, count, &key.variant) ||
+	    find_row(builder, &key, (struct report_row){ 0 }, &cell->row))
 		return -ENOMEM;
-	return add_to_row(builder, &key, (struct report_row){ 0 }, cell, &number);
+	return cells_add(&builder->report->cells, cell);
 }
 
 static bool has_own_rows(const struct report_options *options, const struct code_place *place)
@@ -154,76 +179,137 @@ static bool has_own_rows(const struct report_options *options, const struct code
 	       (place->precision == CODE_EXACT || !options->separates_inexact);
 }
 
+static void note_application(struct builder *builder, const char *application)
+{
+	if (!builder->first_application)
+		builder->first_application = application;
+	builder->report->has_several_applications |= application != builder->first_application;
+}
+
+static int find_symbol(struct builder *builder, uint32_t frame, struct row_key *key, uint32_t *ret)
+{
+	const struct odb_samples *sum = &builder->report->profile->sum;
+	const struct frame_name *name = namer_frame(builder->namer, frame);
+	uint32_t image = sum->frames.items[frame].image;
+
+	if (!name)
+		return -ENOMEM;
+
+	const struct code_place *place = &name->place;
+	/* A JIT compiles one function to many places. */
+	bool is_generated = place->function && sum->images.items[image].kind == ODB_IMAGE_ANON;
+	struct report_row fresh = { .address =
+					    place->is_in_bare_image ? 0 : place->function_address,
+				    .has_no_address = place->precision == CODE_FOLDED,
+				    .frame = name };
+
+	key->image = namer_image(builder->namer, image);
+	key->symbol = namer_row_symbol(builder->namer, name);
+	key->offset = place->is_in_bare_image || is_generated ? 0 : place->function_offset;
+	key->variant = has_own_rows(builder->options, place) ? image : ODB_NONE;
+	if (find_row(builder, key, fresh, ret))
+		return -ENOMEM;
+
+	struct report_row *row = &builder->report->all_rows.items[*ret];
+
+	/* Only an exact frame leads to the function's source. */
+	if (place->binary && !row->frame->place.binary) {
+		row->frame = name;
+		row->address = fresh.address;
+	}
+	return 0;
+}
+
+static int learn_frame(struct builder *builder, uint32_t frame, uint32_t application)
+{
+	struct report *report = builder->report;
+	struct row_key key = { .application = namer_image(builder->namer, application),
+			       .parent = ODB_NONE };
+	uint32_t image = report->profile->sum.frames.items[frame].image;
+	uint32_t row;
+
+	if (report->view == REPORT_SUMMARY ? find_row(builder, &key, (struct report_row){ 0 }, &row)
+					   : find_symbol(builder, frame, &key, &row))
+		return -ENOMEM;
+	note_application(builder, key.application);
+	report->all_rows.items[row].has_dependents |=
+		namer_image(builder->namer, image) != key.application;
+	builder->frames[frame] = (struct known_frame){ application, row + 1, 0 };
+	return 0;
+}
+
+static uint32_t application_of(const struct profile *profile, uint32_t context, uint32_t frame)
+{
+	return profile_application(profile, &profile->sum, context,
+				   profile->sum.frames.items[frame].image);
+}
+
 /* Puts the number of the top-level row in *ret. */
+static int find_top_row(struct builder *builder, uint32_t context, uint32_t frame, uint32_t *ret)
+{
+	const struct known_frame *known = &builder->frames[frame];
+	uint32_t application = application_of(builder->report->profile, context, frame);
+
+	if ((!known->row || known->application != application) &&
+	    learn_frame(builder, frame, application))
+		return -ENOMEM;
+	*ret = known->row - 1;
+	return 0;
+}
+
+/* The row of the frame's image or address. Takes the number of its parent in *row. */
+static int find_nested_row(struct builder *builder, uint32_t frame, uint32_t *row)
+{
+	const struct report *report = builder->report;
+	const struct report_row *parent = &report->all_rows.items[*row];
+	uint32_t image = report->profile->sum.frames.items[frame].image;
+	struct row_key key = { parent->application, namer_image(builder->namer, image),
+			       parent->symbol, .parent = *row };
+	struct report_row fresh = { 0 };
+
+	if (report->view == REPORT_DETAILS) {
+		fresh.frame = namer_known_frame(builder->namer, frame);
+
+		const struct code_place *place = &fresh.frame->place;
+
+		fresh.address = place->address;
+		fresh.has_no_address = place->precision != CODE_EXACT;
+		/* Not the address itself, which for the kernel differs from boot to boot. */
+		key.offset = fresh.has_no_address ? UINT64_MAX
+						  : place->function_offset + place->address -
+							    place->function_address;
+	}
+	return find_row(builder, &key, fresh, row);
+}
+
 static int add_to_image(struct builder *builder, const struct odb_count *count,
-			const struct report_cell *cell, uint32_t *ret)
+			struct report_cell *cell)
 {
 	struct report *report = builder->report;
 	const struct odb_samples *sum = &report->profile->sum;
 	bool is_by_place = report->view == REPORT_SYMBOLS || report->view == REPORT_DETAILS;
 	uint32_t frame =
 		is_by_place ? waits_frame(sum, count->node) : sum->nodes.items[count->node].frame;
-	uint32_t image = sum->frames.items[frame].image;
-	uint32_t application = profile_application(report->profile, sum, count->context, image);
-	struct row_key nested = { .application = namer_image(builder->namer, application),
-				  .image = namer_image(builder->namer, image) };
-	struct row_key top = { .application = nested.application, .parent = ODB_NONE };
-	struct report_row top_row = { 0 };
-	struct report_row nested_row = { 0 };
-	uint32_t row;
 
-	if (report->view != REPORT_SUMMARY) {
-		const struct frame_name *name = namer_frame(builder->namer, frame);
-
-		if (!name)
-			return -ENOMEM;
-
-		const struct code_place *place = &name->place;
-		/* A JIT compiles one function to many places. */
-		bool is_generated =
-			place->function && sum->images.items[image].kind == ODB_IMAGE_ANON;
-
-		top.image = nested.image;
-		top.symbol = nested.symbol = namer_row_symbol(builder->namer, name);
-		top.offset = place->is_in_bare_image || is_generated ? 0 : place->function_offset;
-		top.variant = has_own_rows(builder->options, place) ? image : ODB_NONE;
-		top_row.address = place->is_in_bare_image ? 0 : place->function_address;
-		/* Not the address itself, which for the kernel differs from boot to boot. */
-		nested.offset = place->function_offset + place->address - place->function_address;
-		nested_row.address = place->address;
-		top_row.frame = nested_row.frame = name;
-		top_row.has_no_address = place->precision == CODE_FOLDED;
-		nested_row.has_no_address = place->precision != CODE_EXACT;
-		if (nested_row.has_no_address)
-			nested.offset = UINT64_MAX;
-	}
-	if (add_to_row(builder, &top, top_row, cell, &row))
+	if (find_top_row(builder, count->context, frame, &cell->row) ||
+	    cells_add(&report->cells, cell))
 		return -ENOMEM;
-	/* Only an exact frame leads to the function's source. */
-	if (top_row.frame && top_row.frame->place.binary &&
-	    !report->all_rows.items[row].frame->place.binary) {
-		report->all_rows.items[row].frame = top_row.frame;
-		report->all_rows.items[row].address = top_row.address;
-	}
-	report->has_several_applications |=
-		top.application != report->all_rows.items[0].application;
-	report->has_dependent_images |= nested.image != top.application;
-	report->all_rows.items[row].has_dependents |= nested.image != top.application;
-	*ret = nested.parent = row;
-	return report->view == REPORT_SYMBOLS || report->view == REPORT_CALLGRAPH
-		       ? 0
-		       : add_to_row(builder, &nested, nested_row, cell, &row);
+	if (report->view == REPORT_SYMBOLS || report->view == REPORT_CALLGRAPH)
+		return 0;
+	return find_nested_row(builder, frame, &cell->row) ? -ENOMEM
+							   : cells_add(&report->cells, cell);
 }
 
-static int add_count(struct builder *builder, uint32_t counter, const struct odb_count *count)
+static int add_count(struct builder *builder, const struct odb_count *count)
 {
 	struct report *report = builder->report;
-	struct report_cell cell = { .samples = count->samples, .weight = count->weight };
-	uint32_t row;
 
-	if (find_column(builder, counter, count, &cell.column))
+	if (find_column(builder, count->context))
 		return -ENOMEM;
 
+	struct report_cell cell = { .column = builder->column,
+				    .samples = count->samples,
+				    .weight = count->weight };
 	struct report_cell *total = &report->totals[cell.column];
 
 	total->samples += count->samples;
@@ -231,79 +317,85 @@ static int add_count(struct builder *builder, uint32_t counter, const struct odb
 	if (report->profile->query.details) {
 		cell.measure = details_measure(report->profile, count);
 		total->measure.samples += cell.measure.samples;
-		total->samples = report->profile->events.items[counter].samples;
-		total->weight = report->profile->events.items[counter].weight;
+		total->samples = report->profile->events.items[builder->counter].samples;
+		total->weight = report->profile->events.items[builder->counter].weight;
 	}
 	return report->view == REPORT_GROUPS ? add_to_group(builder, count, &cell)
-					     : add_to_image(builder, count, &cell, &row);
+					     : add_to_image(builder, count, &cell);
 }
 
-/* Add @cell to the copy of the row @other that is nested in @parent. */
-static int add_relative(struct builder *builder, uint32_t parent, uint32_t other,
-			enum report_relation relation, struct report_cell cell)
+/* Count @amount in the callee rather than the caller. Even with none, both get their cell. */
+static int move_samples(struct builder *builder, struct row_pair rows, struct amount amount)
 {
-	struct report_row row = builder->report->all_rows.items[other];
-	struct row_key key = { row.application, row.image, row.symbol, other, parent, relation };
-	uint32_t number;
+	struct report_cell gain = { rows.callee, builder->column, .samples = amount.samples,
+				    .weight = amount.weight };
+	struct report_cell loss = { rows.caller, builder->column, .samples = 0 - amount.samples,
+				    .weight = 0 - amount.weight };
 
-	row.relation = relation;
-	return add_to_row(builder, &key, row, &cell, &number);
+	return cells_add(&builder->report->cells, &loss)
+		       ? -ENOMEM
+		       : cells_add(&builder->report->cells, &gain);
 }
 
 static int add_arc(void *context, const struct arc *arc)
 {
 	struct builder *builder = context;
-	struct odb_count from = { .context = arc->callee.context, .node = arc->caller };
+	struct callgraph *graph = &builder->graph;
+	const struct odb_node *nodes = builder->report->profile->sum.nodes.items;
+	uint32_t who = arc->callee.context;
+	uint32_t *known_call = &builder->frames[nodes[arc->caller].frame].call;
 	struct report_cell call = { .samples = arc->callee.samples, .weight = arc->callee.weight };
-	uint32_t caller;
-	uint32_t callee;
+	size_t cells_before = graph->cells.all.count;
+	struct row_pair rows;
 
-	if (find_column(builder, builder->counter, &from, &call.column))
+	if (find_column(builder, who) ||
+	    find_top_row(builder, who, nodes[arc->caller].frame, &rows.caller) ||
+	    find_top_row(builder, who, nodes[arc->callee.node].frame, &rows.callee))
 		return -ENOMEM;
-
-	struct report_cell gain =
-		arc->is_leaf ? call : (struct report_cell){ .column = call.column };
-	struct report_cell loss = { .column = call.column,
-				    .samples = 0 - gain.samples,
-				    .weight = 0 - gain.weight };
-
-	if (add_to_image(builder, &from, &loss, &caller) ||
-	    add_to_image(builder, &arc->callee, &gain, &callee) ||
-	    add_relative(builder, callee, caller, REPORT_CALLER, call))
+	call.row = *known_call - 1;
+	call.column = builder->column;
+	if (((!*known_call || graph->calls.items[call.row].callee != rows.callee) &&
+	     op_set_intern(&graph->calls, &rows, &call.row)) ||
+	    cells_add(&graph->cells, &call))
 		return -ENOMEM;
-	return add_relative(builder, caller, callee, REPORT_CALLEE, call);
+	*known_call = call.row + 1;
+	if (!arc->is_leaf && graph->cells.all.count == cells_before)
+		return 0;
+	return move_samples(builder, rows,
+			    arc->is_leaf ? cell_amount(&call) : (struct amount){ 0 });
 }
 
-static int add_calls(struct builder *builder)
+static int add_counter(struct builder *builder, uint32_t counter)
 {
-	struct report *report = builder->report;
+	const struct profile *profile = builder->report->profile;
 
-	for (; builder->counter < report->profile->sum.counters.count; builder->counter++)
-		if (arcs_find(report->profile, builder->counter, add_arc, builder))
+	begin_counter(builder, counter);
+	OP_FOR_EACH (count, &profile->sum.counters.items[counter].counts[ODB_STACKS])
+		if (add_count(builder, count))
 			return -ENOMEM;
-	for (size_t i = 0, count = report->all_cells.count; i < count; i++) {
-		struct report_cell cell = report->all_cells.items[i];
+	OP_FOR_EACH (count, &profile->events.items[counter].unlisted) {
+		uint32_t frame = profile->sum.nodes.items[count->node].frame;
 
-		if (report->all_rows.items[cell.row].parent == ODB_NONE &&
-		    add_relative(builder, cell.row, cell.row, REPORT_SELF, cell))
-			return -ENOMEM;
+		note_application(builder,
+				 namer_image(builder->namer,
+					     application_of(profile, count->context, frame)));
 	}
-	return 0;
+	return builder->report->view == REPORT_CALLGRAPH
+		       ? arcs_find(profile, counter, add_arc, builder)
+		       : 0;
 }
 
-static int by_row_and_column(const void *left, const void *right)
+static int by_cell_column(const void *a, const void *b)
 {
-	const struct report_cell *a = left;
-	const struct report_cell *b = right;
-
-	return a->row != b->row ? OP_COMPARE(a->row, b->row) : OP_COMPARE(a->column, b->column);
+	return OP_COMPARE(((const struct report_cell *)a)->column,
+			  ((const struct report_cell *)b)->column);
 }
 
 struct report_cell report_cell(const struct report_row *row, uint32_t column)
 {
 	struct report_cell key = { .row = row->number, .column = column };
 	const struct report_cell *cell =
-		bsearch(&key, row->cells, row->cell_count, sizeof(key), by_row_and_column);
+		bsearch(&key, row->cells, row->cell_count, sizeof(key), by_cell_column);
 
 	return cell ? *cell : key;
 }
@@ -311,137 +403,140 @@ struct report_cell report_cell(const struct report_row *row, uint32_t column)
 uint64_t report_count(const struct report *report, uint32_t column, struct report_cell cell)
 {
 	return waits_or_samples(report->profile, report->columns.items[column].counter,
-				(struct amount){ cell.samples, cell.weight });
+				cell_amount(&cell));
 }
 
-static void attach_cells(struct builder *builder)
+static void attach_cells(struct report *report, const struct report_options *options)
 {
-	struct report *report = builder->report;
 	struct report_row *rows = report->all_rows.items;
 
-	/* With one column, cells were made in the order of their rows. */
-	if (report->columns.count > 1)
-		op_array_sort(&report->all_cells, by_row_and_column);
-	OP_FOR_EACH (cell, &report->all_cells) {
+	cells_finish(&report->cells);
+	OP_FOR_EACH (cell, &report->cells.all) {
 		struct report_row *row = &rows[cell->row];
-		/* A parent comes before its nested rows, so it has its cells by now. */
-		uint64_t whole = row->parent == ODB_NONE || builder->options->has_global_percent
-					 ? report->totals[cell->column].weight
-					 : report_cell(&rows[row->parent], cell->column).weight;
 
-		cell->percent = whole ? 100.0 * (double)cell->weight / (double)whole : 0;
+		/* A parent comes before its nested rows, so it has its cells by now. */
+		cell_set_whole(cell,
+			       row->parent == ODB_NONE || options->has_global_percent
+				       ? report->totals[cell->column].weight
+				       : report_cell(&rows[row->parent], cell->column).weight);
 		if (!row->cell_count++)
 			row->cells = cell;
-		if (!cell->column)
-			row->rank.first = cell->weight;
-		if (report_is_wait(report, cell->column))
-			row->rank.waited += cell->weight;
+		report_rank_add(report, &row->rank, cell);
 	}
 }
 
-static void apply_threshold(struct report *report, double threshold)
+static bool is_hidden(const struct report *report, const struct report_row *row,
+		      const struct report_options *options)
 {
-	size_t kept = 0;
+	bool is_large = false;
 
-	OP_FOR_EACH (row, &report->all_rows) {
-		bool is_address = report->view == REPORT_DETAILS && row->parent != ODB_NONE;
-		size_t cell = 0;
-
-		while (cell < row->cell_count && row->cells[cell].percent < threshold)
-			cell++;
-		if (cell < row->cell_count || is_address)
-			report->all_rows.items[kept++] = *row;
+	if (row->parent != ODB_NONE) {
+		if (report->all_rows.items[row->parent].is_hidden)
+			return true;
+		if (report->view == REPORT_DETAILS || options->keeps_small_images)
+			return false;
 	}
-	report->all_rows.count = kept;
+	for (size_t i = 0; i < row->cell_count; i++)
+		is_large |= row->cells[i].percent >= options->threshold;
+	return !is_large ||
+	       (report->view == REPORT_CALLGRAPH && options->listed &&
+		!symbol_filter_allows(options->listed, row->symbol, row->frame->place.function));
 }
 
-static int compare_names(const char *a, const char *b)
-{
-	return a && b && a != b ? strcmp(a, b) : 0;
-}
-
-/* Nested rows come together by parent, and the top-level ones last. */
-static int by_display_order(const void *left, const void *right)
+static int by_parent(const void *left, const void *right)
 {
 	const struct report_row *a = left;
 	const struct report_row *b = right;
-	bool are_addresses = a->parent != ODB_NONE && a->symbol;
-	int order = OP_COMPARE(a->parent, b->parent);
 
-	if (!order && !are_addresses)
-		order = report_rank_compare(b->rank, a->rank);
-	if (!order && a->group)
-		order = group_compare(a->group, b->group);
-	if (!order)
-		order = compare_names(a->image, b->image);
-	if (!order)
-		order = compare_names(a->application, b->application);
-	if (!order)
-		order = compare_names(a->symbol, b->symbol);
-	if (!order)
-		order = OP_COMPARE(a->has_no_address, b->has_no_address);
-	return order ? order : OP_COMPARE(a->address, b->address);
+	return a->parent != b->parent ? OP_COMPARE(a->parent, b->parent)
+				      : OP_COMPARE(a->number, b->number);
 }
 
-static int nest_rows(struct report *report, size_t numbers)
+/* Drop the hidden rows, bring the nested ones together, and put the top-level ones last. */
+static void nest_rows(struct report *report)
 {
-	OP_AUTO(op_freep) struct report_row **by_number = calloc(numbers + 1, sizeof(void *));
+	struct report_row *rows = report->all_rows.items;
+	size_t kept = 0;
 
-	if (!by_number)
-		return -ENOMEM;
-	op_array_sort(&report->all_rows, by_display_order);
-	OP_FOR_EACH (row, &report->all_rows)
-		by_number[row->number] = row;
 	OP_FOR_EACH (row, &report->all_rows) {
-		if (row->parent == ODB_NONE) {
-			if (!report->row_count++)
-				report->rows = row;
-		} else if (by_number[row->parent] && !by_number[row->parent]->nested_count++) {
-			by_number[row->parent]->nested = row;
-		}
+		if (row->is_hidden)
+			continue;
+		report->row_count += row->parent == ODB_NONE;
+		rows[kept++] = *row;
 	}
+	report->all_rows.count = kept;
+	report->rows = kept ? rows + kept - report->row_count : NULL;
+	if (kept == report->row_count)
+		return;
+	op_array_sort(&report->all_rows, by_parent);
+	for (struct report_row *parent = report->rows; rows < report->rows; rows++) {
+		while (parent->number != rows->parent)
+			parent++;
+		if (!parent->nested_count++)
+			parent->nested = rows;
+	}
+}
+
+/* A symbol is looked up once, however many it calls or is called by. */
+struct known_source {
+	struct op_source_frame source;
+	bool is_known;
+};
+
+static int find_line(struct report_row *row, struct namer *namer, struct known_source *sources)
+{
+	struct known_source *known = &sources[row->number];
+	bool is_address = row->parent != ODB_NONE && !row->relation;
+
+	if (!known->is_known && (is_address ? namer_line : namer_function_line)(
+					namer, &row->frame->place, &known->source))
+		return -ENOMEM;
+	known->is_known = true;
+	row->source = known->source;
 	return 0;
 }
 
-static int find_lines(struct report *report, struct namer *namer)
+static int find_lines(struct builder *builder)
 {
-	for (struct report_row *row = report->rows; row < report->rows + report->row_count; row++) {
-		if (namer_function_line(namer, &row->frame->place, &row->source))
-			return -ENOMEM;
-		for (size_t i = 0; i < row->nested_count; i++)
-			if ((row->nested[i].relation ? namer_function_line : namer_line)(
-				    namer, &row->nested[i].frame->place, &row->nested[i].source))
-				return -ENOMEM;
+	struct report *report = builder->report;
+	OP_AUTO(op_freep)
+	struct known_source *sources = calloc(builder->row_keys.count + 1, sizeof(*sources));
+	int err = sources ? 0 : -ENOMEM;
+
+	for (size_t i = 0; !err && i < report->row_count; i++) {
+		struct report_row *row = &report->rows[i];
+
+		err = find_line(row, builder->namer, sources);
+		for (size_t nested = 0; !err && nested < row->nested_count; nested++)
+			err = find_line(&row->nested[nested], builder->namer, sources);
 	}
-	return 0;
+	return err;
 }
 
 static int fill(struct builder *builder)
 {
 	struct report *report = builder->report;
+	const struct report_options *options = builder->options;
 	const struct odb_samples *sum = &report->profile->sum;
 
-	report->view = builder->options->view;
-	report->groups =
-		(struct groups){ builder->options->keys, report->profile, .namer = builder->namer };
-	if (make_columns(builder))
+	report->view = options->view;
+	report->groups = (struct groups){ options->keys, report->profile, .namer = builder->namer };
+	builder->frames = calloc(sum->frames.count + 1, sizeof(*builder->frames));
+	if (!builder->frames || make_columns(builder))
 		return -ENOMEM;
 	for (uint32_t counter = 0; counter < sum->counters.count; counter++)
-		OP_FOR_EACH (count, &sum->counters.items[counter].counts[ODB_STACKS])
-			if (add_count(builder, counter, count))
-				return -ENOMEM;
-	if (report->view == REPORT_CALLGRAPH && add_calls(builder))
-		return -ENOMEM;
+		if (add_counter(builder, counter))
+			return -ENOMEM;
 	/* Groups and their rows are numbered alike. */
 	for (size_t i = 0; i < report->groups.all.count; i++)
 		report->all_rows.items[i].group = &report->groups.all.items[i];
-	attach_cells(builder);
-	if (report->view == REPORT_CALLGRAPH)
-		return nest_rows(report, builder->row_keys.count)
-			       ? -ENOMEM
-			       : callgraph_arrange(report, builder->options);
-	apply_threshold(report, builder->options->threshold);
-	return nest_rows(report, builder->row_keys.count);
+	attach_cells(report, options);
+	OP_FOR_EACH (row, &report->all_rows)
+		row->is_hidden = is_hidden(report, row, options);
+	if (report->view == REPORT_CALLGRAPH && callgraph_nest(&builder->graph, report, options))
+		return -ENOMEM;
+	nest_rows(report);
+	return 0;
 }
 
 /* No line has more samples than the symbol or image that it is listed under, so those below the
@@ -474,7 +569,9 @@ int report_build(struct report *report, const struct profile *profile, struct na
 	OP_AUTO(builder_free) struct builder builder = { report, namer, .options = options };
 
 	report->profile = profile;
-	if (make_outline(&builder, &outline) || fill(&builder))
+	if (make_outline(&builder, &outline) || fill(&builder) ||
+	    (options->has_lines && find_lines(&builder)))
 		return -ENOMEM;
-	return options->has_lines && report->rows ? find_lines(report, namer) : 0;
+	rows_sort(report, options);
+	return 0;
 }

@@ -1,9 +1,10 @@
 /* A profile as a table: rows with nested rows, and a column for each event, thread or CPU that the
- * samples are split by. Cells are sparse, as a system can have thousands of threads. */
+ * samples are split by. */
 #pragma once
 
-#include "utils/profile/details.h"
-#include "utils/profile/groups.h"
+#include "utils/profile/cells.h"
+#include "utils/profile/filter.h"
+#include "utils/profile/order.h"
 
 enum report_view {
 	/* Applications, each with its images. */
@@ -31,6 +32,15 @@ struct report_options {
 	bool has_global_percent;
 	/* Rows whose share is below this percentage in every column are left out. */
 	double threshold;
+	/* But a summary lists all the images of the applications that are left. */
+	bool keeps_small_images;
+	/* If not NULL, a call graph lists only these symbols; any may be their caller or callee. */
+	const struct symbol_filter *listed;
+	struct row_order order;
+	/* Files are ordered, and matched in a diff, by their paths and not their base names. */
+	bool has_whole_paths;
+	/* A diff has all events, threads and CPUs, and not just the sum for the first event. */
+	bool compares_columns;
 	/* Look up the source of each symbol and address that is shown. */
 	bool has_lines;
 	/* Files that ran from one path each have their own rows, as their code differs. */
@@ -48,16 +58,6 @@ struct report_column {
 	uint32_t tgid;
 	uint32_t tid;
 	uint32_t cpu;
-};
-
-struct report_cell {
-	uint32_t row;
-	uint32_t column;
-	uint64_t samples;
-	uint64_t weight;
-	double percent;
-	/* Only of details. */
-	struct measure measure;
 };
 
 /** What rows are ordered by: the weight in the first column, and then the time waited. */
@@ -91,7 +91,8 @@ struct report_row {
 	enum report_relation relation;
 	/* A summary row with samples outside its own image. */
 	bool has_dependents;
-	/* For building the table. */
+	/* For building the table. A caller or callee has the number of its own top-level row. */
+	bool is_hidden;
 	struct report_rank rank;
 	uint32_t number;
 	uint32_t parent;
@@ -105,16 +106,18 @@ struct report {
 	/* By column: the sum of its rows, also of those below the threshold; or for details, what
 	 * their shares are of. */
 	struct report_cell *totals;
-	/* The top-level rows, largest in the first column first. */
+	/* The top-level rows, in the options' order. */
 	struct report_row *rows;
 	size_t row_count;
-	/* Whether these tell anything, judged before the threshold. */
+	/* Judged before the threshold and the choice of symbols. */
 	bool has_several_applications;
-	bool has_dependent_images;
 
 	struct groups groups;
+	/* All but those of callers and callees. */
 	OP_ARRAY(struct report_row) all_rows;
-	OP_ARRAY(struct report_cell) all_cells;
+	struct cells cells;
+	struct report_row *relatives;
+	struct report_cell *relative_cells;
 };
 
 /** Fill the empty @report, which the caller frees whatever the result. Returns 0 or -ENOMEM. */
@@ -129,6 +132,15 @@ struct report_cell report_cell(const struct report_row *row, uint32_t column);
 static inline bool report_is_wait(const struct report *report, uint32_t column)
 {
 	return profile_is_wait(report->profile, report->columns.items[column].counter);
+}
+
+static inline void report_rank_add(const struct report *report, struct report_rank *rank,
+				   const struct report_cell *cell)
+{
+	if (!cell->column)
+		rank->first += cell->weight;
+	if (report_is_wait(report, cell->column))
+		rank->waited += cell->weight;
 }
 
 /** The samples that OProfile's layouts show for @cell in @column, as waits_or_samples(). */

@@ -1,0 +1,39 @@
+/* opreport's command line. */
+#pragma once
+
+#include "utils/format/xml.h"
+#include "utils/request.h"
+
+#define PROGRAM "opreport"
+
+struct format {
+	const char *name;
+	format_fn *write;
+	/* These are NULL if it has no such view. */
+	format_fn *write_timeline;
+	format_fn *write_tree;
+	format_fn *write_calls;
+	format_diff_fn *write_diff;
+	/* It shows the stacks of the first event. */
+	bool needs_callers;
+};
+
+/** All zeros is empty. */
+struct arguments {
+	struct op_options parsed;
+	struct request request;
+	/* In a comparison. It borrows the other's filters. */
+	struct request old;
+	const char *output_file;
+	bool wants_callgraph;
+	bool wants_calls;
+	const struct format *format;
+	struct xml_command xml;
+	/* Its report options are the request's, once all are known. */
+	struct format_options options;
+};
+
+void arguments_free(struct arguments *arguments);
+
+/** Unless --help or the like was answered, check the options and work out what they imply. */
+int arguments_parse(struct arguments *arguments, int argc, char **argv, struct op_error *error);

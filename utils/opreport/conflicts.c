@@ -1,0 +1,141 @@
+#include "utils/opreport/conflicts.h"
+
+static int check_stack_views(const struct arguments *arguments, struct op_error *error)
+{
+	const struct report_options *report = &arguments->request.report;
+	bool is_timeline = arguments->request.profile.query.most_steps;
+
+	if (arguments->wants_callgraph &&
+	    (report->view == REPORT_DETAILS || report->keys.count || report->tree || is_timeline))
+		return op_fail(
+			error, -EINVAL,
+			"--callgraph does not go with --details, --by, --tree or --timeline");
+	if (arguments->wants_callgraph && arguments->format->needs_callers)
+		return op_fail(error, -EINVAL, "--callgraph goes with text or json, or with --xml");
+	if (!report->tree)
+		return 0;
+	if (!arguments->format->write_tree)
+		return op_fail(error, -EINVAL, "--tree goes with text or json");
+	if (report->view != REPORT_SUMMARY || is_timeline || report->has_lines ||
+	    arguments->options.shows_addresses)
+		return op_fail(error, -EINVAL,
+			       "--tree does not go with -l, -d, -g, -w or --timeline");
+	for (size_t i = 0; i < report->keys.count; i++)
+		if (report->keys.items[i]->aspect == PROFILE_CODE)
+			return op_fail(error, -EINVAL,
+				       "--tree goes with keys that say who ran, not with --by=%s",
+				       report->keys.items[i]->name);
+	return 0;
+}
+
+static int check_calls(const struct arguments *arguments, struct op_error *error)
+{
+	const struct request *request = &arguments->request;
+	const struct report_options *report = &request->report;
+
+	if (!arguments->format->write_calls)
+		return op_fail(error, -EINVAL, "--calls goes with text or json");
+	if (report->view != REPORT_SUMMARY || report->keys.count || report->tree ||
+	    request->profile.query.most_steps || symbol_filter_is_set(&request->symbols))
+		return op_fail(
+			error, -EINVAL,
+			"--calls does not go with -l, -d, -c, -i, -e, --by, --tree or --timeline");
+	return 0;
+}
+
+static int check_order(const struct arguments *arguments, struct op_error *error)
+{
+	const struct report_options *report = &arguments->request.report;
+	bool is_summary = report->view == REPORT_SUMMARY;
+
+	if ((report->order.count || report->order.is_reversed || arguments->options.accumulates) &&
+	    (report->tree || arguments->wants_calls || arguments->format->needs_callers ||
+	     arguments->request.profile.query.most_steps))
+		return op_fail(error, -EINVAL,
+			       "--sort, --reverse-sort and --accumulated do not go with --tree, "
+			       "--calls, --timeline or --format=folded");
+	if (arguments->format->write == format_xml)
+		return 0;
+	if (arguments->options.accumulates && is_summary && !report->keys.count)
+		return op_fail(error, -EINVAL, "--accumulated needs --symbols or --by");
+	return is_summary ? row_order_check(&report->order, &report->keys, error) : 0;
+}
+
+static int check_xml(const struct arguments *arguments, struct op_error *error)
+{
+	const struct report_options *report = &arguments->request.report;
+
+	if (arguments->format->write == format_xml &&
+	    (arguments->options.accumulates || report->has_global_percent || report->keys.count))
+		return op_fail(error, -EINVAL,
+			       "--xml does not go with --accumulated, --global-percent or --by");
+	return 0;
+}
+
+/* With --exclude-dependent, "all" leaves out lib. */
+static bool merges_all(const struct request *request)
+{
+	return request->report.merges_cpus && request->report.merges_processes &&
+	       request->profile.query.merges_unit_masks;
+}
+
+int conflicts_check(const struct arguments *arguments, struct op_error *error)
+{
+	const struct request *request = &arguments->request;
+	const struct report_options *report = &request->report;
+	bool is_summary = report->view == REPORT_SUMMARY;
+	int err = arguments->wants_calls ? check_calls(arguments, error) : 0;
+
+	if (!err)
+		err = check_stack_views(arguments, error);
+	if (!err)
+		err = check_xml(arguments, error);
+	if (!err)
+		err = check_order(arguments, error);
+	if (err)
+		return err;
+	if (request->profile.query.most_steps &&
+	    (!is_summary || !arguments->format->write_timeline))
+		return op_fail(error, -EINVAL, "--timeline goes with --by, and with text or json");
+	if (report->keys.count && !is_summary)
+		return op_fail(error, -EINVAL, "--by does not go with --symbols or --details");
+	if (report->keys.count && arguments->format->needs_callers)
+		return op_fail(error, -EINVAL, "--by does not go with --format=%s",
+			       arguments->format->name);
+	if (arguments->options.shows_addresses && is_summary)
+		return op_fail(error, -EINVAL, "--show-address needs --symbols");
+	if (report->has_lines && is_summary)
+		return op_fail(error, -EINVAL, "--debug-info needs --symbols");
+	if (symbol_filter_is_set(&request->symbols) && is_summary && !report->keys.count &&
+	    !report->tree && !arguments->format->needs_callers)
+		return op_fail(error, -EINVAL,
+			       "--include-symbols and --exclude-symbols need --symbols or --by");
+	if (report->has_global_percent && report->view == REPORT_SYMBOLS &&
+	    !arguments->wants_callgraph)
+		return op_fail(error, -EINVAL,
+			       "--global-percent needs the summary, --details or --callgraph");
+	if (request->profile.query.excludes_dependent && request->profile.query.merges_libraries &&
+	    !merges_all(request))
+		return op_fail(error, -EINVAL, "--exclude-dependent does not go with --merge=lib");
+	return 0;
+}
+
+int conflicts_check_comparison(const struct arguments *arguments, struct op_error *error)
+{
+	const struct report_options *report = &arguments->request.report;
+
+	if (arguments->request.needs_stacks)
+		return op_fail(error, -EINVAL,
+			       "a comparison does not go with %s; through: chooses stacks for one",
+			       arguments->request.needs_stacks);
+	if (report->view != REPORT_SYMBOLS && report->view != REPORT_GROUPS)
+		return op_fail(error, -EINVAL, "a comparison needs --symbols or --by%s",
+			       report->view == REPORT_DETAILS ? ", and does not go with --details"
+							      : "");
+	if (!arguments->format->write_diff || arguments->request.profile.query.most_steps)
+		return op_fail(error, -EINVAL, "a comparison is text or json, without --timeline");
+	if (arguments->options.accumulates && !report->compares_columns)
+		return op_fail(error, -EINVAL,
+			       "in a comparison, --accumulated goes with --symbols and text");
+	return 0;
+}

@@ -1,5 +1,9 @@
 """operf --trace on an older kernel, whose return probes work in another way."""
 
+import re
+import shutil
+from pathlib import Path
+
 import test_calls
 from guest import Guest
 
@@ -15,3 +19,15 @@ class OlderKernel(test_calls.Traced):
         found = self.ours()
         self.assertEqual([found[path] for path in ("catch", "catch;dive", "tail", "tail;leaf")],
                          [(5, 0), (5, 5), (1, 0), (1, 0)])
+
+    def test_a_ring_is_unmapped_before_its_probes_are_closed(self):
+        """The other order can lock the kernel's tracing for good, hence the guest."""
+        self.need_tools("strace")
+        guest = Guest(self.dir)
+        for program in (self.commands / "operf", self.build("calls.c", "-O2"),
+                        Path(shutil.which("strace"))):
+            guest.add_program(program)
+        calls = (guest.run(f"strace -o log -y -e mmap,munmap,ioctl {SCRIPT}") / "log").read_text()
+        rings = re.findall(r"^mmap\(.*perf_event.* = (0x\w+)$", calls, re.M)
+        before_closing = calls[:calls.index("PERF_EVENT_IOC_DISABLE")].splitlines()[-2]
+        self.assertRegex(before_closing, rf"^munmap\(({'|'.join(rings)}),")

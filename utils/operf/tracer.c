@@ -29,6 +29,10 @@ OP_DEFINE_CLEANUP(struct tracee, free_tracee)
 
 static void end_tracee(struct tracer *tracer, struct tracee *tracee)
 {
+	/* First, since a method may close its events on another thread. Unmapping a ring holds
+	 * those that write to it for a moment; if that is the last hold on a probe, the kernel
+	 * removes it there and waits for ever for our memory map, with tracing locked for all. */
+	op_ring_unmap(&tracee->ring);
 	if (tracer->method.end)
 		tracer->method.end(tracer, tracee);
 	free_tracee(tracee);

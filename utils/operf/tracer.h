@@ -43,7 +43,7 @@ struct trace_method {
 	/* From its ring. May be NULL. */
 	void (*sample)(struct tracer *tracer, struct tracee *tracee,
 		       const struct op_sample *sample);
-	/* It has gone, and its ring is empty. May be NULL. */
+	/* It has gone, and its ring is emptied and unmapped. May be NULL. */
 	void (*end)(struct tracer *tracer, struct tracee *tracee);
 	void *context;
 };

@@ -23,6 +23,6 @@ utils_libimport_a_SOURCES = \
 
 bin_PROGRAMS += bin/opimport
 dist_man_MANS += docs/man/opimport.1
-bin_opimport_SOURCES = utils/opimport/main.c
+bin_opimport_SOURCES = utils/opimport/convert.c utils/opimport/convert.h utils/opimport/main.c
 bin_opimport_LDADD = utils/libimport.a utils/libreport.a $(TRACE_LIBS) $(RECORDER_LIBS) \
-	$(SYMBOL_LIBS) $(BASE_LIBS) $(JSON_LIBS)
+	$(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)

@@ -1,4 +1,4 @@
-/* opimport: makes a session of a recording of perf's. */
+/* opimport: makes a session of a recording of perf's, or converts a file of OProfile's. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
@@ -12,6 +12,7 @@
 #include "libop/control/options.h"
 #include "libop/control/service.h"
 #include "libop/control/settings.h"
+#include "utils/opimport/convert.h"
 #include "utils/opimport/dump.h"
 #include "utils/opimport/import.h"
 
@@ -49,6 +50,8 @@ static int take_option(void *context, int option, const char *argument, struct o
 	struct job *job = context;
 	struct stat status;
 
+	if (option == 'f' || option == 'V' || option == 'o')
+		return op_fail(error, -EINVAL, "--force and --verbose go with --abi and --output");
 	if (option == OPTION_SAMPLE)
 		return take_extras(job, argument, error);
 	if (option == 'd')
@@ -227,6 +230,7 @@ int main(int argc, char **argv)
 			  "as --calls, and sample their stacks every so many instructions or "
 			  "branches"),
 		OP_FLAG("dump", 0, OPTION_DUMP, "print the records as lines of JSON instead"),
+		OP_GROUP(convert_options, "For a sample file of OProfile's, with --output:"),
 		POPT_TABLEEND,
 	};
 	struct job job = { .session_dir = "./" OP_LOCAL_SESSION_DIR,
@@ -242,6 +246,8 @@ int main(int argc, char **argv)
 	struct op_error error;
 
 	opd_parser_serve_if_asked(argv);
+	if (convert_is_asked(argv))
+		return convert_main(PROGRAM, argc, argv);
 
 	int result = op_options_parse(&command, argc, argv, stdout, &options, &error);
 

@@ -13,6 +13,7 @@ tests_fuzz_fuzz_SOURCES = \
 	tests/fuzz/import.c \
 	tests/fuzz/jit.c \
 	tests/fuzz/main.c \
+	tests/fuzz/oprofile.c \
 	tests/fuzz/proc.c \
 	tests/fuzz/records.c \
 	tests/fuzz/report.c \

@@ -19,7 +19,7 @@ RUNS = {
     "event-pmus": 1000,
     "event-vendor": 200,
     **dict.fromkeys(("recorder", "slice", "roll-up", "live-table", "file-names", "request",
-                     "parser-replies"), 1000),
+                     "parser-replies", "oprofile-session"), 1000),
     **dict.fromkeys(("record", "order", "elf-notes", "demangle", "kallsyms", "cgroup-moves",
                      "perf-map", "jitdump", "numbers", "tiers", "times", "lists"), 20000),
 }

@@ -71,6 +71,7 @@ TEXTS = {
 SMALL = ("-O1", "-D_GNU_SOURCE", "-shared", "-fPIC", "-nostdlib", "-Wl,--build-id",
          "-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16")
 BUILDS = {
+    "oprofile-symbols": [("split.c",)],
     "elf-identity": [("named.c", "-s")],
     "elf-symbols": [("stubs.c",), ("stubs.c", "-s"), ("named.c", "-fno-plt")],
     "elf-lines": [("lines.c", "-gdwarf-5"), ("lines.c", "-gdwarf-4"),

@@ -22,16 +22,17 @@ class Machine:
         """The header's fields, each with its offset and format, and the header's size."""
         time = "I" if self.version == 0x11 and self.time_size == 4 else "Q"
         cell = [] if self.version == 0x13 else [("spu_profile", "I"), ("embedded_offset", "Q")]
+        reserve = [] if self.version == 0x13 else [("reserved", "I")]
         fields, offset = {}, 0
         for name, code in [("magic", "4s"), ("version", "I"), ("cpu_type", "I"), ("ctr_event", "I"),
                            ("ctr_um", "I"), ("ctr_count", "I"), ("is_kernel", "I"),
                            ("cpu_speed", "d"), ("mtime", time), ("cg_to_is_kernel", "I"), *cell,
-                           ("anon_start", "Q"), ("cg_to_anon_start", "Q")]:
+                           ("anon_start", "Q"), ("cg_to_anon_start", "Q"), *reserve]:
             size = struct.calcsize(code)
             offset += -offset % min(size, self.alignment)
             fields[name] = offset, code
             offset += size
-        return fields, offset
+        return fields, offset + -offset % self.alignment
 
     def abi(self):
         fields, size = self.layout()

@@ -1,5 +1,6 @@
 """The report tools on OProfile's sessions: real ones, and those of oprofile_files."""
 
+import collections
 import hashlib
 import os
 import re
@@ -31,12 +32,10 @@ class OProfileTest(Test):
         self.old = Session(self.session)
 
     def symbols(self, *arguments):
-        return {row["symbol"]: row["samples"] for row in self.rows("--by=symbol", *arguments)}
-
-    def rows(self, *arguments):
-        rows = self.report(*arguments)["rows"]
-        return [{**row, "samples": sum(count["samples"] for count in row["counts"])}
-                for row in rows]
+        samples = collections.Counter()
+        for row in self.report("--by=symbol", *arguments)["rows"]:
+            samples[row["symbol"]] += row["samples"]
+        return dict(samples)
 
     def assemble(self, text, name, *link):
         (self.dir / "code.s").write_text(text)

@@ -20,7 +20,8 @@ static bool is_module(const char *file, const char *name)
 
 bool image_paths_match(const char *path, const char *name)
 {
-	const char *file = op_base_name(path);
+	const char *slash = strrchr(path, '/');
+	const char *file = slash ? slash + 1 : path;
 
 	return !strcmp(file, op_base_name(name)) || is_module(file, name);
 }

@@ -59,8 +59,11 @@ include tests/fuzz/local.mk
 include tests/vm/local.mk
 include tests/bench/local.mk
 
+PHONY_TARGETS += check-programs
+check-programs: $(bin_PROGRAMS) $(check_PROGRAMS)
+
 # One after the other, since the system tests measure shares of the CPU.
-check-local: $(bin_PROGRAMS) $(check_PROGRAMS)
+check-local: check-programs
 	$(MAKE) $(AM_MAKEFLAGS) check-unit
 	$(MAKE) $(AM_MAKEFLAGS) check-system
 

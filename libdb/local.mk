@@ -25,6 +25,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_columns.h \
 	libdb/odb_details.c \
 	libdb/odb_details.h \
+	libdb/odb_excerpt.c \
+	libdb/odb_excerpt.h \
 	libdb/odb_file.c \
 	libdb/odb_file.h \
 	libdb/odb_fold.c \

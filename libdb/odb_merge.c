@@ -208,6 +208,9 @@ static int merge_totals(struct merge *merge, odb_counts *to, const struct odb_co
 	OP_FOR_EACH (source, counts) {
 		struct odb_count count = *source;
 
+		if (!is_wanted(merge, count.context,
+			       merge->from->contexts.items[count.context].application))
+			continue;
 		count.node = merge->selection->moments[is_rollup ? count.node : 0];
 		if (map_context(merge, &count.context) || odb_counts_add(to, count))
 			return -ENOMEM;
@@ -247,24 +250,16 @@ static int spread_totals(struct merge *merge, struct odb_counter *to, const odb_
 	return 0;
 }
 
-/* What befell the stored samples is shared out among the moments. The rest, losses above all,
- * belongs to no moment in particular, and stays whole. */
 static struct odb_stats stats_of_moments(const struct odb_counter *counter, const uint64_t *stamps)
 {
-	static const enum odb_stat of_stored[] = { ODB_UNMAPPED_SAMPLES, ODB_CUT_STACKS,
-						   ODB_SLOWED_SAMPLES, ODB_FOLDED_SAMPLES };
 	struct odb_stats stats = counter->stats;
-	uint64_t whole = stats.of[ODB_STORED];
 	uint64_t taken = 0;
 
 	OP_FOR_EACH (total, &counter->totals)
 		if (stamps[total->node] != ODB_SKIPPED)
 			taken += total->samples;
-	stats.of[ODB_RECEIVED] += taken - whole;
-	stats.of[ODB_STORED] = taken;
-	for (size_t i = 0; taken < whole && i < OP_COUNT_OF(of_stored); i++)
-		stats.of[of_stored[i]] =
-			(uint64_t)((long double)stats.of[of_stored[i]] * taken / whole);
+	stats.of[ODB_RECEIVED] += taken - stats.of[ODB_STORED];
+	odb_stats_narrow(&stats, taken);
 	return stats;
 }
 

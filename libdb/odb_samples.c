@@ -126,6 +126,17 @@ static int sort_pass(const odb_counts *from, struct odb_count *to, size_t keys, 
 	return 0;
 }
 
+struct odb_count odb_counts_sum(const odb_counts *counts)
+{
+	struct odb_count sum = { 0 };
+
+	OP_FOR_EACH (count, counts) {
+		sum.samples += count->samples;
+		sum.weight += count->weight;
+	}
+	return sum;
+}
+
 int odb_counts_add(odb_counts *counts, struct odb_count count)
 {
 	struct odb_count *last = counts->count ? &counts->items[counts->count - 1] : NULL;

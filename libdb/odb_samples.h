@@ -90,6 +90,9 @@ static inline struct odb_labels odb_labels_of(const struct odb_samples *samples,
 /** Append a count, or add it to the last if that has its key. Returns 0 or -ENOMEM. */
 int odb_counts_add(odb_counts *counts, struct odb_count count);
 
+/** All their samples and weight. */
+struct odb_count odb_counts_sum(const odb_counts *counts);
+
 /** Sort every list of counts by context and node, and add up equal keys. */
 int odb_samples_compact(struct odb_samples *samples);
 

@@ -151,6 +151,8 @@ static int take_entry(struct reading *reading, const struct odb_entry *entry, bo
 	if (err)
 		return err == -ENOMEM ? err : 0;
 	reading->covered = entry->last;
+	if (reader->entry)
+		*reader->entry = *entry;
 	return is_judged || reader->wants(reader->context, &samples.info, is_rollup)
 		       ? reader->take(reader->context, &samples)
 		       : 0;

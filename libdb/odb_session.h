@@ -30,6 +30,8 @@ struct odb_reader {
 	void *context;
 	/* What to read of roll-ups. */
 	enum odb_extent extent;
+	/* If not NULL, is set before each take() to the file that the slice was listed as. */
+	struct odb_entry *entry;
 };
 
 /** The same for a reader that picks. */

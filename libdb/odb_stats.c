@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "libop/base/cleanup.h"
+
 static const struct {
 	const char *name;
 	const char *advice;
@@ -48,6 +50,18 @@ void odb_stats_add(struct odb_stats *sum, const struct odb_stats *more)
 {
 	for (size_t i = 0; i < ODB_STAT_COUNT; i++)
 		sum->of[i] += more->of[i];
+}
+
+void odb_stats_narrow(struct odb_stats *stats, uint64_t stored)
+{
+	static const enum odb_stat of_stored[] = { ODB_UNMAPPED_SAMPLES, ODB_CUT_STACKS,
+						   ODB_SLOWED_SAMPLES, ODB_FOLDED_SAMPLES };
+	uint64_t whole = stats->of[ODB_STORED];
+
+	stats->of[ODB_STORED] = stored;
+	for (size_t i = 0; stored < whole && i < OP_COUNT_OF(of_stored); i++)
+		stats->of[of_stored[i]] =
+			(uint64_t)((long double)stats->of[of_stored[i]] * stored / whole);
 }
 
 uint64_t odb_stats_lost(const struct odb_stats *stats)

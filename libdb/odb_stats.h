@@ -59,5 +59,9 @@ const char *odb_loss_advice(enum odb_stat stat);
 void odb_stats_add(struct odb_stats *sum, const struct odb_stats *more);
 uint64_t odb_stats_lost(const struct odb_stats *stats);
 
+/** Make them those of @stored of the stored samples, with their share of what befell those. The
+ *  rest, losses above all, belongs to no sample in particular, and stays whole. */
+void odb_stats_narrow(struct odb_stats *stats, uint64_t stored);
+
 /** Append "N received, N stored, N filtered, N lost" and whatever else is not zero. */
 void odb_stats_describe(const struct odb_stats *stats, struct op_buffer *out);

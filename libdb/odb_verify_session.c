@@ -36,17 +36,6 @@ static void session_audit_free(struct session_audit *session)
 	op_array_free(&session->results);
 }
 
-static struct odb_count sum_of(const odb_counts *counts)
-{
-	struct odb_count sum = { 0 };
-
-	OP_FOR_EACH (count, counts) {
-		sum.samples += count->samples;
-		sum.weight += count->weight;
-	}
-	return sum;
-}
-
 /* A roll-up may have dropped some. */
 static bool are_calls_sound(const struct odb_samples *samples, const struct odb_counter *counter)
 {
@@ -64,8 +53,8 @@ static int check_sums(const struct odb_samples *samples, struct op_error *error)
 		const uint64_t *of = counter->stats.of;
 		uint64_t accounted =
 			of[ODB_STORED] + of[ODB_FILTERED] + odb_stats_lost(&counter->stats);
-		struct odb_count stacks = sum_of(&counter->counts[ODB_STACKS]);
-		struct odb_count totals = sum_of(&counter->totals);
+		struct odb_count stacks = odb_counts_sum(&counter->counts[ODB_STACKS]);
+		struct odb_count totals = odb_counts_sum(&counter->totals);
 
 		if (of[ODB_RECEIVED] != accounted)
 			return op_fail(error, -EBADMSG,
@@ -106,7 +95,8 @@ static int examine(struct session_audit *session, const struct odb_entry *entry,
 	if (result->is_read && odb_audit_add_needs(session->audit, &samples, is_sealed))
 		return -ENOMEM;
 	for (size_t i = 0; result->is_read && i < samples.counters.count; i++)
-		result->samples += sum_of(&samples.counters.items[i].counts[ODB_STACKS]).samples;
+		result->samples +=
+			odb_counts_sum(&samples.counters.items[i].counts[ODB_STACKS]).samples;
 	if (!err)
 		err = check_sums(&samples, &error);
 	result->err = odb_audit_has_gone(session->dir_fd, name.text, &err, &error) ? -ENOENT : err;

@@ -169,6 +169,22 @@ bin_opannotate_SOURCES = \
 	utils/request.h
 bin_opannotate_LDADD = utils/libreport.a -lopcodes $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS)
 
+bin_PROGRAMS += bin/oparchive
+dist_man_MANS += docs/man/oparchive.1
+bin_oparchive_SOURCES = \
+	utils/oparchive/archive.c \
+	utils/oparchive/archive.h \
+	utils/oparchive/binaries.c \
+	utils/oparchive/binaries.h \
+	utils/oparchive/main.c \
+	utils/oparchive/samples.c \
+	utils/oparchive/samples.h \
+	utils/oparchive/tree.c \
+	utils/oparchive/tree.h \
+	utils/request.c \
+	utils/request.h
+bin_oparchive_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS)
+
 bin_PROGRAMS += bin/opcontrol
 dist_man_MANS += docs/man/opcontrol.1
 bin_opcontrol_SOURCES = \

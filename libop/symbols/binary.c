@@ -127,6 +127,7 @@ static struct op_binary *new_binary(const struct op_binary_origin *origin)
 	if (!binary || !(binary->origin.path = strdup(origin->path ? origin->path : "")))
 		return NULL;
 	binary->origin.warner = or_quiet(origin->warner);
+	binary->origin.search = origin->search;
 	return OP_TAKE(binary);
 }
 
@@ -206,16 +207,17 @@ int op_binary_open_outline(struct op_cursor outline, const struct op_binary_orig
 	return 0;
 }
 
-int op_binary_open_by_build_id(const uint8_t *id, size_t size, struct op_warner warner,
-			       struct op_binary **ret)
+int op_binary_open_by_build_id(const uint8_t *id, size_t size,
+			       const struct op_binary_origin *origin, struct op_binary **ret)
 {
 	OP_AUTO(op_binary_closep) struct op_binary *binary = calloc(1, sizeof(*binary));
 	struct op_object object = { 0 };
 
 	if (!binary)
 		return -ENOMEM;
-	binary->origin.warner = or_quiet(warner);
-	if (!op_debug_file_by_id(op_cursor_over(id, size), &binary->origin.warner, &object))
+	binary->origin.warner = or_quiet(origin->warner);
+	binary->origin.search = origin->search;
+	if (!op_debug_file_by_id(op_cursor_over(id, size), &binary->origin, &object))
 		return -ENOENT;
 	if (add_part(binary, 0, &object) ||
 	    !(binary->origin.path = strdup(object.path ? object.path : "")))
@@ -224,6 +226,16 @@ int op_binary_open_by_build_id(const uint8_t *id, size_t size, struct op_warner 
 	binary->parts.items[0]->has_fetched = true;
 	*ret = OP_TAKE(binary);
 	return 0;
+}
+
+void op_binary_tell(const struct op_binary *binary, const char *home)
+{
+	const struct op_search *search = &binary->origin.search;
+
+	if (search->found)
+		search->found(
+			search->context,
+			&(struct op_companion){ binary->origin.path, binary->bytes, { home } });
 }
 
 /* Returns -ENOENT or -ENOMEM. */

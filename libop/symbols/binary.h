@@ -13,11 +13,30 @@
 
 struct op_binary;
 
-struct op_binary_origin {
-	/* Where the file lay when it ran, or "[vdso]". It only leads to debug files. */
+/** A file that a binary's names, lines or instructions are read from. */
+struct op_companion {
 	const char *path;
-	/* All zeros for none. Its context must live as long as the binary. */
+	struct op_cursor bytes;
+	/* The paths below a root at which a search would find it. Either may be NULL. */
+	const char *homes[2];
+};
+
+/** All zeros searches this machine, and tells nobody. */
+struct op_search {
+	/* If not NULL, a tree like / in which to look first. */
+	const char *root;
+	/* Hears of each debug file that is used. */
+	void (*found)(void *context, const struct op_companion *file);
+	void *context;
+};
+
+struct op_binary_origin {
+	/* Where the file lay when it ran, after the search's root; or "[vdso]". It only leads to
+	 * debug files. */
+	const char *path;
+	/* All zeros for none. What these two point to must live as long as the binary. */
 	struct op_warner warner;
+	struct op_search search;
 };
 
 /** @fd may be closed afterwards. Returns -ENOEXEC if there is no ELF in the file. */
@@ -41,8 +60,11 @@ int op_binary_open_outline(struct op_cursor outline, const struct op_binary_orig
 /** Open the debug file with this build id, installed or from debuginfod, as a binary of its own.
  *  Where it lacks the code, its offsets are invented: get them from op_binary_offset(). Returns
  *  -ENOENT if there is no such file. */
-int op_binary_open_by_build_id(const uint8_t *id, size_t size, struct op_warner warner,
-			       struct op_binary **ret);
+int op_binary_open_by_build_id(const uint8_t *id, size_t size,
+			       const struct op_binary_origin *origin, struct op_binary **ret);
+
+/** Tell its search's listener that the binary itself is used, and belongs at @home. */
+void op_binary_tell(const struct op_binary *binary, const char *home);
 
 /** Accepts NULL. */
 void op_binary_close(struct op_binary *binary);

@@ -4,6 +4,7 @@
 
 #include "libop/base/buffer.h"
 #include "libop/base/cleanup.h"
+#include "libop/base/text.h"
 #include "libop/symbols/debuginfod.h"
 
 #define DEBUG_ROOT "/usr/lib/debug"
@@ -64,17 +65,47 @@ static bool open_with_id(const char *path, struct op_cursor id, struct op_object
 	       keep_if(are_equal(op_object_build_id(ret), id), ret);
 }
 
-static bool open_installed(struct op_cursor id, struct op_object *ret)
+static const char *root_of(const struct op_search *search)
 {
-	OP_AUTO(op_buffer_free) struct op_buffer path = { 0 };
+	return search->root ? search->root : "";
+}
 
+static const char *without_root(const struct op_search *search, const char *path)
+{
+	size_t length = strlen(root_of(search));
+
+	return strncmp(path, root_of(search), length) ? path : path + length;
+}
+
+/* Where the file with this build id is installed, in @path; NULL if the id is unfit for a name. */
+static const char *installed_path(struct op_cursor id, struct op_buffer *path)
+{
 	if (id.left < 2 || id.left > NAME_MAX / 2)
-		return false;
-	op_buffer_printf(&path, DEBUG_ROOT "/.build-id/");
+		return NULL;
+	op_buffer_printf(path, DEBUG_ROOT "/.build-id/");
 	for (size_t i = 0; i < id.left; i++)
-		op_buffer_printf(&path, "%02x%s", id.next[i], i ? "" : "/");
-	op_buffer_printf(&path, ".debug");
-	return open_with_id(op_buffer_text(&path), id, ret);
+		op_buffer_printf(path, "%02x%s", id.next[i], i ? "" : "/");
+	op_buffer_printf(path, ".debug");
+	return op_buffer_text(path);
+}
+
+static bool open_here_or_below_root(const struct op_search *search, const char *path,
+				    struct op_cursor id, struct op_object *ret)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer rooted = { 0 };
+
+	op_buffer_printf(&rooted, "%s%s", root_of(search), path);
+	return (search->root && open_with_id(op_buffer_text(&rooted), id, ret)) ||
+	       open_with_id(path, id, ret);
+}
+
+static bool open_installed(struct op_cursor id, const struct op_search *search,
+			   struct op_object *ret)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+	const char *path = installed_path(id, &text);
+
+	return path && open_here_or_below_root(search, path, id, ret);
 }
 
 static bool open_fetched(struct op_cursor id, const struct op_warner *warner, struct op_object *ret)
@@ -84,64 +115,137 @@ static bool open_fetched(struct op_cursor id, const struct op_warner *warner, st
 	return path && open_with_id(path, id, ret);
 }
 
+static struct op_cursor link_of(const struct op_object *object)
+{
+	return op_object_content(object, op_object_section(object, ".gnu_debuglink"));
+}
+
+/* NULL unless the debuglink has a plain name. */
+static const char *linked_name(const struct op_object *object)
+{
+	const char *name = op_bytes_string(link_of(object), 0);
+
+	return *name && !strchr(name, '/') ? name : NULL;
+}
+
+enum link_place { IN_DOT_DEBUG, IN_DEBUG_TREE, IN_OWN_DEBUG_TREE, BESIDE, LINK_PLACES };
+
+/* Where a debuglink to @name may lead, in @path; NULL if that place does not apply. */
+static const char *linked_path(const struct op_binary_origin *origin, enum link_place place,
+			       const char *name, struct op_buffer *path)
+{
+	bool is_in_tree = place == IN_DEBUG_TREE || place == IN_OWN_DEBUG_TREE;
+	const char *binary =
+		is_in_tree ? without_root(&origin->search, origin->path) : origin->path;
+	const char *slash = strrchr(binary, '/');
+
+	if (!slash || (place == IN_OWN_DEBUG_TREE && !origin->search.root))
+		return NULL;
+	op_buffer_printf(path, "%s%s%.*s/%s%s",
+			 place == IN_DEBUG_TREE ? root_of(&origin->search) : "",
+			 is_in_tree ? DEBUG_ROOT : "", (int)(slash - binary), binary,
+			 place == IN_DOT_DEBUG ? ".debug/" : "", name);
+	return op_buffer_text(path);
+}
+
 static bool open_by_link(const struct op_object *object, const struct op_binary_origin *origin,
 			 struct op_object *ret)
 {
-	static const struct {
-		const char *before;
-		const char *after;
-	} places[] = { { "", "/.debug/" }, { DEBUG_ROOT, "/" }, { "", "/" } };
-	struct op_cursor link =
-		op_object_content(object, op_object_section(object, ".gnu_debuglink"));
-	const char *name = op_bytes_string(link, 0);
-	uint64_t checksum = op_field_at(link, (strlen(name) + 4) / 4 * 4, 4);
-	const char *path = origin->path;
-	const char *slash = strrchr(path, '/');
+	const char *name = linked_name(object);
 	OP_AUTO(op_freep) char *refused = NULL;
 
-	if (!slash || !*name || strchr(name, '/'))
+	if (!name)
 		return false;
-	for (size_t i = 0; i < OP_COUNT_OF(places); i++) {
-		OP_AUTO(op_buffer_free) struct op_buffer candidate = { 0 };
 
-		op_buffer_printf(&candidate, "%s%.*s%s%s", places[i].before, (int)(slash - path),
-				 path, places[i].after, name);
-		if (op_object_open_path(ret, op_buffer_text(&candidate)))
+	uint64_t checksum = op_field_at(link_of(object), (strlen(name) + 4) / 4 * 4, 4);
+
+	for (enum link_place place = 0; place < LINK_PLACES; place++) {
+		OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+		const char *candidate = linked_path(origin, place, name, &text);
+
+		if (!candidate || op_object_open_path(ret, candidate))
 			continue;
 		if (keep_if(op_debug_file_fits(object, ret) &&
 				    crc32_z(0, ret->bytes.next, ret->bytes.left) == checksum,
 			    ret))
 			return true;
 		/* A debug file elsewhere may have the very name of its binary. */
-		if (!refused && strcmp(op_buffer_text(&candidate), path) != 0)
-			refused = strdup(op_buffer_text(&candidate));
+		if (!refused && strcmp(candidate, origin->path) != 0)
+			refused = strdup(candidate);
 	}
 	if (refused)
 		op_warn(&origin->warner,
 			"%s is not used for %s: it is another build's, or has changed since the "
 			"debuglink was made",
-			refused, path);
+			refused, origin->path);
 	return false;
+}
+
+static void tell(const struct op_search *search, const struct op_object *file, const char *home,
+		 const char *other_home)
+{
+	if (search->found)
+		search->found(search->context,
+			      &(struct op_companion){ file->path ? file->path : "a debug file",
+						      file->bytes,
+						      { home, other_home } });
+}
+
+void op_debug_file_tell(const struct op_search *search, const struct op_object *file,
+			const char *home)
+{
+	tell(search, file, without_root(search, home), NULL);
+}
+
+/* These two yield true, so that they can end a chain of conditions. */
+
+static bool tell_by_id(const struct op_search *search, const struct op_object *file)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer home = { 0 };
+
+	tell(search, file, installed_path(op_object_build_id(file), &home), NULL);
+	return true;
+}
+
+static bool tell_debug_file(const struct op_object *object, const struct op_binary_origin *origin,
+			    const struct op_object *debug)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer beside = { 0 };
+	OP_AUTO(op_buffer_free) struct op_buffer in_tree = { 0 };
+	OP_AUTO(op_buffer_free) struct op_buffer own_name = { 0 };
+	struct op_binary_origin bare = { .path = without_root(&origin->search, origin->path) };
+	const char *name = linked_name(object);
+	const char *installed = installed_path(op_object_build_id(debug), &in_tree);
+
+	op_buffer_printf(&own_name, "%s.debug", op_base_name(bare.path));
+	tell(&origin->search, debug,
+	     linked_path(&bare, IN_DOT_DEBUG, name ? name : op_buffer_text(&own_name), &beside),
+	     installed || !name ? installed : linked_path(&bare, IN_DEBUG_TREE, name, &in_tree));
+	return true;
 }
 
 bool op_debug_file_find(const struct op_object *object, const struct op_binary_origin *origin,
 			struct op_object *ret)
 {
-	return (open_installed(op_object_build_id(object), ret) &&
-		keep_if_it_fits(object, origin, ret)) ||
-	       open_by_link(object, origin, ret);
+	return ((open_installed(op_object_build_id(object), &origin->search, ret) &&
+		 keep_if_it_fits(object, origin, ret)) ||
+		open_by_link(object, origin, ret)) &&
+	       tell_debug_file(object, origin, ret);
 }
 
 bool op_debug_file_fetch(const struct op_object *object, const struct op_binary_origin *origin,
 			 struct op_object *ret)
 {
 	return open_fetched(op_object_build_id(object), &origin->warner, ret) &&
-	       keep_if_it_fits(object, origin, ret);
+	       keep_if_it_fits(object, origin, ret) && tell_debug_file(object, origin, ret);
 }
 
-bool op_debug_file_by_id(struct op_cursor id, const struct op_warner *warner, struct op_object *ret)
+bool op_debug_file_by_id(struct op_cursor id, const struct op_binary_origin *origin,
+			 struct op_object *ret)
 {
-	return open_installed(id, ret) || open_fetched(id, warner, ret);
+	return (open_installed(id, &origin->search, ret) ||
+		open_fetched(id, &origin->warner, ret)) &&
+	       tell_by_id(&origin->search, ret);
 }
 
 bool op_debug_file_shared(const struct op_object *debug, const struct op_binary_origin *origin,
@@ -160,8 +264,9 @@ bool op_debug_file_shared(const struct op_object *debug, const struct op_binary_
 		op_buffer_printf(&path, "%.*s/", (int)(slash - own_path), own_path);
 	op_buffer_printf(&path, "%s", name);
 	/* The build id follows the name. */
-	if (open_with_id(op_buffer_text(&path), link, ret) ||
-	    op_debug_file_by_id(link, &origin->warner, ret))
+	if (open_here_or_below_root(&origin->search, op_buffer_text(&path), link, ret))
+		return tell_by_id(&origin->search, ret);
+	if (op_debug_file_by_id(link, origin, ret))
 		return true;
 	op_warn(&origin->warner,
 		"%s: inlined calls lack names, since %s is missing or another build's",

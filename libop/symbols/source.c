@@ -125,7 +125,7 @@ int op_source_open(const struct op_object *object, struct op_object *debug,
 		return -ENOMEM;
 	source->object = object;
 	source->origin = origin;
-	source->package = (struct op_package){ .path = origin->path, .main = &source->view };
+	source->package = (struct op_package){ .origin = origin, .main = &source->view };
 	if (source->view.dwarf && op_debug_file_shared(debug, origin, &source->shared_file)) {
 		if (op_view_load(&source->shared, &source->shared_file, false))
 			return -ENOMEM;

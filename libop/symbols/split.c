@@ -1,10 +1,12 @@
 #include "libop/symbols/split.h"
 
 #include <dwarf.h>
+#include <inttypes.h>
 
 #include "libop/base/buffer.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
+#include "libop/symbols/debug_file.h"
 #include "libop/symbols/unpack.h"
 
 /* The columns of a package's index. In version 2, the last is for something else. */
@@ -68,9 +70,10 @@ static int load_package(struct op_package *package)
 	if (package->is_tried)
 		return 0;
 	package->is_tried = true;
-	op_buffer_printf(&path, "%s.dwp", package->path);
+	op_buffer_printf(&path, "%s.dwp", package->origin->path);
 	if (op_object_open_path(&package->file, op_buffer_text(&path)))
 		return 0;
+	op_debug_file_tell(&package->origin->search, &package->file, op_buffer_text(&path));
 	if (op_view_load(&package->view, &package->file, true))
 		return -ENOMEM;
 	return op_unpack_section(&package->file, op_debug_section(&package->file, "cu_index", ""),
@@ -147,6 +150,33 @@ static int open_dwo(struct op_package *package, const char *directory, size_t le
 	return find_unit(split, id);
 }
 
+static int find_dwo(struct op_package *package, Dwarf_Die *skeleton, struct op_split *split)
+{
+	const struct op_binary_origin *origin = package->origin;
+	const char *name = op_split_name(skeleton);
+	const char *directory = op_die_string(skeleton, DW_AT_comp_dir);
+	const char *slash = strrchr(origin->path, '/');
+	size_t beside = slash ? (size_t)(slash - origin->path) : 0;
+	uint64_t id = id_of(skeleton);
+	OP_AUTO(op_buffer_free) struct op_buffer by_id = { 0 };
+
+	/* Where archives have it, since builds reuse a name and may spell it in any way. */
+	op_buffer_printf(&by_id, "%.*s/.debug/%016" PRIx64 ".dwo", (int)beside, origin->path, id);
+
+	int err = open_dwo(package, NULL, 0, op_buffer_text(&by_id), id, split);
+
+	if (err == -ENOENT)
+		err = open_dwo(package, directory, directory ? strlen(directory) : 0, name, id,
+			       split);
+	if (err == -ENOENT)
+		err = open_dwo(package, origin->path, beside, name, id, split);
+	if (err == -ENOENT)
+		err = open_dwo(package, origin->path, beside, op_base_name(name), id, split);
+	if (!err)
+		op_debug_file_tell(&origin->search, &split->file, op_buffer_text(&by_id));
+	return err;
+}
+
 /* dwarf_formudata() would hold an offset against the section that libdw expects it in. */
 static uint64_t raw_number(const struct op_split *split, const Dwarf_Attribute *attribute,
 			   struct op_cursor section)
@@ -191,27 +221,18 @@ static void read_skeleton(struct op_split *split, const struct op_view *main, Dw
 int op_split_open(struct op_package *package, Dwarf_Die *skeleton, struct op_split **ret)
 {
 	OP_AUTO(op_split_closep) struct op_split *split = calloc(1, sizeof(*split));
-	const char *name = op_split_name(skeleton);
-	const char *directory = op_die_string(skeleton, DW_AT_comp_dir);
-	const char *slash = strrchr(package->path, '/');
-	size_t beside = slash ? (size_t)(slash - package->path) : 0;
 	uint64_t id = id_of(skeleton);
 
 	if (!split)
 		return -ENOMEM;
-	if (!name || !id)
+	if (!op_split_name(skeleton) || !id)
 		return -ENOENT;
 	read_skeleton(split, package->main, skeleton);
 
 	int err = open_in_package(package, id, split);
 
 	if (err == -ENOENT)
-		err = open_dwo(package, directory, directory ? strlen(directory) : 0, name, id,
-			       split);
-	if (err == -ENOENT)
-		err = open_dwo(package, package->path, beside, name, id, split);
-	if (err == -ENOENT)
-		err = open_dwo(package, package->path, beside, op_base_name(name), id, split);
+		err = find_dwo(package, skeleton, split);
 	if (!err)
 		*ret = OP_TAKE(split);
 	return err;

@@ -1,12 +1,13 @@
 /* Split DWARF: units whose entries are in a .dwo file of their own, or in the binary's .dwp. */
 #pragma once
 
+#include "libop/symbols/binary.h"
 #include "libop/symbols/view.h"
 
 /** What the split units of one binary share. The owner zeroes it and sets the first two. */
 struct op_package {
 	/* Where the binary ran, and its own sections. */
-	const char *path;
+	const struct op_binary_origin *origin;
 	const struct op_view *main;
 	bool is_tried;
 	struct op_object file;

@@ -16,7 +16,7 @@ import unittest
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
-COMMANDS = ("oprofiled", "opcontrol", "operf", "opimport", "opreport", "opannotate")
+COMMANDS = ("oprofiled", "opcontrol", "operf", "opimport", "opreport", "opannotate", "oparchive")
 # These have no session.
 EVENT_COMMANDS = ("ocount", "ophelp")
 SANITIZER_STATUS = 99

@@ -84,7 +84,8 @@ static int open_by_id(const char *hex, struct op_binary **ret)
 
 	for (; size < sizeof(id) && hex[0] && hex[1]; hex += 2)
 		id[size++] = (uint8_t)strtoul((char[]){ hex[0], hex[1], 0 }, NULL, 16);
-	return op_binary_open_by_build_id(id, size, (struct op_warner){ .warn = warn }, ret);
+	return op_binary_open_by_build_id(id, size,
+					  &(struct op_binary_origin){ .warner.warn = warn }, ret);
 }
 
 static int open_file(const char *name, const char *path, struct op_binary **ret)

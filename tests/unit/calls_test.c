@@ -107,7 +107,7 @@ START_TEST(calls_survive_full_tables_sealing_and_roll_ups)
 	struct odb_session session = { fd, RIG_SESSION, no_warnings() };
 
 	require_ok(odb_session_read_some(
-		&session, &(struct odb_reader){ NULL, take_slice, &reading, ODB_WHOLE }));
+		&session, &(struct odb_reader){ NULL, take_slice, &reading, .extent = ODB_WHOLE }));
 	require(reading.slices > 1 && !memcmp(&reading.sum, &made, sizeof(made)));
 
 	OP_AUTO(op_buffer_free) struct op_buffer file = { 0 };

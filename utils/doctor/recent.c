@@ -70,7 +70,7 @@ static int find_newest(const char *session_dir, uint64_t *newest, struct op_erro
 
 	OP_AUTO(op_closep) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	struct odb_session session = { .dir_fd = fd, .path = path };
-	struct odb_reader reader = { note_end, take_nothing, newest, ODB_TOTALS_ONLY };
+	struct odb_reader reader = { note_end, take_nothing, newest, .extent = ODB_TOTALS_ONLY };
 	int err = fd < 0 ? op_errno() : odb_session_read_some(&session, &reader);
 
 	if (err == -ENOENT || (!err && !*newest))

@@ -22,6 +22,8 @@ struct loader {
 	struct op_warner warner;
 	taken taken;
 	size_t slices;
+	/* Where the slice at hand is from. */
+	struct profile_slice slice;
 	struct op_buffer paths;
 	/* Nothing is added in the pass that plans the steps. */
 	bool is_planning;
@@ -90,8 +92,13 @@ static int take_slice(void *context, const struct odb_samples *samples)
 			when_for_people(samples->info.wall_start).text);
 	if (verdict != TAKEN_NOW)
 		return MIN(verdict, 0);
-	loader->slices++;
-	return profile_add(loader->profile, samples);
+	loader->slice.samples = samples;
+	loader->slice.is_first = !loader->slices++;
+
+	const struct profile_tap *tap = &loader->profile->query.tap;
+	int err = tap->take_slice ? tap->take_slice(tap->context, &loader->slice) : 0;
+
+	return err ? err : profile_add(loader->profile, samples);
 }
 
 static int explain_missing(int code, const char *session_dir, const char *name, const char *path,
@@ -188,7 +195,11 @@ static int load_session(struct loader *loader, const char *name, struct op_error
 	size_t known = loader->slices;
 	struct odb_reader reader = { is_choosy ? is_wanted : NULL, take_slice, loader,
 				     profile_takes_totals(loader->profile) ? ODB_TOTALS_ONLY
-									   : ODB_WHOLE };
+									   : ODB_WHOLE,
+				     &loader->slice.entry };
+
+	loader->slice.session = path;
+
 	int err = odb_session_read_some(&session, &reader);
 
 	if (!err)

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "libdb/odb_details.h"
+#include "libdb/odb_listing.h"
 #include "libop/base/buffer.h"
+#include "libop/symbols/binary.h"
 #include "utils/profile/coverage.h"
 #include "utils/profile/spec.h"
 #include "utils/profile/steps.h"
@@ -18,6 +20,25 @@ enum profile_aspect {
 	/* Where in its application a sample fell. */
 	PROFILE_CODE = 8,
 	PROFILE_ASPECTS = 15,
+};
+
+/** A slice of which a profile takes the chosen part. */
+struct profile_slice {
+	/* The path of its session. */
+	const char *session;
+	struct odb_entry entry;
+	const struct odb_samples *samples;
+	/* Loading may start over, and then what came before is void. */
+	bool is_first;
+};
+
+/** Hears what a profile is made from, so that it can be copied. All zeros is nobody. */
+struct profile_tap {
+	/* Anything but 0 ends the loading. */
+	int (*take_slice)(void *context, const struct profile_slice *slice);
+	/* A debug file or a vmlinux, when naming opens it. */
+	void (*take_file)(void *context, const struct op_companion *file);
+	void *context;
 };
 
 struct profile_query {
@@ -48,6 +69,7 @@ struct profile_query {
 	/* enum profile_aspect. The sum is the smaller for it, and without code, roll-ups can give
 	 * their totals, which are finer in time. */
 	unsigned ignored;
+	struct profile_tap tap;
 };
 
 #define PROFILE_CGROUP_NEEDS                                                                       \
@@ -156,6 +178,11 @@ void profile_free(struct profile *profile);
 
 /** Add the chosen part of what a reader found. Returns 0 or -ENOMEM. */
 int profile_add(struct profile *profile, const struct odb_samples *samples);
+
+/** Fill the empty @part with all that is known of the chosen part of a slice. It has no counters if
+ *  none is chosen. Returns 0 or -ENOMEM. */
+int profile_excerpt(const struct profile *profile, const struct odb_samples *samples,
+		    struct odb_samples *part);
 
 /** Call after the last add. Fails, with the reason, if nothing was chosen. */
 int profile_finish(struct profile *profile, struct op_error *error);

@@ -22,10 +22,11 @@ int vmlinux_open(struct vmlinux *vmlinux, int fd, const struct op_binary_origin 
 	return find_start(vmlinux) ? op_fail(error, -ENODATA, "it has no symbols") : 0;
 }
 
-int vmlinux_find(struct vmlinux *vmlinux, struct op_cursor notes, struct op_warner warner)
+int vmlinux_find(struct vmlinux *vmlinux, struct op_cursor notes,
+		 const struct op_binary_origin *origin)
 {
 	struct op_cursor id = op_notes_build_id(notes);
-	int err = id.left ? op_binary_open_by_build_id(id.next, id.left, warner, &vmlinux->binary)
+	int err = id.left ? op_binary_open_by_build_id(id.next, id.left, origin, &vmlinux->binary)
 			  : -ENOENT;
 
 	return err ? err : find_start(vmlinux);

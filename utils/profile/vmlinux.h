@@ -17,7 +17,8 @@ int vmlinux_open(struct vmlinux *vmlinux, int fd, const struct op_binary_origin 
 		 struct op_cursor notes, struct op_error *error);
 
 /** The same for the installed debug file that has this build id. */
-int vmlinux_find(struct vmlinux *vmlinux, struct op_cursor notes, struct op_warner warner);
+int vmlinux_find(struct vmlinux *vmlinux, struct op_cursor notes,
+		 const struct op_binary_origin *origin);
 
 /** Where the file has the kernel's @offset, which lies in a function that starts at
  *  @function_offset. Returns false unless the file has a function start there too. */

@@ -228,14 +228,14 @@ int op_binary_open_by_build_id(const uint8_t *id, size_t size,
 	return 0;
 }
 
-void op_binary_tell(const struct op_binary *binary, const char *home)
+void op_binary_tell(const struct op_binary *binary)
 {
 	const struct op_search *search = &binary->origin.search;
 
 	if (search->found)
-		search->found(
-			search->context,
-			&(struct op_companion){ binary->origin.path, binary->bytes, { home } });
+		search->found(search->context, &(struct op_companion){ binary->origin.path,
+								       binary->bytes,
+								       { search->home } });
 }
 
 /* Returns -ENOENT or -ENOMEM. */

@@ -25,6 +25,8 @@ struct op_companion {
 struct op_search {
 	/* If not NULL, a tree like / in which to look first. */
 	const char *root;
+	/* Where the binary belongs below a root, wherever it was found. Only found() needs it. */
+	const char *home;
 	/* Hears of each debug file that is used. */
 	void (*found)(void *context, const struct op_companion *file);
 	void *context;
@@ -63,8 +65,8 @@ int op_binary_open_outline(struct op_cursor outline, const struct op_binary_orig
 int op_binary_open_by_build_id(const uint8_t *id, size_t size,
 			       const struct op_binary_origin *origin, struct op_binary **ret);
 
-/** Tell its search's listener that the binary itself is used, and belongs at @home. */
-void op_binary_tell(const struct op_binary *binary, const char *home);
+/** Tell its search's listener that the binary itself is used. */
+void op_binary_tell(const struct op_binary *binary);
 
 /** Accepts NULL. */
 void op_binary_close(struct op_binary *binary);

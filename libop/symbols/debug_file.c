@@ -181,8 +181,8 @@ static bool open_by_link(const struct op_object *object, const struct op_binary_
 	return false;
 }
 
-static void tell(const struct op_search *search, const struct op_object *file, const char *home,
-		 const char *other_home)
+void op_debug_file_tell(const struct op_search *search, const struct op_object *file,
+			const char *home, const char *other_home)
 {
 	if (search->found)
 		search->found(search->context,
@@ -191,19 +191,13 @@ static void tell(const struct op_search *search, const struct op_object *file, c
 						      { home, other_home } });
 }
 
-void op_debug_file_tell(const struct op_search *search, const struct op_object *file,
-			const char *home)
-{
-	tell(search, file, without_root(search, home), NULL);
-}
-
 /* These two yield true, so that they can end a chain of conditions. */
 
 static bool tell_by_id(const struct op_search *search, const struct op_object *file)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer home = { 0 };
 
-	tell(search, file, installed_path(op_object_build_id(file), &home), NULL);
+	op_debug_file_tell(search, file, installed_path(op_object_build_id(file), &home), NULL);
 	return true;
 }
 
@@ -213,14 +207,17 @@ static bool tell_debug_file(const struct op_object *object, const struct op_bina
 	OP_AUTO(op_buffer_free) struct op_buffer beside = { 0 };
 	OP_AUTO(op_buffer_free) struct op_buffer in_tree = { 0 };
 	OP_AUTO(op_buffer_free) struct op_buffer own_name = { 0 };
-	struct op_binary_origin bare = { .path = without_root(&origin->search, origin->path) };
+	struct op_binary_origin bare = { .path = origin->search.home };
 	const char *name = linked_name(object);
 	const char *installed = installed_path(op_object_build_id(debug), &in_tree);
 
+	if (!origin->search.found)
+		return true;
 	op_buffer_printf(&own_name, "%s.debug", op_base_name(bare.path));
-	tell(&origin->search, debug,
-	     linked_path(&bare, IN_DOT_DEBUG, name ? name : op_buffer_text(&own_name), &beside),
-	     installed || !name ? installed : linked_path(&bare, IN_DEBUG_TREE, name, &in_tree));
+	op_debug_file_tell(
+		&origin->search, debug,
+		linked_path(&bare, IN_DOT_DEBUG, name ? name : op_buffer_text(&own_name), &beside),
+		installed || !name ? installed : linked_path(&bare, IN_DEBUG_TREE, name, &in_tree));
 	return true;
 }
 

@@ -21,10 +21,9 @@ bool op_debug_file_by_id(struct op_cursor id, const struct op_binary_origin *ori
 bool op_debug_file_shared(const struct op_object *debug, const struct op_binary_origin *origin,
 			  struct op_object *ret);
 
-/** Tell the search's listener that @file is used. @home starts with the root, as the origin's path
- *  does. */
+/** Tell the search's listener that @file is used, and its homes. */
 void op_debug_file_tell(const struct op_search *search, const struct op_object *file,
-			const char *home);
+			const char *home, const char *other_home);
 
 /** Whether @debug describes code of the very addresses and sizes that @object has. */
 bool op_debug_file_fits(const struct op_object *object, const struct op_object *debug);

@@ -65,6 +65,7 @@ static int find_unit(struct op_split *split, uint64_t id)
 
 static int load_package(struct op_package *package)
 {
+	const struct op_search *search = &package->origin->search;
 	OP_AUTO(op_buffer_free) struct op_buffer path = { 0 };
 
 	if (package->is_tried)
@@ -73,7 +74,11 @@ static int load_package(struct op_package *package)
 	op_buffer_printf(&path, "%s.dwp", package->origin->path);
 	if (op_object_open_path(&package->file, op_buffer_text(&path)))
 		return 0;
-	op_debug_file_tell(&package->origin->search, &package->file, op_buffer_text(&path));
+	if (search->found) {
+		path.size = 0;
+		op_buffer_printf(&path, "%s.dwp", search->home);
+		op_debug_file_tell(search, &package->file, op_buffer_text(&path), NULL);
+	}
 	if (op_view_load(&package->view, &package->file, true))
 		return -ENOMEM;
 	return op_unpack_section(&package->file, op_debug_section(&package->file, "cu_index", ""),
@@ -150,20 +155,31 @@ static int open_dwo(struct op_package *package, const char *directory, size_t le
 	return find_unit(split, id);
 }
 
+static size_t directory_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? (size_t)(slash - path) : 0;
+}
+
+/* Where an archive has a unit of @binary, since builds reuse a name and may spell it in any way. */
+static const char *path_by_id(const char *binary, uint64_t id, struct op_buffer *path)
+{
+	path->size = 0;
+	op_buffer_printf(path, "%.*s/.debug/%016" PRIx64 ".dwo", (int)directory_length(binary),
+			 binary, id);
+	return op_buffer_text(path);
+}
+
 static int find_dwo(struct op_package *package, Dwarf_Die *skeleton, struct op_split *split)
 {
 	const struct op_binary_origin *origin = package->origin;
 	const char *name = op_split_name(skeleton);
 	const char *directory = op_die_string(skeleton, DW_AT_comp_dir);
-	const char *slash = strrchr(origin->path, '/');
-	size_t beside = slash ? (size_t)(slash - origin->path) : 0;
+	size_t beside = directory_length(origin->path);
 	uint64_t id = id_of(skeleton);
 	OP_AUTO(op_buffer_free) struct op_buffer by_id = { 0 };
-
-	/* Where archives have it, since builds reuse a name and may spell it in any way. */
-	op_buffer_printf(&by_id, "%.*s/.debug/%016" PRIx64 ".dwo", (int)beside, origin->path, id);
-
-	int err = open_dwo(package, NULL, 0, op_buffer_text(&by_id), id, split);
+	int err = open_dwo(package, NULL, 0, path_by_id(origin->path, id, &by_id), id, split);
 
 	if (err == -ENOENT)
 		err = open_dwo(package, directory, directory ? strlen(directory) : 0, name, id,
@@ -172,8 +188,9 @@ static int find_dwo(struct op_package *package, Dwarf_Die *skeleton, struct op_s
 		err = open_dwo(package, origin->path, beside, name, id, split);
 	if (err == -ENOENT)
 		err = open_dwo(package, origin->path, beside, op_base_name(name), id, split);
-	if (!err)
-		op_debug_file_tell(&origin->search, &split->file, op_buffer_text(&by_id));
+	if (!err && origin->search.found)
+		op_debug_file_tell(&origin->search, &split->file,
+				   path_by_id(origin->search.home, id, &by_id), NULL);
 	return err;
 }
 

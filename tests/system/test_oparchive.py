@@ -68,7 +68,7 @@ class Archive(Test):
         hide = ('for dir in machine /usr/lib/debug; do [ ! -d $dir ] || mount -t tmpfs none $dir;'
                 'done; exec "$@"')
         return self.execute("unshare", "--mount", "sh", "-ec", hide, "sh", self.commands / name,
-                            f"--session-dir={self.archive}/{STORE}", f"--root={self.archive}", *words).out
+                            f"archive:{self.archive}", *words).out
 
     def assert_same(self, reports, *choice):
         self.need_mounts()

@@ -6,8 +6,13 @@
 #include "libdb/odb_jit.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
+#include "utils/profile/oprofile_original.h"
 #include "utils/profile/original.h"
 #include "utils/profile/path.h"
+
+#define NO_HOME "another file has its place, or that would be outside"
+
+enum { LARGEST_KALLSYMS = 1 << 30 };
 
 struct copier {
 	struct archive *archive;
@@ -89,6 +94,41 @@ static int copy_file(const struct copier *copier, const struct odb_image *image)
 			    has_path ? outside_store(image->name) : NULL);
 }
 
+/* The running kernel's claims to be empty. */
+static int copy_kallsyms(struct archive *archive, const char *path)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
+	int err = op_read_file(AT_FDCWD, path, LARGEST_KALLSYMS, &text);
+	struct op_companion file = { .bytes = op_cursor_over(text.data, text.size),
+				     .homes = { ODB_KERNEL_NAME } };
+
+	return err || archive_add(archive, &file) ? err : -EEXIST;
+}
+
+/* OProfile knows a file only by its path. */
+static int copy_oprofile_file(const struct copier *copier, const struct odb_image *image)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer place = { 0 };
+	OP_AUTO(op_buffer_free) struct op_buffer module = { 0 };
+	struct op_error why;
+	OP_AUTO(op_closep)
+	int fd = oprofile_original_open(copier->profile, image, &place, (struct op_warner){ 0 },
+					&why);
+	const char *path = op_buffer_text(&place);
+
+	if (fd < 0) {
+		op_warn(&copier->warner, "the archive lacks %s: %s", image->name, why.message);
+		return 0;
+	}
+	archive_list(copier->archive, path);
+	if (!strcmp(image->name, ODB_KERNEL_NAME))
+		return copy_kallsyms(copier->archive, path);
+	if (image->kind != ODB_IMAGE_MODULE)
+		return archive_copy(copier->archive, fd, outside_store(image->name), NULL);
+	op_buffer_printf(&module, OPROFILE_MODULE_HOME, image->name);
+	return archive_copy(copier->archive, fd, op_buffer_text(&module), NULL);
+}
+
 static struct op_id parent_of(const struct profile *profile, struct op_id log)
 {
 	struct op_id parent = { 0 };
@@ -119,6 +159,8 @@ static int copy_logs(struct copier *copier, struct op_id id)
 
 static int copy_image(struct copier *copier, const struct odb_image *image)
 {
+	if (image->origin == ODB_FROM_OPROFILE)
+		return image->kind == ODB_IMAGE_ANON ? 0 : copy_oprofile_file(copier, image);
 	switch (image->kind) {
 	case ODB_IMAGE_FILE:
 	case ODB_IMAGE_VDSO:
@@ -152,7 +194,7 @@ int binaries_add(struct archive *archive, const struct profile *profile, struct 
 			return err;
 		if (err)
 			op_warn(&warner, "the archive lacks the names of %s: %s", image->name,
-				strerror(-err));
+				err == -EEXIST ? NO_HOME : strerror(-err));
 	}
 	return 0;
 }
@@ -183,8 +225,5 @@ void binaries_add_companion(struct archive *archive, const struct op_companion *
 		placed.homes[i] = outside_store(placed.homes[i]);
 	archive_list(archive, file->path);
 	if (!archive_add(archive, &placed))
-		op_warn(&warner,
-			"the archive lacks %s: another file has its place, or that would be "
-			"outside",
-			file->path);
+		op_warn(&warner, "the archive lacks %s: " NO_HOME, file->path);
 }

@@ -111,7 +111,7 @@ static int spare_source(const struct job *job, struct op_error *error)
 	for (size_t i = 0; !err && i < OP_COUNT_OF(parts); i++) {
 		OP_AUTO(op_buffer_free) struct op_buffer path = { 0 };
 
-		op_buffer_printf(&path, "%s/%s", job->request.session_dir, parts[i]);
+		op_buffer_printf(&path, "%s/%s", job->request.loaded_dir, parts[i]);
 		err = archive_keep_out_of(&job->archive, op_buffer_text(&path), error);
 	}
 	return err;
@@ -136,6 +136,8 @@ static int gather(struct job *job, const char *const *words, struct op_error *er
 		return 0;
 	if (!err)
 		err = spare_source(job, error);
+	if (!err)
+		err = sample_copier_add_oprofile(&job->samples, job->warner, error);
 	if (err)
 		return err;
 	if (binaries_add(&job->archive, profile, job->warner) ||

@@ -1,9 +1,16 @@
 #include "utils/oparchive/samples.h"
 
+#include <fcntl.h>
 #include <sys/param.h>
 
+#include "libdb/odb_excerpt.h"
 #include "libdb/odb_slice.h"
+#include "libdb/odb_store_files.h"
+#include "libdb/oprofile/session.h"
 #include "libop/base/cleanup.h"
+#include "libop/base/file.h"
+#include "utils/profile/choice.h"
+#include "utils/profile/derived.h"
 #include "utils/profile/path.h"
 
 void sample_copier_free(struct sample_copier *copier)
@@ -30,9 +37,12 @@ static struct shelf *shelf_named(struct sample_copier *copier, const char *name)
 	return shelf->name ? shelf : NULL;
 }
 
-/* Within a session, a file hides those that have some of its sequence numbers. */
+/* Within a session, a file hides those that have some of its sequence numbers. Without an @entry,
+ * it is for one of OProfile's sessions, whose files all have the same names as another's. */
 static bool has_room(const struct shelf *shelf, const struct odb_entry *entry)
 {
+	if (!entry)
+		return !shelf->has_oprofile_files;
 	if (entry->first > shelf->last_sequence)
 		return true;
 	OP_FOR_EACH (known, &shelf->entries)
@@ -81,6 +91,31 @@ static void list_sources(struct archive *archive, const struct profile_slice *sl
 	}
 }
 
+static bool is_chosen(void *choice, uint32_t context, uint32_t image)
+{
+	return choice_has(choice, context, image);
+}
+
+static int take_chosen(const struct profile *profile, const struct odb_samples *samples,
+		       struct odb_samples *part)
+{
+	const struct spec *spec = profile->query.spec;
+	OP_AUTO(choice_free) struct choice choice = { profile, .samples = samples };
+	struct odb_choice wanted = { .wants = is_chosen, .context = &choice };
+
+	if (choice_make(&choice))
+		return -ENOMEM;
+	for (size_t i = 0; i < samples->counters.count && i < ODB_MAX_COUNTERS; i++) {
+		const struct odb_counter *counter = &samples->counters.items[i];
+
+		/* Derived events are among the details of another. */
+		wanted.counters[i] =
+			choice_has_event(spec, &counter->event) ||
+			(derived_are_wanted(spec) && counter->counts[ODB_DETAILS].count);
+	}
+	return odb_excerpt(part, samples, &wanted);
+}
+
 int sample_copier_add(struct sample_copier *copier, const struct profile_slice *slice)
 {
 	OP_AUTO(odb_samples_free) struct odb_samples part = { 0 };
@@ -92,7 +127,7 @@ int sample_copier_add(struct sample_copier *copier, const struct profile_slice *
 		sample_copier_free(copier);
 		archive_restart(copier->archive);
 	}
-	if (profile_excerpt(copier->profile, slice->samples, &part))
+	if (take_chosen(copier->profile, slice->samples, &part))
 		return -ENOMEM;
 	/* One without samples stays, since rates count the time that it covers. */
 	if (!part.counters.count)
@@ -112,6 +147,110 @@ int sample_copier_add(struct sample_copier *copier, const struct profile_slice *
 						 .homes = { op_buffer_text(&home) } }))
 		return home.failed ? -ENOMEM : -ENAMETOOLONG;
 	return copier->archive->failure;
+}
+
+/* Copy @path, which counts from one of OProfile's sessions, to @home. */
+static int copy_from(struct archive *archive, const char *session, const char *path,
+		     const char *home)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer source = { 0 };
+
+	op_buffer_printf(&source, "%s/%s", session, path);
+
+	OP_AUTO(op_closep) int fd = op_open_regular(AT_FDCWD, op_buffer_text(&source));
+	OP_AUTO(op_freep)
+	char *real = *path == '.' ? realpath(op_buffer_text(&source), NULL) : NULL;
+
+	if (fd < 0)
+		return source.failed ? -ENOMEM : fd;
+	archive_list(archive, real ? real : op_buffer_text(&source));
+	return archive_copy(archive, fd, home, NULL);
+}
+
+static int copy_to_shelf(struct archive *archive, const char *session, const char *path,
+			 const struct shelf *shelf, struct op_error *error)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer home = { 0 };
+
+	op_buffer_printf(&home, ARCHIVE_SAMPLES "/%s/%s", shelf->name, path);
+
+	int err = copy_from(archive, session, path, op_buffer_text(&home));
+
+	return err ? op_fail_system(error, err, "cannot archive %s/%s", session, path) : 0;
+}
+
+/* What lies around the session, if it is there. */
+static void copy_surroundings(struct archive *archive, const struct odb_session *session)
+{
+	if (copy_from(archive, session->path, "../../abi", OP_SERVICE_SESSION_DIR "/abi") ==
+	    -EEXIST)
+		op_warn(&session->warner,
+			"%s is from another kind of machine than the archive's abi says; archive "
+			"it "
+			"apart",
+			session->path);
+	copy_from(archive, session->path, "../operf.log", ARCHIVE_SAMPLES "/operf.log");
+	/* Our own daemon's log has this name too, and tells of other programs. */
+	if (faccessat(session->dir_fd, "../" IDENTITY_FILE, F_OK, 0) < 0)
+		copy_from(archive, session->path, "../" ODB_LOG_FILE,
+			  ARCHIVE_SAMPLES "/" ODB_LOG_FILE);
+}
+
+/* Its losses, and the JIT symbols that the samples need. */
+static int copy_annexes(const struct sample_copier *copier, const struct odb_session *session,
+			const struct shelf *shelf, struct op_error *error)
+{
+	OP_AUTO(odb_oprofile_listing_free) struct odb_oprofile_listing stats = { 0 };
+	size_t length = strlen(session->path);
+	int err = odb_oprofile_list(session, "stats", &stats) ? op_fail_memory(error) : 0;
+
+	OP_FOR_EACH (path, &stats.paths)
+		if (!err && copy_to_shelf(copier->archive, session->path, *path, shelf, error))
+			op_warn(&session->warner, "%s", error->message);
+	OP_FOR_EACH (image, &copier->profile->sum.images)
+		if (!err && odb_oprofile_is_jit_file(image) &&
+		    !strncmp(image->name, session->path, length) &&
+		    !strncmp(image->name + length, "/{", 2) &&
+		    copy_to_shelf(copier->archive, session->path, image->name + length + 1, shelf,
+				  error))
+			op_warn(&session->warner, "%s", error->message);
+	return err;
+}
+
+static int copy_oprofile_session(struct sample_copier *copier, const char *path,
+				 struct op_warner warner, struct op_error *error)
+{
+	OP_AUTO(op_closep) int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (fd < 0)
+		return op_fail_system(error, op_errno(), "cannot open %s", path);
+
+	struct odb_session session = { fd, path, warner };
+	struct shelf *shelf = find_shelf(copier, path, NULL);
+	int err = 0;
+
+	if (!shelf)
+		return op_fail_memory(error);
+	shelf->has_oprofile_files = true;
+	OP_FOR_EACH (file, &copier->profile->oprofile_files)
+		if (!err && file->session == path)
+			err = copy_to_shelf(copier->archive, path, file->path, shelf, error);
+	copy_surroundings(copier->archive, &session);
+	return err ? err : copy_annexes(copier, &session, shelf, error);
+}
+
+int sample_copier_add_oprofile(struct sample_copier *copier, struct op_warner warner,
+			       struct op_error *error)
+{
+	const char *last = NULL;
+	int err = 0;
+
+	OP_FOR_EACH (file, &copier->profile->oprofile_files) {
+		if (!err && file->session != last)
+			err = copy_oprofile_session(copier, file->session, warner, error);
+		last = file->session;
+	}
+	return err;
 }
 
 void sample_copier_name_sessions(const struct sample_copier *copier, struct op_buffer *words)

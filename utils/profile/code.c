@@ -31,16 +31,6 @@ struct code {
 	char *problem;
 };
 
-static struct op_binary_origin origin_at(const struct profile *profile, const char *path,
-					 struct op_warner warner)
-{
-	const struct profile_query *query = &profile->query;
-
-	return (struct op_binary_origin){
-		path, warner, { query->root, query->tap.take_file, query->tap.context }
-	};
-}
-
 /* @error says why the file itself is not to be had, and @cause is its code. */
 static int load_shed(struct code *code, uint32_t number, const struct op_binary_origin *origin,
 		     int cause, struct op_error *error)
@@ -70,8 +60,8 @@ static int load_file(struct code *code, uint32_t number, struct op_warner warner
 	OP_AUTO(op_closep) int fd = original_open(profile, code->image, error);
 	OP_AUTO(op_buffer_free) struct op_buffer place = { 0 };
 	bool is_file = code->image->kind == ODB_IMAGE_FILE;
-	struct op_binary_origin origin = origin_at(
-		profile,
+	struct op_binary_origin origin = original_origin(
+		profile, code->image,
 		is_file ? original_place(profile, code->image->name, 0, &place) : code->image->name,
 		warner);
 	struct stat status;
@@ -114,7 +104,7 @@ static void load_vmlinux(struct code *code, struct op_cursor notes, struct op_wa
 {
 	OP_AUTO(op_buffer_free) struct op_buffer place = { 0 };
 	bool is_given = strcmp(code->image->name, ODB_KERNEL_NAME) != 0;
-	struct op_binary_origin origin = origin_at(code->profile, NULL, warner);
+	struct op_binary_origin origin = original_origin(code->profile, code->image, NULL, warner);
 	struct op_error errors[2] = { 0 };
 	const char *path;
 
@@ -126,7 +116,7 @@ static void load_vmlinux(struct code *code, struct op_cursor notes, struct op_wa
 
 		origin.path = path;
 		if (!vmlinux_open(&code->vmlinux, fd, &origin, notes, &errors[i > 0])) {
-			op_binary_tell(code->vmlinux.binary, code->image->name);
+			op_binary_tell(code->vmlinux.binary);
 			code->modified = fstat(fd, &status) ? 0 : op_from_timespec(status.st_mtim);
 			return;
 		}

@@ -92,8 +92,9 @@ static int take_slice(void *context, const struct odb_samples *samples)
 			when_for_people(samples->info.wall_start).text);
 	if (verdict != TAKEN_NOW)
 		return MIN(verdict, 0);
+	loader->slices++;
+	loader->slice.is_first = !loader->slice.samples;
 	loader->slice.samples = samples;
-	loader->slice.is_first = !loader->slices++;
 
 	const struct profile_tap *tap = &loader->profile->query.tap;
 	int err = tap->take_slice ? tap->take_slice(tap->context, &loader->slice) : 0;

@@ -7,6 +7,7 @@
 #include "libop/base/clock.h"
 #include "libop/symbols/kallsyms.h"
 #include "utils/profile/oprofile_original.h"
+#include "utils/profile/original.h"
 
 void oprofile_code_close(struct oprofile_code *code)
 {
@@ -68,7 +69,8 @@ int oprofile_code_open(struct oprofile_code *code, const struct profile *profile
 	if (!fstat(fd, &status))
 		code->modified = op_from_timespec(status.st_mtim);
 
-	struct op_binary_origin origin = { op_buffer_text(&place), warner };
+	struct op_binary_origin origin =
+		original_origin(profile, image, op_buffer_text(&place), warner);
 	int err = op_landmarks_load(&code->landmarks, fd, &origin);
 
 	/* A relocatable file has no segments, and its debug information no addresses yet. */

@@ -41,15 +41,23 @@ static bool is_of_this_boot(const struct profile *profile, const struct odb_imag
 	return true;
 }
 
+static const char *place_of(const struct profile *profile, const struct odb_image *image,
+			    size_t number, struct op_buffer *place)
+{
+	if (number || image->kind != ODB_IMAGE_MODULE)
+		return original_place(profile, image->name, number, place);
+	place->size = 0;
+	op_buffer_printf(place, "%s" OPROFILE_MODULE_HOME,
+			 profile->query.root ? profile->query.root : "", image->name);
+	return op_buffer_text(place);
+}
+
 /* Returns a descriptor of what is at @path, or -errno. */
 static int open_place(const struct profile *profile, const struct odb_image *image, size_t number,
 		      const char *path)
 {
 	bool is_running_kernel = !number && !strcmp(path, ODB_KERNEL_NAME);
 
-	/* A module has no path of its own. */
-	if (image->kind == ODB_IMAGE_MODULE && !number)
-		return -ENOENT;
 	return is_running_kernel && !is_of_this_boot(profile, image)
 		       ? -ESTALE
 		       : op_open_regular(AT_FDCWD, path);
@@ -90,7 +98,7 @@ int oprofile_original_open(const struct profile *profile, const struct odb_image
 
 		return fd < 0 ? op_fail_system(error, fd, "it cannot be read") : fd;
 	}
-	for (size_t i = 0; (path = original_place(profile, image->name, i, place)); i++) {
+	for (size_t i = 0; (path = place_of(profile, image, i, place)); i++) {
 		OP_AUTO(op_closep) int fd = open_place(profile, image, i, path);
 
 		if (fd >= 0 && has_recorded_time(profile, image, fd)) {
@@ -104,7 +112,7 @@ int oprofile_original_open(const struct profile *profile, const struct odb_image
 		else if (!i)
 			err = fd;
 	}
-	if (changed == SIZE_MAX || !(path = original_place(profile, image->name, changed, place)))
+	if (changed == SIZE_MAX || !(path = place_of(profile, image, changed, place)))
 		return explain(image, err, error);
 	op_warn(&warner,
 		"%s was modified at another time than the file that was sampled, so its names may "

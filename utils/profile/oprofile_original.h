@@ -4,6 +4,9 @@
 
 #include "utils/profile/profile.h"
 
+/** Where an archive has the module of a name, which has no path of its own. */
+#define OPROFILE_MODULE_HOME "/lib/modules/%s.ko"
+
 /** Open the file of @image, and put its path in @place. That is one with the recorded time if there
  *  is any; else the first of its name, with a warning. For ODB_KERNEL_NAME it is a list of symbols,
  *  and the running kernel's only if that recorded the session. Returns a descriptor or -errno. */

@@ -84,3 +84,14 @@ int original_open(const struct profile *profile, const struct odb_image *image,
 		       fd == -ESTALE ? "has changed" : "cannot be read: ",
 		       fd == -ESTALE ? "" : strerror(-fd));
 }
+
+struct op_binary_origin original_origin(const struct profile *profile,
+					const struct odb_image *image, const char *path,
+					struct op_warner warner)
+{
+	const struct profile_query *query = &profile->query;
+	struct op_search search = { query->root, image->name, query->tap.take_file,
+				    query->tap.context };
+
+	return (struct op_binary_origin){ path, warner, search };
+}

@@ -12,3 +12,8 @@ int original_open(const struct profile *profile, const struct odb_image *image,
  *  lives in @place. */
 const char *original_place(const struct profile *profile, const char *path, size_t number,
 			   struct op_buffer *place);
+
+/** The origin of the file of @image, which was found at @path. */
+struct op_binary_origin original_origin(const struct profile *profile,
+					const struct odb_image *image, const char *path,
+					struct op_warner warner);

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "libdb/odb_excerpt.h"
 #include "libdb/odb_images.h"
 #include "libdb/odb_merge.h"
 #include "libop/base/cleanup.h"
@@ -326,29 +325,6 @@ int profile_add(struct profile *profile, const struct odb_samples *samples)
 	return derived_find(&derived, samples, profile->query.spec)
 		       ? -ENOMEM
 		       : add_with_derived(profile, &derived);
-}
-
-int profile_excerpt(const struct profile *profile, const struct odb_samples *samples,
-		    struct odb_samples *part)
-{
-	const struct spec *spec = profile->query.spec;
-	OP_AUTO(op_freep) unsigned *matches = calloc(samples->images.count + 1, sizeof(*matches));
-	OP_AUTO(op_freep) bool *allowed = calloc(samples->contexts.count + 1, sizeof(*allowed));
-	struct chooser chooser = { profile, samples, matches, allowed };
-	struct odb_choice choice = { .wants = is_chosen, .context = &chooser };
-
-	if (!matches || !allowed || match_images(&chooser))
-		return -ENOMEM;
-	match_contexts(&chooser);
-	for (size_t i = 0; i < samples->counters.count && i < ODB_MAX_COUNTERS; i++) {
-		const struct odb_counter *counter = &samples->counters.items[i];
-
-		/* Derived events are among the details of another. */
-		choice.counters[i] =
-			is_event_chosen(spec, &counter->event) ||
-			(derived_are_wanted(spec) && counter->counts[ODB_DETAILS].count);
-	}
-	return odb_excerpt(part, samples, &choice);
 }
 
 static bool has_bare_pattern(const struct spec *spec)

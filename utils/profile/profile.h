@@ -179,11 +179,6 @@ void profile_free(struct profile *profile);
 /** Add the chosen part of what a reader found. Returns 0 or -ENOMEM. */
 int profile_add(struct profile *profile, const struct odb_samples *samples);
 
-/** Fill the empty @part with all that is known of the chosen part of a slice. It has no counters if
- *  none is chosen. Returns 0 or -ENOMEM. */
-int profile_excerpt(const struct profile *profile, const struct odb_samples *samples,
-		    struct odb_samples *part);
-
 /** Call after the last add. Fails, with the reason, if nothing was chosen. */
 int profile_finish(struct profile *profile, struct op_error *error);
 

@@ -222,6 +222,20 @@ bin_operf_SOURCES += \
 	utils/operf/tracer.h
 bin_operf_LDADD = $(TRACE_LIBS) $(RECORDER_LIBS) $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS)
 
+bin_PROGRAMS += bin/opgprof
+dist_man_MANS += docs/man/opgprof.1
+bin_opgprof_SOURCES = \
+	utils/opgprof/gmon.c \
+	utils/opgprof/gmon.h \
+	utils/opgprof/main.c \
+	utils/opgprof/subject.c \
+	utils/opgprof/subject.h \
+	utils/opgprof/tally.c \
+	utils/opgprof/tally.h \
+	utils/request.c \
+	utils/request.h
+bin_opgprof_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS)
+
 bin_PROGRAMS += bin/opreport
 dist_man_MANS += docs/man/opreport.1
 bin_opreport_SOURCES = \

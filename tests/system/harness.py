@@ -16,7 +16,8 @@ import unittest
 from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
-COMMANDS = ("oprofiled", "opcontrol", "operf", "opimport", "opreport", "opannotate", "oparchive")
+COMMANDS = ("oprofiled", "opcontrol", "operf", "opimport", "opreport", "opannotate", "oparchive",
+            "opgprof")
 # These have no session.
 EVENT_COMMANDS = ("ocount", "ophelp")
 SANITIZER_STATUS = 99

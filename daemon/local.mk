@@ -140,4 +140,5 @@ bin_PROGRAMS += bin/oprofiled
 dist_man_MANS += docs/man/oprofiled.8
 bin_oprofiled_SOURCES = daemon/oprofiled.c daemon/opd_daemon.c daemon/opd_daemon.h
 bin_oprofiled_SOURCES += daemon/opd_cost.c daemon/opd_cost.h daemon/opd_deputy.c daemon/opd_deputy.h
+bin_oprofiled_SOURCES += daemon/opd_mailbox.c daemon/opd_mailbox.h
 bin_oprofiled_LDADD = $(RECORDER_LIBS) $(BASE_LIBS)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/opd_source.h"
+#include "libdb/odb_heirloom.h"
 #include "libop/base/cleanup.h"
 
 #define STATUS_PATIENCE (400 * OP_MILLISECOND)
@@ -16,11 +17,12 @@ OP_DEFINE_CLEANUP(struct opd_recording, opd_recording_destroy)
 
 static int try_settings(const struct op_settings *settings, struct op_error *error)
 {
+	const struct op_settings in_force = op_settings_in_force(settings);
 	struct opd_source *source = NULL;
 	int err = opd_recording_check(settings, error);
 
 	if (!err)
-		err = opd_source_open(settings, whole_system, &source, error);
+		err = opd_source_open(&in_force, whole_system, &source, error);
 	opd_source_close(source);
 	return err;
 }
@@ -80,6 +82,9 @@ int opd_daemon_open(struct opd_daemon *daemon, const char *session_dir, bool pau
 				     &daemon->store, error);
 	if (!err)
 		err = opd_recording_share(&daemon->settings, daemon->store, error);
+	/* Now, while whoever starts the daemon still hears of it. */
+	if (!err)
+		err = odb_heirloom_set_aside(daemon->store, ODB_CURRENT, error);
 	if (err)
 		return err;
 	daemon->store->warner = opd_log_warner(&daemon->log);
@@ -92,6 +97,8 @@ int opd_daemon_open(struct opd_daemon *daemon, const char *session_dir, bool pau
 	opd_log_note(&daemon->log, "oprofiled " PACKAGE_VERSION " started, pid %d", getpid());
 	for (struct op_cursor words = op_words_of(&messages); words.left;)
 		opd_log_warn(&daemon->log, "%s", op_cursor_string(&words));
+	op_settings_warn_of_stand_ins(&daemon->settings, opd_log_warner(&daemon->log));
+	daemon->mailbox = opd_mailbox_open(daemon->store);
 	err = opd_upkeep_create(daemon->store, &daemon->settings, &daemon->log, &daemon->upkeep);
 	if (err)
 		return op_fail_system(error, err, "cannot set up the store's upkeep");
@@ -107,6 +114,8 @@ void opd_daemon_close(struct opd_daemon *daemon)
 	opd_upkeep_destroy(OP_TAKE(daemon->upkeep));
 	opd_log_note(&daemon->log, "oprofiled stopped");
 	opd_log_close(&daemon->log);
+	if (daemon->mailbox.store)
+		opd_mailbox_close(&daemon->mailbox);
 	odb_store_close(OP_TAKE(daemon->store));
 }
 
@@ -132,9 +141,35 @@ static void keep_sampling(struct opd_daemon *daemon)
 		opd_log_warn(&daemon->log, "%s; sampling is off until that works", error.message);
 }
 
+static int dump(struct opd_daemon *daemon, struct op_error *error)
+{
+	int err = daemon->recording ? opd_recording_dump(daemon->recording, error) : 0;
+
+	opd_mailbox_note_dump(&daemon->mailbox);
+	return err;
+}
+
+void opd_daemon_dump(struct opd_daemon *daemon)
+{
+	struct op_error error;
+
+	if (dump(daemon, &error))
+		opd_log_warn(&daemon->log, "%s", error.message);
+}
+
+void opd_daemon_log_statistics(struct opd_daemon *daemon)
+{
+	if (daemon->recording)
+		opd_recording_log_statistics(daemon->recording);
+	else
+		opd_log_note(&daemon->log, "sampling is off");
+}
+
 void opd_daemon_tend(struct opd_daemon *daemon)
 {
 	keep_sampling(daemon);
+	if (opd_mailbox_wants_dump(&daemon->mailbox))
+		opd_daemon_dump(daemon);
 
 	uint64_t recent = daemon->recording ? opd_recording_status(daemon->recording).bytes : 0;
 
@@ -188,6 +223,7 @@ static int change_settings(struct opd_daemon *daemon, const struct op_settings *
 		daemon->settings = *settings;
 		daemon->log.verbose = settings->verbose;
 		opd_upkeep_change(daemon->upkeep, settings);
+		op_settings_warn_of_stand_ins(settings, opd_log_warner(&daemon->log));
 	}
 
 	struct op_error later;
@@ -244,9 +280,7 @@ static int do_stop(struct request *request)
 
 static int do_dump(struct request *request)
 {
-	struct opd_recording *recording = request->daemon->recording;
-
-	return recording ? opd_recording_dump(recording, &request->error) : 0;
+	return dump(request->daemon, &request->error);
 }
 
 static int free_session(struct opd_daemon *daemon, struct op_error *error)

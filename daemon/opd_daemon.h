@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/opd_cost.h"
+#include "daemon/opd_mailbox.h"
 #include "daemon/opd_recording.h"
 #include "daemon/opd_upkeep.h"
 #include "daemon/service/opd_config.h"
@@ -14,6 +15,8 @@ struct opd_daemon {
 	struct opd_log log;
 	struct odb_store *store;
 	struct opd_upkeep *upkeep;
+	/* Open if it has a store. */
+	struct opd_mailbox mailbox;
 	/* Sampling has been turned on. */
 	bool is_on;
 	/* NULL while it is off, or cannot begin anew. */
@@ -36,6 +39,11 @@ void opd_daemon_close(struct opd_daemon *daemon);
 
 /** Seal the open slice, and open the session and the log afresh by their names. */
 void opd_daemon_reopen(struct opd_daemon *daemon);
+
+/** Dump for someone who cannot be answered; a failure goes to the log. */
+void opd_daemon_dump(struct opd_daemon *daemon);
+
+void opd_daemon_log_statistics(struct opd_daemon *daemon);
 
 /** Go over to what the configuration says now. If that cannot work, warn and go on as before. */
 int opd_daemon_reload(struct opd_daemon *daemon, struct op_error *error);

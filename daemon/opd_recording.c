@@ -282,7 +282,7 @@ int opd_recording_fd(const struct opd_recording *recording)
 	return opd_source_fd(recording->source);
 }
 
-static void log_statistics(struct opd_recording *recording)
+void opd_recording_log_statistics(struct opd_recording *recording)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
 	struct opd_recorder_status status = opd_recording_status(recording);
@@ -378,7 +378,7 @@ static void feed(struct opd_recording *recording, uint64_t until)
 	if (recording->now >= recording->losses_logged_at + LOSS_LOG_INTERVAL)
 		log_losses(recording);
 	if (recording->now >= recording->statistics_logged_at + STATISTICS_INTERVAL)
-		log_statistics(recording);
+		opd_recording_log_statistics(recording);
 	if (recording->log->verbose)
 		opd_log_flush(recording->log);
 }
@@ -441,7 +441,7 @@ int opd_recording_finish(struct opd_recording *recording, struct op_error *error
 	int err = seal(recording, true, error);
 
 	log_losses(recording);
-	log_statistics(recording);
+	opd_recording_log_statistics(recording);
 	return err;
 }
 

@@ -48,6 +48,8 @@ int opd_recording_finish(struct opd_recording *recording, struct op_error *error
 
 struct opd_recorder_status opd_recording_status(const struct opd_recording *recording);
 
+void opd_recording_log_statistics(struct opd_recording *recording);
+
 /** How many times less often it samples than the settings say. */
 uint32_t opd_recording_slowdown(const struct opd_recording *recording);
 

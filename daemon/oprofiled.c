@@ -10,10 +10,12 @@
 #include "daemon/opd_deputy.h"
 #include "daemon/opd_parser.h"
 #include "daemon/opd_repair.h"
+#include "daemon/service/opd_old_flags.h"
 #include "daemon/service/opd_watchdog.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/control/options.h"
+#include "libop/control/retired.h"
 #include "libop/control/service.h"
 #include "libop/control/socket.h"
 
@@ -34,7 +36,6 @@ static int take_option(void *context, int option, const char *argument, struct o
 {
 	struct arguments *arguments = context;
 
-	(void)error;
 	if (option == OPTION_SESSION_DIR)
 		arguments->config.session_dir = argument;
 	if (option == OPTION_CONFIG)
@@ -42,7 +43,8 @@ static int take_option(void *context, int option, const char *argument, struct o
 	arguments->in_foreground |= option == OPTION_FOREGROUND;
 	arguments->is_paused |= option == OPTION_PAUSED;
 	op_settings_take(option, argument, &arguments->config.flags);
-	return 0;
+	opd_old_flags_take(option, argument, &arguments->config.flags);
+	return MIN(op_retired_take(option, argument, op_terminal_warner(PROGRAM), error), 0);
 }
 
 /* Go on in a child. The parent stays until the child has started or failed, so that the caller
@@ -116,6 +118,10 @@ static void take_signal(struct opd_daemon *daemon, int signal_fd)
 
 	if (read(signal_fd, &signal, sizeof(signal)) != sizeof(signal))
 		return;
+	if (signal.ssi_signo == SIGALRM) {
+		opd_daemon_log_statistics(daemon);
+		return;
+	}
 	if (signal.ssi_signo != SIGHUP) {
 		daemon->is_leaving = true;
 		return;
@@ -161,6 +167,7 @@ static int serve(struct opd_daemon *daemon, int listen_fd, int signal_fd, int pa
 			{ signal_fd, POLLIN, 0 },
 			{ opd_deputy_fd(deputy), POLLIN, 0 },
 			{ listen_fd, POLLIN, 0 },
+			{ daemon->mailbox.pipe_fd, POLLIN, 0 },
 		};
 
 		opd_deputy_note_rest(deputy);
@@ -172,6 +179,8 @@ static int serve(struct opd_daemon *daemon, int listen_fd, int signal_fd, int pa
 			take_signal(daemon, signal_fd);
 			opd_deputy_learn(deputy, NULL, NULL);
 		}
+		if (fds[4].revents && opd_mailbox_read(&daemon->mailbox))
+			opd_daemon_dump(daemon);
 		if (fds[2].revents)
 			serve_client(daemon, deputy, opd_deputy_take(deputy));
 		else if (fds[3].revents)
@@ -192,6 +201,7 @@ static int catch_signals(struct op_error *error)
 	sigaddset(&caught, SIGTERM);
 	sigaddset(&caught, SIGINT);
 	sigaddset(&caught, SIGHUP);
+	sigaddset(&caught, SIGALRM);
 	sigprocmask(SIG_BLOCK, &caught, NULL);
 
 	int fd = signalfd(-1, &caught, SFD_CLOEXEC);
@@ -231,6 +241,7 @@ static int run_daemon(struct opd_daemon *daemon, const struct arguments *argumen
 int main(int argc, char **argv)
 {
 	struct poptOption settings[OP_SETTINGS_OPTIONS];
+	struct poptOption retired[OP_RETIRED_OPTIONS];
 	const struct poptOption table[] = {
 		OP_VALUED("session-dir", 0, OPTION_SESSION_DIR, "DIR",
 			  "where the samples go (" OP_SERVICE_SESSION_DIR ")"),
@@ -238,7 +249,9 @@ int main(int argc, char **argv)
 			  "read settings (for that directory, " OP_SERVICE_CONFIG ")"),
 		OP_FLAG("foreground", 0, OPTION_FOREGROUND, "do not detach; warn on stderr too"),
 		OP_FLAG("paused", 0, OPTION_PAUSED, "wait for opcontrol --start"),
+		OP_GROUP(opd_old_flags, "Settings in OProfile's form:"),
 		OP_GROUP(settings, "Settings:"),
+		OP_GROUP(retired, "For OProfile's scripts:"),
 		POPT_TABLEEND,
 	};
 	struct arguments arguments = { 0 };
@@ -251,6 +264,7 @@ int main(int argc, char **argv)
 
 	opd_parser_serve_if_asked(argv);
 	op_settings_options(settings, false);
+	op_retired_options(retired, OP_OF_OPROFILED);
 
 	int err = op_options_parse(&command, argc, argv, stdout, &options, &error);
 

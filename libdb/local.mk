@@ -33,6 +33,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_fold.h \
 	libdb/odb_fold_contexts.c \
 	libdb/odb_fold_details.c \
+	libdb/odb_heirloom.c \
+	libdb/odb_heirloom.h \
 	libdb/odb_history.c \
 	libdb/odb_history.h \
 	libdb/odb_images.c \
@@ -64,6 +66,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_store.c \
 	libdb/odb_store.h \
 	libdb/odb_store_files.h \
+	libdb/odb_store_lock.c \
+	libdb/odb_store_sessions.c \
 	libdb/odb_symbols.c \
 	libdb/odb_symbols.h \
 	libdb/odb_table.c \

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "libdb/odb_store.h"
+#include "libdb/odb_heirloom.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 
@@ -29,6 +29,12 @@ static int give(int fd, gid_t group, bool passes_it_on)
 	return fchown(fd, (uid_t)-1, group) < 0 || fchmod(fd, mode) < 0 ? op_errno() : 0;
 }
 
+/* @depth is 2 in samples/. */
+static bool is_oprofiles(int dir_fd, const char *name, int depth)
+{
+	return depth > 1 ? odb_is_heirloom(dir_fd, name) : odb_is_heirloom_part(name);
+}
+
 /* A directory, and what matches @pattern down to @depth. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int give_tree(int dir_fd, const char *pattern, int depth, gid_t group, bool passes_it_on)
@@ -38,7 +44,8 @@ static int give_tree(int dir_fd, const char *pattern, int depth, gid_t group, bo
 
 	for (const struct dirent *entry; !err && dir && (entry = readdir(dir));) {
 		OP_AUTO(op_closep)
-		int fd = fnmatch(pattern, entry->d_name, FNM_PERIOD)
+		int fd = fnmatch(pattern, entry->d_name, FNM_PERIOD) ||
+					 is_oprofiles(dir_fd, entry->d_name, depth)
 				 ? -1
 				 : openat(dir_fd, entry->d_name,
 					  O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -51,8 +58,10 @@ static int give_tree(int dir_fd, const char *pattern, int depth, gid_t group, bo
 
 static bool holds_only_the_store(int dir_fd)
 {
-	static const char *const ours[] = { ".",    "..",      ODB_SAMPLES_DIR, ODB_IMAGES_DIR,
-					    "lock", "control", "lost+found" };
+	static const char *const ours[] = {
+		".",	   "..",	  ODB_SAMPLES_DIR,  ODB_IMAGES_DIR, "lock",
+		"control", ODB_DUMP_MARK, ODB_REQUEST_PIPE, "lost+found"
+	};
 	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(dir_fd, ".");
 
 	for (const struct dirent *entry; dir && (entry = readdir(dir));) {

@@ -3,19 +3,18 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
 #include "libdb/odb_file.h"
-#include "libdb/odb_images.h"
+#include "libdb/odb_heirloom.h"
 #include "libdb/odb_session.h"
 #include "libdb/odb_store_files.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
 
-static int check_private(int fd, const char *parent, const char *name, struct op_error *error)
+int odb_check_private(int fd, const char *parent, const char *name, struct op_error *error)
 {
 	struct stat status;
 
@@ -35,8 +34,8 @@ static int check_private(int fd, const char *parent, const char *name, struct op
 	return 0;
 }
 
-static int open_private_directory(int parent_fd, const char *parent, const char *name, bool create,
-				  struct op_error *error)
+int odb_open_private_directory(int parent_fd, const char *parent, const char *name, bool create,
+			       struct op_error *error)
 {
 	if (create && mkdirat(parent_fd, name, OP_DIRECTORY_MODE) < 0 && errno != EEXIST)
 		return op_fail_system(error, op_errno(), "cannot create %s/%s", parent, name);
@@ -50,7 +49,7 @@ static int open_private_directory(int parent_fd, const char *parent, const char 
 	if (fd < 0)
 		return op_fail_system(error, op_errno(), "cannot open %s/%s", parent, name);
 
-	int err = check_private(fd, parent, name, error);
+	int err = odb_check_private(fd, parent, name, error);
 
 	return err ? err : op_take_fd(&fd);
 }
@@ -72,45 +71,12 @@ static int open_samples(const char *path, bool create, struct op_error *error)
 {
 	OP_AUTO(op_closep) int dir_fd = open_top(path, create, error);
 
-	return dir_fd < 0 ? dir_fd
-			  : open_private_directory(dir_fd, path, ODB_SAMPLES_DIR, create, error);
+	return dir_fd < 0
+		       ? dir_fd
+		       : odb_open_private_directory(dir_fd, path, ODB_SAMPLES_DIR, create, error);
 }
 
-static int take_lock(struct odb_store *store, struct op_error *error)
-{
-	char pid[16] = "";
-
-	store->lock_fd =
-		openat(store->dir_fd, LOCK_FILE,
-		       O_RDWR | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, OP_FILE_MODE);
-	if (store->lock_fd < 0)
-		return op_fail_system(error, op_errno(), "cannot write to the session directory %s",
-				      store->path);
-
-	int err = check_private(store->lock_fd, store->path, LOCK_FILE, error);
-
-	if (err)
-		return err;
-	if (flock(store->lock_fd, LOCK_EX | LOCK_NB) < 0) {
-		if (errno != EWOULDBLOCK)
-			return op_fail_system(error, op_errno(), "cannot lock %s/" LOCK_FILE,
-					      store->path);
-
-		bool has_pid = pread(store->lock_fd, pid, sizeof(pid) - 1, 0) > 0;
-
-		return op_fail(error, -EBUSY,
-			       "another profiler (pid %s) is already running in %s; stop it or "
-			       "choose another --session-dir",
-			       has_pid ? pid : "unknown", store->path);
-	}
-
-	/* The pid is only for people and scripts, so a full disk must not stop us here. */
-	if (!ftruncate(store->lock_fd, 0))
-		dprintf(store->lock_fd, "%d", getpid());
-	return 0;
-}
-
-static int save_identity(const struct odb_store *store, struct op_error *error)
+int odb_store_save_identity(const struct odb_store *store, struct op_error *error)
 {
 	struct identity identity = { store->id, store->hash_seed, store->next_sequence };
 	int err = odb_file_save_bytes(store->samples_fd, IDENTITY_FILE, IDENTITY_MAGIC,
@@ -135,6 +101,8 @@ static int load_identity(struct odb_store *store, struct op_error *error)
 			return err;
 		op_warn(&store->warner, "%s; the store gets a new identity", error->message);
 	}
+	if (err == -ENOENT)
+		odb_heirloom_spare_log(store->samples_fd);
 	if (!err)
 		memcpy(&identity, bytes.data, sizeof(identity));
 	else if (getrandom(&identity, sizeof(identity), 0) != sizeof(identity))
@@ -142,7 +110,7 @@ static int load_identity(struct odb_store *store, struct op_error *error)
 	store->id = identity.id;
 	store->hash_seed = identity.hash_seed;
 	store->next_sequence = err ? 1 : MAX(identity.next_sequence, 1);
-	return err ? save_identity(store, error) : 0;
+	return err ? odb_store_save_identity(store, error) : 0;
 }
 
 int odb_store_hash_seed(int images_fd, uint64_t *ret)
@@ -166,6 +134,31 @@ bool odb_store_exists(const char *path)
 	OP_AUTO(op_closep) int fd = open_samples(path, false, &ignored);
 
 	return fd != -ENOENT;
+}
+
+bool odb_store_has_history(const char *path)
+{
+	struct op_error ignored;
+	OP_AUTO(op_closep) int samples_fd = open_samples(path, false, &ignored);
+
+	if (samples_fd < 0)
+		return samples_fd != -ENOENT;
+
+	OP_AUTO(op_closep)
+	int fd = openat(samples_fd, ODB_CURRENT, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	uint64_t last;
+
+	return fd < 0 ? errno != ENOENT : odb_session_last_sequence(fd, &last) || last;
+}
+
+uint64_t odb_store_settings_time(const char *path)
+{
+	struct op_error ignored;
+	OP_AUTO(op_closep) int fd = open_samples(path, false, &ignored);
+	struct stat status;
+
+	return fd < 0 || fstatat(fd, SETTINGS_FILE, &status, 0) ? 0
+								: op_from_timespec(status.st_mtim);
 }
 
 int odb_store_read_settings(const char *path, struct op_buffer *words, struct op_error *error)
@@ -205,8 +198,13 @@ int odb_store_write_settings(const char *path, const struct op_buffer *words,
 
 int odb_store_open_current(struct odb_store *store, struct op_error *error)
 {
-	int fd = open_private_directory(store->samples_fd, ODB_SAMPLES_DIR, ODB_CURRENT, true,
-					error);
+	int err = odb_heirloom_set_aside(store, ODB_CURRENT, error);
+
+	if (err)
+		return err;
+
+	int fd = odb_open_private_directory(store->samples_fd, ODB_SAMPLES_DIR, ODB_CURRENT, true,
+					    error);
 
 	if (fd < 0)
 		op_error_prefix(error, "%s", store->path);
@@ -215,6 +213,10 @@ int odb_store_open_current(struct odb_store *store, struct op_error *error)
 
 static int recover(struct odb_store *store, struct op_error *error)
 {
+	/* It keeps its name until something is recorded. */
+	if (odb_is_heirloom(store->samples_fd, ODB_CURRENT))
+		return 0;
+
 	OP_AUTO(op_closep) int fd = odb_store_open_current(store, error);
 	uint64_t last;
 
@@ -275,15 +277,16 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 		return store->dir_fd;
 	note_place(store);
 
-	int err = take_lock(store, error);
+	int err = odb_lock_take(store, error);
 
 	if (err)
 		return err;
 	store->samples_fd =
-		open_private_directory(store->dir_fd, path, ODB_SAMPLES_DIR, true, error);
+		odb_open_private_directory(store->dir_fd, path, ODB_SAMPLES_DIR, true, error);
 	if (store->samples_fd < 0)
 		return store->samples_fd;
-	store->images_fd = open_private_directory(store->dir_fd, path, ODB_IMAGES_DIR, true, error);
+	store->images_fd =
+		odb_open_private_directory(store->dir_fd, path, ODB_IMAGES_DIR, true, error);
 	if (store->images_fd < 0)
 		return store->images_fd;
 	odb_remove_scratch(store->images_fd);
@@ -307,9 +310,9 @@ void odb_store_close(struct odb_store *store)
 {
 	if (!store)
 		return;
-	/* samples/ is open only if the lock was ours. The file stays, or two could lock it. */
-	if (store->samples_fd >= 0 && ftruncate(store->lock_fd, 0) < 0)
-		op_warn(&store->warner, "cannot clear %s/" LOCK_FILE ": %m", store->path);
+	/* samples/ is open only if the lock was ours. */
+	if (store->samples_fd >= 0)
+		odb_lock_remove(store);
 	close_parts(store);
 	op_closep(&store->parent_fd);
 	free(store->name);
@@ -325,15 +328,6 @@ static bool is_removed(int fd)
 	return fstat(fd, &status) < 0 || !status.st_nlink;
 }
 
-static bool is_at(int fd, int dir_fd, const char *name)
-{
-	struct stat held;
-	struct stat found;
-
-	return !fstat(fd, &held) && !fstatat(dir_fd, name, &found, AT_SYMLINK_NOFOLLOW) &&
-	       held.st_dev == found.st_dev && held.st_ino == found.st_ino;
-}
-
 void odb_store_await_thaw(const struct odb_store *store)
 {
 	/* Even a write of nothing waits its turn. */
@@ -343,9 +337,9 @@ void odb_store_await_thaw(const struct odb_store *store)
 
 bool odb_store_is_whole(const struct odb_store *store)
 {
-	return is_at(store->lock_fd, store->dir_fd, LOCK_FILE) &&
-	       is_at(store->samples_fd, store->dir_fd, ODB_SAMPLES_DIR) &&
-	       is_at(store->images_fd, store->dir_fd, ODB_IMAGES_DIR);
+	return odb_is_at(store->lock_fd, store->dir_fd, LOCK_FILE) &&
+	       odb_is_at(store->samples_fd, store->dir_fd, ODB_SAMPLES_DIR) &&
+	       odb_is_at(store->images_fd, store->dir_fd, ODB_IMAGES_DIR);
 }
 
 static int duplicate(int fd, struct op_error *error)
@@ -365,7 +359,7 @@ static int reopen_top(const struct odb_store *store, struct op_error *error)
 	if (store->parent_fd < 0 || !store->name)
 		return op_fail(error, -ENOENT, "there is no telling where it was");
 	snprintf(parent, sizeof(parent), "%s/..", store->path);
-	return open_private_directory(store->parent_fd, parent, store->name, true, error);
+	return odb_open_private_directory(store->parent_fd, parent, store->name, true, error);
 }
 
 static int reopen_parts(const struct odb_store *store, struct odb_store *fresh,
@@ -375,18 +369,18 @@ static int reopen_parts(const struct odb_store *store, struct odb_store *fresh,
 	if (fresh->dir_fd < 0)
 		return fresh->dir_fd;
 
-	int err = is_at(store->lock_fd, fresh->dir_fd, LOCK_FILE)
+	int err = odb_is_at(store->lock_fd, fresh->dir_fd, LOCK_FILE)
 			  ? (fresh->lock_fd = duplicate(store->lock_fd, error))
-			  : take_lock(fresh, error);
+			  : odb_lock_take(fresh, error);
 
 	if (err < 0)
 		return err;
-	fresh->samples_fd =
-		open_private_directory(fresh->dir_fd, store->path, ODB_SAMPLES_DIR, true, error);
+	fresh->samples_fd = odb_open_private_directory(fresh->dir_fd, store->path, ODB_SAMPLES_DIR,
+						       true, error);
 	if (fresh->samples_fd < 0)
 		return fresh->samples_fd;
 	fresh->images_fd =
-		open_private_directory(fresh->dir_fd, store->path, ODB_IMAGES_DIR, true, error);
+		odb_open_private_directory(fresh->dir_fd, store->path, ODB_IMAGES_DIR, true, error);
 	return MIN(fresh->images_fd, 0);
 }
 
@@ -404,7 +398,7 @@ static int move_in(struct odb_store *store, struct op_error *error)
 	if (err)
 		return op_fail_system(error, err, "cannot read %s", store->current_path);
 	store->next_sequence = MAX(store->next_sequence, last + 1);
-	err = save_identity(store, error);
+	err = odb_store_save_identity(store, error);
 	return err ? err : odb_store_share_again(store, error);
 }
 
@@ -420,7 +414,7 @@ int odb_store_repair(struct odb_store *store, struct op_error *error)
 		err = move_in(&fresh, error);
 	if (err)
 		return err;
-	store->images_remade += !is_at(store->images_fd, fresh.dir_fd, ODB_IMAGES_DIR);
+	store->images_remade += !odb_is_at(store->images_fd, fresh.dir_fd, ODB_IMAGES_DIR);
 	store->next_sequence = fresh.next_sequence;
 	if (dup3(fresh.dir_fd, store->dir_fd, O_CLOEXEC) < 0 ||
 	    dup3(fresh.lock_fd, store->lock_fd, O_CLOEXEC) < 0 ||
@@ -440,104 +434,6 @@ void odb_store_note_sequence(struct odb_store *store)
 	struct op_error ignored;
 
 	if (store->noted_sequence != store->next_sequence)
-		save_identity(store, &ignored);
+		odb_store_save_identity(store, &ignored);
 	store->noted_sequence = store->next_sequence;
-}
-
-static int has_samples(struct odb_store *store, struct op_error *error)
-{
-	OP_AUTO(op_closep) int fd = odb_store_open_current(store, error);
-	uint64_t last;
-
-	if (fd < 0)
-		return fd;
-
-	int err = odb_session_last_sequence(fd, &last);
-
-	return err ? op_fail_system(error, err, "cannot read %s", store->current_path) : last > 0;
-}
-
-static int rename_current(struct odb_store *store, const char *name, struct op_error *error)
-{
-	/* From now on the current session no longer shows which numbers are taken. */
-	int err = save_identity(store, error);
-
-	if (err)
-		return err;
-	if (renameat(store->samples_fd, ODB_CURRENT, store->samples_fd, name) < 0 ||
-	    fsync(store->samples_fd) < 0)
-		return op_fail_system(error, op_errno(), "cannot rename %s to %s",
-				      store->current_path, name);
-	return 0;
-}
-
-int odb_store_save(struct odb_store *store, const char *name, struct op_error *error)
-{
-	struct stat status;
-
-	if (!*name || *name == '.' || strchr(name, '/') || strlen(name) > NAME_MAX)
-		return op_fail(error, -EINVAL,
-			       "bad session name '%.300s': it has 1 to %d bytes, no '/' and no "
-			       "leading '.'",
-			       name, NAME_MAX);
-	if (!strncmp(name, ODB_LOG_FILE, strlen(ODB_LOG_FILE)))
-		return op_fail(error, -EINVAL, "bad session name '%s': it is kept for the log",
-			       name);
-
-	int found = has_samples(store, error);
-
-	if (found >= 0 && !fstatat(store->samples_fd, name, &status, AT_SYMLINK_NOFOLLOW))
-		return op_fail(error, -EEXIST, "session '%s' already exists in %s", name,
-			       store->path);
-	if (found <= 0)
-		return found;
-
-	int err = rename_current(store, name, error);
-
-	return err ? err : 1;
-}
-
-int odb_store_reset(struct odb_store *store, struct op_error *error)
-{
-	OP_AUTO(op_closep) int fd = odb_store_open_current(store, error);
-	struct op_error ignored;
-
-	if (fd < 0)
-		return fd;
-
-	int err = odb_session_clear(fd);
-
-	/* Last, and no reason to fail: a reset must work on a full disk. */
-	save_identity(store, &ignored);
-	return err ? op_fail_system(error, err, "cannot clear %s", store->current_path) : 0;
-}
-
-void odb_store_prune(struct odb_store *store)
-{
-	OP_AUTO(odb_ids_free) odb_ids needed = { 0 };
-
-	odb_images_prune(store->images_fd, store->samples_fd, &needed);
-}
-
-int odb_store_retire(struct odb_store *store, struct op_error *error)
-{
-	int found = has_samples(store, error);
-
-	if (found <= 0)
-		return found;
-
-	OP_AUTO(op_closep)
-	int fd = open_private_directory(store->samples_fd, ODB_SAMPLES_DIR, ODB_PREVIOUS, false,
-					error);
-
-	if (fd < 0 && fd != -ENOENT)
-		return fd;
-
-	int err = fd < 0 ? 0 : odb_session_clear(fd);
-
-	if (err)
-		return op_fail_system(error, err, "cannot clear the previous session in %s",
-				      store->path);
-	err = rename_current(store, ODB_PREVIOUS, error);
-	return err ? err : fd >= 0;
 }

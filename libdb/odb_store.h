@@ -12,6 +12,9 @@
 /* In samples/, beside the sessions. Older logs have a suffix. */
 #define ODB_LOG_FILE "oprofiled.log"
 #define ODB_OLD_LOG_FILE ODB_LOG_FILE ".old"
+/* In the session directory, for OProfile's scripts. */
+#define ODB_DUMP_MARK "complete_dump"
+#define ODB_REQUEST_PIPE "opd_pipe"
 #define ODB_CURRENT "current"
 #define ODB_PREVIOUS "previous"
 
@@ -55,6 +58,9 @@ int odb_store_open(const char *path, struct op_warner warner, struct odb_store *
 /** Releases the lock. Accepts NULL. */
 void odb_store_close(struct odb_store *store);
 
+/** Remove the lock file that a dead recorder has left in @path. */
+void odb_store_remove_stale_lock(const char *path);
+
 /** Wait while the store's file system is frozen. A write to a table would wait too, but in a page
  *  fault, where it can hold up the other threads. */
 void odb_store_await_thaw(const struct odb_store *store);
@@ -80,14 +86,21 @@ int odb_store_hash_seed(int images_fd, uint64_t *ret);
 /** Whether anything has ever been recorded or set up in @path. */
 bool odb_store_exists(const char *path);
 
-/* opcontrol's settings for a session directory. These two need no lock. */
+/** Whether the current session in @path may have samples of ours. */
+bool odb_store_has_history(const char *path);
+
+/* opcontrol's settings for a session directory. These three need no lock. */
+
+/** The wall time at which they were written, or 0. */
+uint64_t odb_store_settings_time(const char *path);
 
 /** Leaves @words empty if there are none. */
 int odb_store_read_settings(const char *path, struct op_buffer *words, struct op_error *error);
 int odb_store_write_settings(const char *path, const struct op_buffer *words,
 			     struct op_error *error);
 
-/** Open the current session, creating it if need be. Returns a descriptor or -errno. */
+/** Open the current session, creating it if need be. One of OProfile's is saved under another name
+ *  first. Returns a descriptor or -errno. */
 int odb_store_open_current(struct odb_store *store, struct op_error *error);
 
 /** A number that no slice of this store has had. */

@@ -1,15 +1,14 @@
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <sys/stat.h>
 
 #include "libdb/odb_audit.h"
 #include "libdb/odb_file.h"
+#include "libdb/odb_heirloom.h"
 #include "libdb/odb_store.h"
 #include "libdb/odb_store_files.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
-#include "libop/base/parse.h"
 
 void odb_audit_tell(struct odb_audit *audit, const char *directory, const char *name,
 		    struct odb_flaw flaw)
@@ -58,17 +57,6 @@ void odb_audit_stray(struct odb_audit *audit, const char *directory, const char 
 			       .what = is_scratch ? "it was being written when a recorder died"
 						  : "it has no name of Opsight's, and is not read",
 			       .remedy = is_scratch ? "none is needed; it can be removed" : NULL });
-}
-
-/* Trying the lock could keep a recorder from starting. */
-static bool seems_to_record(int store_fd)
-{
-	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
-	uint64_t pid;
-
-	return !op_read_file(store_fd, LOCK_FILE, 32, &text) &&
-	       op_parse_number(op_buffer_text(&text), INT_MAX, &pid) && pid &&
-	       (!kill((pid_t)pid, 0) || errno == EPERM);
 }
 
 static const struct small_file {
@@ -127,6 +115,13 @@ static int check_if_session(struct odb_audit *audit, int samples_fd, const char 
 	if (err == -ENOTDIR || err == -ENOENT)
 		return 0;
 	snprintf(path, sizeof(path), ODB_SAMPLES_DIR "/%s", name);
+	if (odb_is_heirloom(samples_fd, name)) {
+		odb_audit_tell(
+			audit, path, NULL,
+			(struct odb_flaw){ .what = "it is OProfile's, and has no checksums; "
+						   "reports name the files that are damaged" });
+		return 0;
+	}
 	audit->verdict->sessions++;
 	if (!err)
 		return odb_audit_session(audit, fd, path);
@@ -169,7 +164,7 @@ int odb_verify(const char *path, const struct odb_verifier *verifier, struct odb
 	if (err == -ENOENT)
 		return op_fail(error, err, "there is no store in %s", path);
 	if (!err) {
-		audit.is_recording = seems_to_record(fd);
+		audit.is_recording = odb_lock_holder_lives(fd) > 0;
 		err = check_small_files(&audit, samples_fd);
 	}
 	if (!err)

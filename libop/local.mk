@@ -39,6 +39,8 @@ libop_libop_a_SOURCES = \
 	libop/control/limits.h \
 	libop/control/options.c \
 	libop/control/options.h \
+	libop/control/retired.c \
+	libop/control/retired.h \
 	libop/control/sampling.c \
 	libop/control/sampling.h \
 	libop/control/scope.c \
@@ -64,6 +66,7 @@ libop_libop_a_SOURCES = \
 	libop/perf/event.h \
 	libop/perf/event_catalog.c \
 	libop/perf/event_catalog.h \
+	libop/perf/event_cycles.c \
 	libop/perf/event_generic.c \
 	libop/perf/event_pmu.c \
 	libop/perf/event_sources.h \

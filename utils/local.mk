@@ -138,6 +138,8 @@ bin_ocount_LDADD = utils/libcount.a libop/libop.a $(BASE_LIBS)
 bin_PROGRAMS += bin/ophelp
 dist_man_MANS += docs/man/ophelp.1
 bin_ophelp_SOURCES = \
+	utils/ophelp/cpu_types.c \
+	utils/ophelp/cpu_types.h \
 	utils/ophelp/listing.c \
 	utils/ophelp/listing.h \
 	utils/ophelp/main.c \
@@ -190,6 +192,8 @@ dist_man_MANS += docs/man/opcontrol.1
 bin_opcontrol_SOURCES = \
 	utils/opcontrol/client.c \
 	utils/opcontrol/client.h \
+	utils/opcontrol/daemonrc.c \
+	utils/opcontrol/daemonrc.h \
 	utils/opcontrol/doctor.c \
 	utils/opcontrol/doctor.h \
 	utils/opcontrol/events.c \
@@ -197,6 +201,8 @@ bin_opcontrol_SOURCES = \
 	utils/opcontrol/init.c \
 	utils/opcontrol/init.h \
 	utils/opcontrol/main.c \
+	utils/opcontrol/setup.c \
+	utils/opcontrol/setup.h \
 	utils/opcontrol/status.c \
 	utils/opcontrol/status.h \
 	utils/opcontrol/verify.c \

@@ -3,6 +3,8 @@ bin_oprofiled_SOURCES += \
 	daemon/service/opd_config.h \
 	daemon/service/opd_notify.c \
 	daemon/service/opd_notify.h \
+	daemon/service/opd_old_flags.c \
+	daemon/service/opd_old_flags.h \
 	daemon/service/opd_watchdog.c \
 	daemon/service/opd_watchdog.h
 

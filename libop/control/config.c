@@ -9,6 +9,8 @@
 #include "libop/base/file.h"
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
+#include "libop/control/flags.h"
+#include "libop/control/retired.h"
 
 #define BLANKS " \t"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -25,6 +27,8 @@ struct entry {
 };
 
 struct reader {
+	const char *path;
+	struct op_config_rules rules;
 	struct op_config config;
 	/* The line at hand, and its key as an option's name. */
 	struct entry entry;
@@ -111,25 +115,6 @@ static void close_up_amounts(char *text)
 	*out = '\0';
 }
 
-static bool is_among(const char *word, const char *const *words)
-{
-	while (*words && strcasecmp(*words, word) != 0)
-		words++;
-	return *words;
-}
-
-#define IS_AMONG(word, ...) is_among(word, (const char *const[]){ __VA_ARGS__, NULL })
-
-/* Returns 1, 0 or -errno. */
-static int parse_switch(const char *text, struct op_error *error)
-{
-	if (IS_AMONG(text, "1", "yes", "true", "on"))
-		return 1;
-	if (IS_AMONG(text, "0", "no", "false", "off"))
-		return 0;
-	return op_fail(error, -EINVAL, "'%s' is neither 1 nor 0", text);
-}
-
 /* The file is read from different working directories. */
 static int check_full_paths(const char *list, struct op_error *error)
 {
@@ -162,23 +147,11 @@ static int take_session_dir(struct reader *reader, struct op_error *error)
 	struct op_config *config = &reader->config;
 	const char *path = reader->entry.value;
 
-	if (*path != '/' || strlen(path) >= sizeof(config->session_dir))
+	if ((*path != '/' && (*path || !reader->rules.is_lenient)) ||
+	    strlen(path) >= sizeof(config->session_dir))
 		return op_fail(error, -EINVAL, "'%s' is not a full path", path);
 	op_text_fill(config->session_dir, sizeof(config->session_dir), path);
 	config->session_dir_line = reader->entry.line;
-	return 0;
-}
-
-static int take_separation(struct reader *reader, unsigned flag, struct op_error *error)
-{
-	unsigned *separate = &reader->config.settings.separate;
-	int is_on = parse_switch(reader->entry.value, error);
-
-	if (is_on < 0)
-		return is_on;
-	*separate = is_on ? *separate | flag : *separate & ~flag;
-	if (*separate & OP_SEPARATE_KERNEL)
-		*separate |= OP_SEPARATE_LIB;
 	return 0;
 }
 
@@ -217,42 +190,72 @@ static int take_chosen_event(struct reader *reader, struct op_error *error)
 	return 0;
 }
 
+static void warn(const struct reader *reader, const char *message)
+{
+	op_warn(&reader->rules.warner, "%s:%u: %.80s: %s", reader->path, reader->entry.line,
+		reader->entry.key, message);
+}
+
+/* What is about to be replaced need not be valid on this machine. */
+static bool is_wanted(const struct reader *reader)
+{
+	struct op_cursor words = reader->rules.overrides;
+	const char *name = reader->name;
+
+	if (reader->rules.wants_only_session_dir)
+		return !strcmp(name, "session-dir");
+	if (!strncmp(name, CHOSEN_EVENT, strlen(CHOSEN_EVENT)) ||
+	    OP_IS_AMONG(name, "event", "events", "nr-chosen"))
+		return !op_word_value(words, "event") && !op_word_value(words, "events");
+	if (!strcmp(name, "vmlinux") && op_word_value(words, "no-vmlinux"))
+		return false;
+	return !op_word_value(words, strcmp(name, "image-filter") ? name : "image");
+}
+
+/* As an option's name. OProfile once numbered its events as KEY[N]. */
+static void make_name(struct reader *reader)
+{
+	const char *key = reader->entry.key;
+	char *name = reader->name;
+	size_t length;
+
+	op_text_fill(name, sizeof(reader->name), key + strspn(key, "-"));
+	length = strlen(name);
+	if (length && name[length - 1] == ']' && strchr(name, '[')) {
+		name[length - 1] = '\0';
+		*strchr(name, '[') = '-';
+	}
+	for (; *name; name++)
+		*name = (char)(*name == '_' ? '-' : tolower((unsigned char)*name));
+}
+
 static int take_entry(struct reader *reader, struct op_error *error)
 {
-	static const struct {
-		const char *name;
-		unsigned flag;
-	} separations[] = {
-		{ "separate-lib", OP_SEPARATE_LIB },
-		{ "separate-kernel", OP_SEPARATE_KERNEL },
-		{ "separate-thread", OP_SEPARATE_THREAD },
-		{ "separate-cpu", OP_SEPARATE_CPU },
-	};
 	struct op_settings *settings = &reader->config.settings;
 	const char *name = reader->name;
 	char *value = reader->entry.value;
 
 	if (!strcmp(name, "no-vmlinux")) {
-		int is_on = value ? parse_switch(value, error) : 1;
+		int is_on = value ? op_parse_switch(value, error) : 1;
 
 		return is_on > 0 ? op_settings_set(settings, name, "", error) : is_on;
 	}
 	if (!value)
 		return op_fail(error, -EINVAL, "a line has the form KEY=VALUE");
-	/* These set up OProfile's kernel driver. */
-	if (IS_AMONG(name, "kernel-range", "buf-size", "buf-watershed", "cpu-buf-size", "note-size",
-		     "xenimage", "xen-range", "active-domains", "s390-hw-sampler",
-		     "s390-hw-sampler-bufsize"))
+	if (op_retired_key(name)) {
+		if (!OP_IS_AMONG(value, "", "0", "none"))
+			warn(reader, op_retired_key(name));
 		return 0;
-	if (IS_AMONG(name, "event", "events", "separate", "image", "image-filter", "verbose",
-		     "exclude-cgroup", "roll-up"))
+	}
+	if (OP_IS_AMONG(name, "event", "events", "separate", "image", "image-filter", "verbose",
+			"exclude-cgroup", "roll-up"))
 		close_up(value);
-	if (IS_AMONG(name, "keep", "max-disk", "min-free", "roll-up", "max-memory", "max-cpu",
-		     "slice", "ring-size"))
+	if (OP_IS_AMONG(name, "keep", "max-disk", "min-free", "roll-up", "max-memory", "max-cpu",
+			"slice", "ring-size"))
 		close_up_amounts(value);
-	if (IS_AMONG(name, "event", "events"))
+	if (OP_IS_AMONG(name, "event", "events"))
 		return take_events(reader, error);
-	if (IS_AMONG(name, "image", "image-filter"))
+	if (OP_IS_AMONG(name, "image", "image-filter"))
 		return take_paths(reader, "image", "all", error);
 	if (!strcmp(name, "vmlinux"))
 		return take_paths(reader, name, "none", error);
@@ -266,9 +269,10 @@ static int take_entry(struct reader *reader, struct op_error *error)
 		reader->chosen_count = reader->entry;
 		return 0;
 	}
-	for (size_t i = 0; i < OP_COUNT_OF(separations); i++)
-		if (!strcmp(name, separations[i].name))
-			return take_separation(reader, separations[i].flag, error);
+	if (reader->rules.is_lenient && !op_is_setting(name)) {
+		warn(reader, "ignored, as there is no such setting");
+		return 0;
+	}
 	return op_settings_set(settings, name, value, error);
 }
 
@@ -283,9 +287,9 @@ static int take_line(struct reader *reader, char *line, struct op_error *error)
 	entry->key = trim(key);
 	if (!*entry->key && !entry->value)
 		return 0;
-	op_text_fill(reader->name, sizeof(reader->name), entry->key + strspn(entry->key, "-"));
-	for (char *next = reader->name; *next; next++)
-		*next = (char)(*next == '_' ? '-' : tolower((unsigned char)*next));
+	make_name(reader);
+	if (!is_wanted(reader))
+		return 0;
 
 	int err = entry->value ? unquote(&entry->value, error) : 0;
 
@@ -303,6 +307,8 @@ static int take_chosen_events(struct reader *reader, struct op_error *error)
 	if (count_text && !op_parse_number(count_text, OP_MAX_EVENTS, &count))
 		return op_fail(error, -EINVAL, "'%s' is not a number from 0 to %d", count_text,
 			       OP_MAX_EVENTS);
+	if (!count && !reader->events.size)
+		return op_settings_set(&reader->config.settings, "event", OP_DEFAULT_EVENT, error);
 	for (size_t i = 0; i < count && !err; i++) {
 		reader->entry = reader->chosen[i].value ? reader->chosen[i] : reader->chosen_count;
 		if (reader->chosen[i].value)
@@ -338,13 +344,12 @@ static int take_text(struct reader *reader, char *text, struct op_error *error)
 	return err ? err : take_chosen_events(reader, error);
 }
 
-int op_config_read(const char *path, struct op_config *config, struct op_error *error)
+int op_config_overlay(const char *path, struct op_config_rules rules, struct op_config *config,
+		      struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
 	int err = op_read_file(AT_FDCWD, path, LARGEST_FILE, &text);
 
-	*config = (struct op_config){ 0 };
-	op_settings_init(&config->settings);
 	if (err == -EINVAL)
 		return op_fail(error, err, "%s is not a plain file", path);
 	if (err)
@@ -355,7 +360,7 @@ int op_config_read(const char *path, struct op_config *config, struct op_error *
 	if (text.failed)
 		return op_fail_memory(error);
 
-	struct reader reader = { .config = *config };
+	struct reader reader = { path, rules, .config = *config };
 
 	err = take_text(&reader, text.data, error);
 	op_buffer_free(&reader.events);
@@ -364,4 +369,11 @@ int op_config_read(const char *path, struct op_config *config, struct op_error *
 	else
 		*config = reader.config;
 	return err;
+}
+
+int op_config_read(const char *path, struct op_config *config, struct op_error *error)
+{
+	*config = (struct op_config){ 0 };
+	op_settings_init(&config->settings);
+	return op_config_overlay(path, (struct op_config_rules){ 0 }, config, error);
 }

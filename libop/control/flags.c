@@ -55,3 +55,19 @@ int op_parse_answer(char *text, bool *ret, struct op_error *error)
 	*ret = answer;
 	return err;
 }
+
+bool op_is_among(const char *word, const char *const *words)
+{
+	while (*words && strcasecmp(*words, word) != 0)
+		words++;
+	return *words;
+}
+
+int op_parse_switch(const char *text, struct op_error *error)
+{
+	if (OP_IS_AMONG(text, "1", "yes", "true", "on"))
+		return 1;
+	if (OP_IS_AMONG(text, "0", "no", "false", "off"))
+		return 0;
+	return op_fail(error, -EINVAL, "'%s' is neither 1 nor 0", text);
+}

@@ -18,3 +18,11 @@ void op_flags_write(unsigned flags, const struct op_flag_name *names, struct op_
 
 /** Yes or no, in their usual spellings. May change @text. */
 int op_parse_answer(char *text, bool *ret, struct op_error *error);
+
+/** The same for a single word. Returns 1, 0 or -errno. */
+int op_parse_switch(const char *text, struct op_error *error);
+
+/** Whether @word is, in any case, one of @words, which end with NULL. */
+bool op_is_among(const char *word, const char *const *words);
+
+#define OP_IS_AMONG(word, ...) op_is_among(word, (const char *const[]){ __VA_ARGS__, NULL })

@@ -1,4 +1,6 @@
 /* From the settings as they were given to what is opened on this machine. */
+#include <string.h>
+
 #include "libop/control/sampling.h"
 #include "libop/perf/extras.h"
 
@@ -11,12 +13,44 @@ size_t op_settings_wait_event(const struct op_settings *settings)
 	return number;
 }
 
+static bool is_same_clock(const struct op_event *a, const struct op_event *b)
+{
+	return !strcmp(a->name, b->name) && a->period == b->period &&
+	       a->in_kernel == b->in_kernel && a->in_user == b->in_user;
+}
+
+/* Reports would add up two events that are the same, so a stand-in that is there already goes. */
+static void replace_cycles(struct op_settings *settings)
+{
+	for (size_t i = settings->event_count; i--;) {
+		struct op_event *event = &settings->events[i];
+		size_t twins = 0;
+
+		if (!op_event_fall_back(event, OP_FOR_SAMPLING, (struct op_warner){ 0 }))
+			continue;
+		for (size_t other = 0; other < settings->event_count; other++)
+			twins += is_same_clock(event, &settings->events[other]);
+		if (twins > 1)
+			memmove(event, event + 1, (--settings->event_count - i) * sizeof(*event));
+	}
+}
+
+void op_settings_warn_of_stand_ins(const struct op_settings *settings, struct op_warner warner)
+{
+	for (size_t i = 0; i < settings->event_count; i++) {
+		struct op_event event = settings->events[i];
+
+		op_event_fall_back(&event, OP_FOR_SAMPLING, warner);
+	}
+}
+
 struct op_settings op_settings_in_force(const struct op_settings *settings)
 {
 	struct op_settings all = *settings;
 	unsigned wanted = all.extras;
 	struct op_error never;
 
+	replace_cycles(&all);
 	if (all.times_waits && all.event_count < OP_MAX_EVENTS &&
 	    op_settings_wait_event(&all) == all.event_count)
 		op_event_parse(OP_WAIT_EVENT, &all.events[all.event_count++], &never);

@@ -25,10 +25,19 @@ const struct op_flag_name op_separate_names[] = {
 };
 
 const struct op_flag_name op_verbose_names[] = {
-	{ "sfile", OP_VERBOSE_SFILE }, { "samples", OP_VERBOSE_SAMPLES },
-	{ "arcs", OP_VERBOSE_ARCS },   { "module", OP_VERBOSE_MODULE },
-	{ "misc", OP_VERBOSE_MISC },   { "none", 0 },
-	{ "all", OP_VERBOSE_ALL },     { NULL, 0 },
+	{ "sfile", OP_VERBOSE_SFILE },
+	{ "samples", OP_VERBOSE_SAMPLES },
+	{ "arcs", OP_VERBOSE_ARCS },
+	{ "module", OP_VERBOSE_MODULE },
+	{ "misc", OP_VERBOSE_MISC },
+	{ "none", 0 },
+	{ "all", OP_VERBOSE_ALL },
+	/* OProfile's classes for parts that we do not have. */
+	{ "ext", OP_VERBOSE_MISC },
+	{ "debug", OP_VERBOSE_MISC },
+	{ "record", OP_VERBOSE_MISC },
+	{ "convert", OP_VERBOSE_MISC },
+	{ NULL, 0 },
 };
 
 const struct op_flag_name op_extra_names[] = {
@@ -73,6 +82,39 @@ int op_set_frequency(struct op_settings *settings, char *text, struct op_error *
 int op_set_separate(struct op_settings *settings, char *list, struct op_error *error)
 {
 	return op_flags_parse(list, op_separate_names, &settings->separate, error);
+}
+
+static int switch_separation(struct op_settings *settings, unsigned flag, const char *text,
+			     struct op_error *error)
+{
+	int is_on = op_parse_switch(text, error);
+
+	if (is_on < 0)
+		return is_on;
+	settings->separate = is_on ? settings->separate | flag : settings->separate & ~flag;
+	if (settings->separate & OP_SEPARATE_KERNEL)
+		settings->separate |= OP_SEPARATE_LIB;
+	return 0;
+}
+
+int op_set_separate_lib(struct op_settings *settings, char *text, struct op_error *error)
+{
+	return switch_separation(settings, OP_SEPARATE_LIB, text, error);
+}
+
+int op_set_separate_kernel(struct op_settings *settings, char *text, struct op_error *error)
+{
+	return switch_separation(settings, OP_SEPARATE_KERNEL, text, error);
+}
+
+int op_set_separate_thread(struct op_settings *settings, char *text, struct op_error *error)
+{
+	return switch_separation(settings, OP_SEPARATE_THREAD, text, error);
+}
+
+int op_set_separate_cpu(struct op_settings *settings, char *text, struct op_error *error)
+{
+	return switch_separation(settings, OP_SEPARATE_CPU, text, error);
 }
 
 int op_set_extras(struct op_settings *settings, char *list, struct op_error *error)

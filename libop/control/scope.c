@@ -83,7 +83,8 @@ int op_set_vmlinux(struct op_settings *settings, char *path, struct op_error *er
 {
 	OP_AUTO(op_freep) char *real = realpath(path, NULL);
 
-	if (!strcmp(path, "none"))
+	/* The kernel's own symbols are operf's default in OProfile, and are always kept here. */
+	if (!strcmp(path, "none") || !strcmp(path, "/proc/kallsyms"))
 		settings->vmlinux[0] = '\0';
 	else if (real || (path[0] == '/' && strlen(path) < sizeof(settings->vmlinux)))
 		op_text_fill(settings->vmlinux, sizeof(settings->vmlinux), real ? real : path);

@@ -17,7 +17,8 @@ static const struct setting {
 	/* How the option takes its argument, beyond POPT_ARG_STRING. */
 	unsigned popt_flags;
 	const char *argument;
-	/* NULL for another name of the setting before it. */
+	/* NULL for another name of the setting before it; with no argument either, for no option.
+	 */
 	const char *help;
 	/* May change the text. */
 	int (*set)(struct op_settings *settings, char *text, struct op_error *error);
@@ -28,6 +29,10 @@ static const struct setting {
 	{ "frequency", 0, 0, "HZ", "samples per second, for events without a count",
 	  op_set_frequency },
 	{ "separate", 'p', 0, "LIST", "none, lib, kernel, thread, cpu, all", op_set_separate },
+	{ "separate-lib", 0, 0, NULL, NULL, op_set_separate_lib },
+	{ "separate-kernel", 0, 0, NULL, NULL, op_set_separate_kernel },
+	{ "separate-thread", 0, 0, NULL, NULL, op_set_separate_thread },
+	{ "separate-cpu", 0, 0, NULL, NULL, op_set_separate_cpu },
 	{ "callgraph", 'c', 0, "DEPTH", "frames per call stack; 0 for none", op_set_depth },
 	{ "unwind", 0, 0, "METHOD", "how call stacks are found: auto, bpf, tables or fp",
 	  op_set_unwinding },
@@ -124,21 +129,33 @@ int op_settings_apply(struct op_settings *settings, struct op_cursor words, stru
 	return 0;
 }
 
+static const struct setting *find(const char *name)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(table); i++)
+		if (!strcmp(table[i].name, name))
+			return &table[i];
+	return NULL;
+}
+
+bool op_is_setting(const char *name)
+{
+	return find(name);
+}
+
 int op_settings_set(struct op_settings *settings, const char *name, const char *value,
 		    struct op_error *error)
 {
 	OP_AUTO(op_freep) char *text = strdup(value);
+	const struct setting *setting = find(name);
 
 	if (!text)
 		return op_fail_memory(error);
-	for (size_t i = 0; i < OP_COUNT_OF(table); i++) {
-		if (strcmp(table[i].name, name) != 0)
-			continue;
-		if (table[i].set == op_set_events)
-			settings->event_count = 0;
-		return table[i].set(settings, text, error);
-	}
-	return op_fail(error, -EINVAL, "there is no such setting; opcontrol --help lists them");
+	if (!setting)
+		return op_fail(error, -EINVAL,
+			       "there is no such setting; opcontrol --help lists them");
+	if (setting->set == op_set_events)
+		settings->event_count = 0;
+	return setting->set(settings, text, error);
 }
 
 int op_settings_resolve(struct op_buffer *words, struct op_error *error)
@@ -222,7 +239,8 @@ void op_settings_options(struct poptOption options[OP_SETTINGS_OPTIONS], bool fo
 		const struct setting *setting = &table[i];
 		unsigned kind = setting->argument ? POPT_ARG_STRING : POPT_ARG_NONE;
 
-		if (for_operf && setting->set == op_set_depth)
+		if ((for_operf && setting->set == op_set_depth) ||
+		    (!setting->help && !setting->argument))
 			continue;
 		*options = (struct poptOption){
 			.longName = setting->name,

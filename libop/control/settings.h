@@ -15,7 +15,7 @@ enum {
 	OP_MAX_DEPTH = 1024,
 	OP_DEFAULT_DEPTH = 512,
 	/* Room for op_settings_options(). */
-	OP_SETTINGS_OPTIONS = 32,
+	OP_SETTINGS_OPTIONS = 40,
 };
 
 enum op_verbose {
@@ -75,12 +75,17 @@ int op_settings_apply(struct op_settings *settings, struct op_cursor words, stru
 int op_settings_set(struct op_settings *settings, const char *name, const char *value,
 		    struct op_error *error);
 
+bool op_is_setting(const char *name);
+
 /** Replace @words with ones that mean the same in any working directory. */
 int op_settings_resolve(struct op_buffer *words, struct op_error *error);
 
-/** The same, with the event that --off-cpu stands for among the others, and each
- *  event with its extras. */
+/** The same, with a clock for cycles that this machine cannot count, the event that --off-cpu
+ *  stands for among the others, and each event with its extras. */
 struct op_settings op_settings_in_force(const struct op_settings *settings);
+
+/** Of settings as they were given: name each event that a clock will stand in for. */
+void op_settings_warn_of_stand_ins(const struct op_settings *settings, struct op_warner warner);
 
 /** Of settings in force: name each word of --sample that no event can supply. */
 void op_settings_warn_of_extras(const struct op_settings *settings, struct op_warner warner);

@@ -89,14 +89,21 @@ static struct perf_event_attr common_attr(uint32_t type, uint64_t config)
 	};
 }
 
+uint64_t op_highest_sample_rate(void)
+{
+	long rate = op_read_sysctl("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
+
+	return (uint64_t)MAX(rate, 1);
+}
+
 int op_event_check_rate(const struct op_event *event, uint64_t frequency, struct op_error *error)
 {
-	long max_rate = op_read_sysctl("/proc/sys/kernel/perf_event_max_sample_rate", 100000);
+	uint64_t max_rate = op_highest_sample_rate();
 
-	if (!event->period && !op_event_is_wait(event) && frequency > (uint64_t)max_rate)
+	if (!event->period && !op_event_is_wait(event) && frequency > max_rate)
 		return op_fail(error, -EINVAL,
-			       "%" PRIu64
-			       " Hz is above the kernel's limit of %ld; lower --frequency "
+			       "%" PRIu64 " Hz is above the kernel's limit of %" PRIu64
+			       "; lower --frequency "
 			       "or raise the sysctl kernel.perf_event_max_sample_rate",
 			       frequency, max_rate);
 	return 0;

@@ -10,6 +10,10 @@
 #define OP_DEFAULT_EVENT "cpu-clock"
 #define OP_WAIT_EVENT "off-cpu"
 
+#define OP_IBS_ADVICE                                                                              \
+	"for IBS, give --event=ibs_op// or ibs_fetch// with --sample=raw, and choose the derived " \
+	"events in reports"
+
 #define OP_PMU_DIR "/sys/bus/event_source/devices"
 
 enum {
@@ -19,6 +23,8 @@ enum {
 	OP_MAX_EVENT_PARTS = 4,
 	/* Beyond the kernel's levels 0 to 3: the highest of them that opens. */
 	OP_MOST_PRECISE = 4,
+	/* The kernel silently lengthens a shorter timer, which would falsify the weights. */
+	OP_SHORTEST_CLOCK_PERIOD = 10000,
 };
 
 /** An event as one PMU knows it. */
@@ -54,6 +60,9 @@ struct op_event {
 	bool is_uncore;
 	/* A tracepoint that this user cannot look up. It can be shown and saved, but not opened. */
 	bool is_hidden;
+	/* It was asked for by one of the names for clock cycles; by the name "default". */
+	bool counts_cycles;
+	bool is_default;
 };
 
 /** Where a machine describes its events. All zeros is this machine. */
@@ -94,6 +103,19 @@ bool op_event_is_hardware(const struct op_event *event);
 
 /** Whether a BPF program of type perf_event can be attached to it and unwind its samples. */
 bool op_event_takes_program(const struct op_event *event);
+
+/** Whether this machine has no counter of cycles, as opposed to one that we may not use. */
+bool op_lacks_cycles(enum op_event_use use);
+
+/** If @event counts cycles and this machine cannot, make it OP_DEFAULT_EVENT at about the same
+ *  rate, say so, and return true. */
+bool op_event_fall_back(struct op_event *event, enum op_event_use use, struct op_warner warner);
+
+/** The nanoseconds that @cycles take, within what a clock can be sampled at. */
+uint64_t op_cycles_to_period(uint64_t cycles, uint64_t mhz, uint64_t highest_rate);
+
+/** In Hz; the kernel throttles what is above it. */
+uint64_t op_highest_sample_rate(void);
 
 /** Fails if @event has no period, and the kernel would throttle it at @frequency. */
 int op_event_check_rate(const struct op_event *event, uint64_t frequency, struct op_error *error);

@@ -111,6 +111,8 @@ int op_event_fail_unknown(struct op_event_site site, const char *name, struct op
 {
 	struct op_guess guess = { .wanted = name };
 
+	if (!strncmp(name, "IBS_", strlen("IBS_")))
+		return op_fail(error, -EINVAL, "unknown event '%s'; " OP_IBS_ADVICE, name);
 	op_events_list(site, OP_EVENT_ANY, (struct op_event_visitor){ offer_entry, &guess });
 	if (guess.best[0])
 		return op_fail(error, -EINVAL, "unknown event '%s'; did you mean '%s'?", name,

@@ -31,6 +31,10 @@ struct op_event_visitor {
 /** Visit the events of these @kinds, kind by kind. What cannot be read is left out. */
 void op_events_list(struct op_event_site site, unsigned kinds, struct op_event_visitor visitor);
 
+/** The unit mask that OProfile gives the event @name by default, if it is one of its common names.
+ */
+uint64_t op_events_default_mask(const char *name);
+
 /** The name of the cores' PMU in libpfm4. Returns false if there is none. */
 bool op_events_vendor_model(char name[OP_EVENT_NAME_SIZE]);
 

@@ -159,6 +159,14 @@ int op_generic_find(const char *name, uint64_t unit_mask, struct op_event *event
 	return unit_mask ? 0 : find_plain(name, event);
 }
 
+uint64_t op_events_default_mask(const char *name)
+{
+	for (size_t i = 0; i < OP_COUNT_OF(aliases); i++)
+		if (!strcasecmp(name, aliases[i].name))
+			return aliases[i].unit_mask;
+	return 0;
+}
+
 static void offer(unsigned kinds, struct op_event_visitor visitor, struct op_event_entry entry)
 {
 	if (kinds & entry.kind)

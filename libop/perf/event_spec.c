@@ -3,14 +3,12 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 
 #include "libop/base/cleanup.h"
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
 #include "libop/perf/event_sources.h"
-
-/* The kernel silently lengthens a shorter timer, which would falsify the weights. */
-enum { SHORTEST_CLOCK_PERIOD = 10000 };
 
 enum field { COUNT, UNIT_MASK, KERNEL, USER, FIELDS };
 
@@ -85,7 +83,8 @@ static bool is_word(const char *text)
 	       !op_parse_number(text, UINT64_MAX, &number);
 }
 
-static int take_field(struct spec *spec, const char *text, bool is_early, struct op_error *error)
+static int take_field(struct spec *spec, const char *text, bool is_early, bool is_followed,
+		      struct op_error *error)
 {
 	static const uint64_t limits[FIELDS] = { INT64_MAX, UINT64_MAX, 1, 1 };
 
@@ -101,7 +100,9 @@ static int take_field(struct spec *spec, const char *text, bool is_early, struct
 	if (spec->next == FIELDS)
 		return op_fail(error, -EINVAL, "the form is NAME%s:UNITMASK:KERNEL:USER",
 			       spec->use == OP_FOR_SAMPLING ? ":COUNT" : "");
-	if (!op_parse_number(text, limits[spec->next], &spec->values[spec->next]))
+	/* OProfile's scripts leave the unit mask empty to get at the fields after it. */
+	if ((*text || spec->next != UNIT_MASK || !is_followed) &&
+	    !op_parse_number(text, limits[spec->next], &spec->values[spec->next]))
 		return op_fail(error, -EINVAL, "%s", rules[spec->next]);
 	spec->has_count |= spec->next++ == COUNT;
 	return 0;
@@ -134,7 +135,7 @@ static int take_fields(struct spec *spec, char **rest, bool only_words, struct o
 		else if (only_words && !is_word(field))
 			break;
 		else
-			err = take_field(spec, field, only_words, error);
+			err = take_field(spec, field, only_words, strchr(*rest, ':'), error);
 		if (err)
 			return err;
 		strsep(rest, ":");
@@ -193,6 +194,10 @@ static int find(const struct spec *spec, struct op_event *event, struct op_error
 
 	if (found > 0)
 		op_pmu_bind(spec->site, event);
+	/* Without a PMU the library may have no table, and a clock will stand in anyway. */
+	if (found <= 0 && mask <= UINT8_MAX && op_cycles_has_name(spec->name) &&
+	    op_lacks_cycles(spec->use))
+		return op_event_found(event, PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES);
 	if (!found && is_generic(spec))
 		return fail_no_mask(spec, error);
 	if (!found && !has_words(spec))
@@ -275,12 +280,28 @@ static int set_names(const struct spec *spec, struct op_event *event, struct op_
 	return 0;
 }
 
+static bool names_cycles(const char *name)
+{
+	struct op_event event = { 0 };
+
+	if (!op_generic_find(name, 0, &event))
+		return op_cycles_has_name(name);
+
+	uint64_t code = event.parts[0].config[0];
+
+	return event.parts[0].type == PERF_TYPE_HARDWARE &&
+	       (code == PERF_COUNT_HW_CPU_CYCLES || code == PERF_COUNT_HW_REF_CPU_CYCLES ||
+		code == PERF_COUNT_HW_BUS_CYCLES);
+}
+
 static int complete(const struct spec *spec, struct op_event *event, struct op_error *error)
 {
 	bool has_modes = spec->wants_kernel || spec->wants_user;
 
 	event->type = event->parts[0].type;
 	event->config = event->parts[0].config[0];
+	event->counts_cycles = names_cycles(spec->name);
+	event->is_default = !strcasecmp(spec->name, "default");
 	event->precision = spec->precision;
 	event->unit_mask = spec->values[UNIT_MASK];
 	if (spec->values[COUNT])
@@ -289,10 +310,10 @@ static int complete(const struct spec *spec, struct op_event *event, struct op_e
 	event->in_user &= spec->values[USER] && (!has_modes || spec->wants_user);
 	if (!event->in_kernel && !event->in_user)
 		return op_fail(error, -EINVAL, "it counts in neither kernel nor user code");
-	if (op_event_is_clock(event) && event->period && event->period < SHORTEST_CLOCK_PERIOD)
+	if (op_event_is_clock(event) && event->period && event->period < OP_SHORTEST_CLOCK_PERIOD)
 		return op_fail(error, -EINVAL,
 			       "the count is in nanoseconds and must be at least %d",
-			       SHORTEST_CLOCK_PERIOD);
+			       OP_SHORTEST_CLOCK_PERIOD);
 	if (event->precision && event->precision != OP_MOST_PRECISE && !op_event_is_hardware(event))
 		return op_fail(error, -EINVAL, "only hardware events have precise levels");
 	if (!op_event_is_hardware(event))

@@ -81,7 +81,7 @@ class Options(Test):
         if may_sample("cycles"):
             self.skipTest("this machine has hardware counters")
         for recorder in RECORDERS:
-            self.assert_refused(*recorder, "--event=cycles", saying="no hardware counter")
+            self.assert_refused(*recorder, "--event=instructions", saying="no hardware counter")
 
     def test_unusable_session_directory(self):
         self.need_to_sample("system")

@@ -191,7 +191,7 @@ class Listing(EventTest):
         listed, everything = self.listed(), self.listed("--all")
         self.assertEqual(listed["page-faults"], "sample, count")
         self.assertEqual(listed, {name: uses for name, uses in everything.items() if uses != "-"})
-        for name in "cycles", "LLC-load-misses", "task-clock", "off-cpu", "CPU_CLK_UNHALTED":
+        for name in "instructions", "LLC-load-misses", "task-clock", "off-cpu", "INST_RETIRED":
             done = self.command("ocount", "-e", name, "true", status=None)
             self.assertEqual("count" in everything[name], not done.returncode, name)
         if "msr/tsc/" in listed:

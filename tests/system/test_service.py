@@ -201,7 +201,7 @@ class Notification(Test):
         self.assertEqual(manager.recv(99), b"WATCHDOG=1")
 
 
-class Service(Test):
+class OwnMachine(Test):
     """In a mount namespace with an /etc, a /var/lib and a /run of its own."""
 
     def setUp(self):
@@ -233,6 +233,8 @@ class Service(Test):
     def configure(self, text):
         self.file.write_text(text + SPARING)
 
+
+class Service(OwnMachine):
     def frequency(self):
         return self.status()["settings"]["frequency"]
 

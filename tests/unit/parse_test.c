@@ -103,6 +103,16 @@ START_TEST(event_has_oprofiles_fields)
 }
 END_TEST
 
+START_TEST(cycles_become_a_period_that_a_clock_can_have)
+{
+	ck_assert_uint_eq(op_cycles_to_period(3000000, 3000, 100000), OP_MILLISECOND);
+	ck_assert_uint_eq(op_cycles_to_period(100000, 2500, 100000), 40000);
+	ck_assert_uint_eq(op_cycles_to_period(100000, 2500, 1000), OP_MILLISECOND);
+	ck_assert_uint_eq(op_cycles_to_period(1, 2500, 1000000), OP_SHORTEST_CLOCK_PERIOD);
+	ck_assert_uint_eq(op_cycles_to_period(INT64_MAX, 100, 100000), OP_DAY);
+}
+END_TEST
+
 /* @text has spaces between its words. */
 static int apply(struct op_settings *settings, const char *text, struct op_error *error)
 {
@@ -246,6 +256,7 @@ void add_parse_tests(TCase *tests)
 	tcase_add_test(tests, cpu_list_may_have_gaps);
 	tcase_add_test(tests, list_item_may_hold_an_escaped_comma);
 	tcase_add_test(tests, event_has_oprofiles_fields);
+	tcase_add_test(tests, cycles_become_a_period_that_a_clock_can_have);
 	tcase_add_test(tests, settings_survive_being_written_and_read);
 	tcase_add_test(tests, bad_setting_is_explained_and_changes_nothing);
 	tcase_add_test(tests, specification_chooses_by_tag);

@@ -133,6 +133,9 @@ static int complete(struct arguments *arguments, struct op_error *error)
 	if (arguments->separates_cpus && !target_is_cpus(arguments->kind))
 		return op_fail(error, -EINVAL,
 			       "--separate-cpu goes with --system-wide or --cpu-list");
+	for (size_t i = 0; i < arguments->event_count; i++)
+		op_event_fall_back(&arguments->events[i], OP_FOR_COUNTING,
+				   op_terminal_warner(PROGRAM));
 	if (arguments->event_count)
 		return 0;
 	return take_events(arguments, can_count_cycles() ? "cycles" : OP_DEFAULT_EVENT, error);

@@ -66,11 +66,26 @@ static int read_configuration(struct client *client, struct op_error *error)
 	return 0;
 }
 
+/* Of that file and what we remember, the one that was changed last has the last word. */
+static int read_daemonrc(struct client *client, struct op_error *error)
+{
+	const struct daemonrc *file = client->daemonrc;
+
+	if (!file || !file->path[0] ||
+	    (client->has_remembered_settings &&
+	     file->changed_at <= odb_store_settings_time(client->session_dir)))
+		return 0;
+	client->has_read_daemonrc = true;
+	return daemonrc_apply(file, &client->settings, error) ? -EBADMSG : 0;
+}
+
 int client_init(struct client *client, const char *session_dir, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer words = { 0 };
 
-	*client = (struct client){ .session_dir = session_dir, .patience = client->patience };
+	*client = (struct client){ .session_dir = session_dir,
+				   .patience = client->patience,
+				   .daemonrc = client->daemonrc };
 	op_settings_init(&client->settings);
 
 	OP_AUTO(op_closep) int fd = op_control_connect(session_dir, &client->daemon, error);
@@ -93,7 +108,8 @@ int client_init(struct client *client, const char *session_dir, struct op_error 
 	/* Step over the reply's first word. */
 	if (fd >= 0)
 		op_cursor_string(&settings);
-	return op_settings_apply(&client->settings, settings, error);
+	err = op_settings_apply(&client->settings, settings, error);
+	return err || fd >= 0 ? err : read_daemonrc(client, error);
 }
 
 /* The daemon beside this program is the one of the same version. */
@@ -176,19 +192,33 @@ int client_launch(struct client *client, bool paused, struct op_error *error)
 	return err ? err : client_init(client, client->session_dir, error);
 }
 
-static int ask_to_leave(struct client *client, struct op_error *error)
+static int await_exit(struct client *client, int exit_fd, struct op_error *error)
 {
-	OP_AUTO(op_closep) int exit_fd = pidfd_open(client->daemon, 0);
 	struct pollfd exited = { .fd = exit_fd, .events = POLLIN };
-	int err = client_ask(client, "shutdown", NULL, NULL, error);
 
-	if (err)
-		return err;
 	if (exit_fd >= 0 && poll(&exited, 1, PATIENCE / OP_MILLISECOND) != 1)
 		return op_fail(error, -ETIMEDOUT, "the daemon (pid %d) has not exited",
 			       client->daemon);
 	client->daemon = 0;
 	return 0;
+}
+
+static int ask_to_leave(struct client *client, struct op_error *error)
+{
+	OP_AUTO(op_closep) int exit_fd = pidfd_open(client->daemon, 0);
+	int err = client_ask(client, "shutdown", NULL, NULL, error);
+
+	return err ? err : await_exit(client, exit_fd, error);
+}
+
+int client_kill(struct client *client, struct op_error *error)
+{
+	OP_AUTO(op_closep) int exit_fd = pidfd_open(client->daemon, 0);
+
+	if (exit_fd < 0 || pidfd_send_signal(exit_fd, SIGKILL, NULL, 0) < 0)
+		return op_fail_system(error, op_errno(), "cannot kill the daemon (pid %d)",
+				      client->daemon);
+	return await_exit(client, exit_fd, error);
 }
 
 int client_shut_down(struct client *client, struct op_error *error)

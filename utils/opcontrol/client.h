@@ -4,17 +4,21 @@
 #include <sys/types.h>
 
 #include "libop/control/settings.h"
+#include "utils/opcontrol/daemonrc.h"
 #include "utils/opcontrol/init.h"
 
 struct client {
 	/* How long to wait for an answer; 0 is long enough for any. client_init() keeps this. */
 	uint64_t patience;
+	/* May be NULL. That is kept too. */
+	const struct daemonrc *daemonrc;
 	const char *session_dir;
 	/* 0 if no daemon runs. */
 	pid_t daemon;
 	/* The running daemon's, or else those that the next one will start with. */
 	struct op_settings settings;
 	bool has_remembered_settings;
+	bool has_read_daemonrc;
 	/* What starts and stops the daemon, if this is the service's store. */
 	enum init_system init;
 	/* The lasting settings are those of the service's file, and we remember none. */
@@ -36,6 +40,9 @@ int client_launch(struct client *client, bool paused, struct op_error *error);
 
 /** Shut the daemon down, if one runs, and wait until it has gone. */
 int client_shut_down(struct client *client, struct op_error *error);
+
+/** For a daemon that does not answer: kill it, and wait until it has gone. */
+int client_kill(struct client *client, struct op_error *error);
 
 /** Keep the settings for the daemons that opcontrol starts here later. */
 int client_remember_settings(const struct client *client, struct op_error *error);

@@ -21,10 +21,11 @@ static enum op_unwinding unwinding_of(const struct op_buffer *status)
 }
 
 /* Whatever goes wrong here is a finding, with its message in @trouble. */
-static void ask_daemon(struct doctor_facts *facts, struct op_error *trouble)
+static void ask_daemon(struct doctor_facts *facts, const struct daemonrc *daemonrc,
+		       struct op_error *trouble)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer status = { 0 };
-	struct client client = { .patience = PATIENCE };
+	struct client client = { .patience = PATIENCE, .daemonrc = daemonrc };
 	struct op_config config;
 	int result = client_init(&client, facts->session_dir, trouble);
 
@@ -93,14 +94,15 @@ static int print_json(struct doctor_report *report, const size_t counts[DOCTOR_L
 	return json_print(&writer, root, stdout);
 }
 
-int doctor_print(const char *session_dir, bool as_json, struct op_error *error)
+int doctor_print(const char *session_dir, const struct daemonrc *daemonrc, bool as_json,
+		 struct op_error *error)
 {
 	OP_AUTO(doctor_report_free) struct doctor_report report = { 0 };
 	struct doctor_facts facts = { .session_dir = session_dir };
 	size_t counts[DOCTOR_LEVELS] = { 0 };
 	struct op_error trouble;
 
-	ask_daemon(&facts, &trouble);
+	ask_daemon(&facts, daemonrc, &trouble);
 	doctor_examine_machine(&facts);
 
 	int err = doctor_examine_recent(&facts.recent, session_dir);

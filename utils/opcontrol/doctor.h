@@ -2,7 +2,8 @@
 
 #include <stdbool.h>
 
-#include "libop/base/error.h"
+#include "utils/opcontrol/daemonrc.h"
 
 /** Print what limits this machine's profiles. What it finds is no error. */
-int doctor_print(const char *session_dir, bool as_json, struct op_error *error);
+int doctor_print(const char *session_dir, const struct daemonrc *daemonrc, bool as_json,
+		 struct op_error *error);

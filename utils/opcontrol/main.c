@@ -1,25 +1,33 @@
 /* opcontrol: starts, steers and stops the daemon of a session directory. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "libdb/odb_store.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
 #include "libop/control/options.h"
+#include "libop/control/retired.h"
 #include "libop/control/service.h"
 #include "utils/opcontrol/doctor.h"
 #include "utils/opcontrol/events.h"
+#include "utils/opcontrol/setup.h"
 #include "utils/opcontrol/status.h"
 #include "utils/opcontrol/verify.h"
 
-#define PROGRAM "opcontrol"
+/* A daemon that cannot even say what its settings are in this time will not shut down. */
+#define SHUTDOWN_PATIENCE (15 * OP_SECOND)
 
 struct call {
 	struct client client;
+	struct daemonrc daemonrc;
 	const char *session_dir;
 	const struct action *action;
 	const char *session_name;
 	/* The settings that this call changes. */
 	struct op_buffer changes;
+	/* It has one of those, or one of OProfile's that changes nothing. */
+	bool has_setting;
+	bool says_setup;
 	bool is_forced;
 	bool wants_status;
 	const char *format;
@@ -32,85 +40,36 @@ static void announce(const struct call *call, const char *line)
 	fprintf(call->as_json ? stderr : stdout, "%s\n", line);
 }
 
-/* Only the file lasts, so changes go to a running daemon or nowhere. */
-static int set_up_service(struct call *call, bool launches, bool paused, struct op_error *error)
+static int set_up(struct call *call, enum launch launch, struct op_error *error)
 {
-	struct client *client = &call->client;
-	struct op_settings wanted = client->settings;
-	int err = op_settings_resolve(&call->changes, error);
+	int result = setup_apply(&call->client, &call->changes, launch, error);
 
-	if (!err)
-		err = op_settings_apply(&wanted, op_words_of(&call->changes), error);
-	if (err)
-		return err;
-
-	bool differs = !op_settings_equal(&wanted, &client->settings);
-
-	if (!client->daemon && !launches && differs)
-		return op_fail(error, -EINVAL,
-			       "the service takes its settings from " OP_SERVICE_CONFIG
-			       "; edit that, or give them with --start for one run");
-	if (!client->daemon && launches) {
-		err = client_launch(client, paused, error);
-		if (!err && paused)
-			err = client_ask(client, "stop", NULL, NULL, error);
-		if (!err)
-			announce(call, "Daemon started.");
-	}
-	if (err || !differs)
-		return err;
-	err = client_ask(client, "setup", &call->changes, NULL, error);
-	if (err)
-		return err;
-	client->settings = wanted;
-	op_text_say(stderr, PROGRAM,
-		    "this lasts until the service reloads or restarts; to keep it, "
-		    "edit " OP_SERVICE_CONFIG);
-	return 0;
-}
-
-/* Put the changes into effect, and keep them once they are known to work. */
-static int set_up(struct call *call, bool launches, bool paused, struct op_error *error)
-{
-	if (call->client.is_configured)
-		return set_up_service(call, launches, paused, error);
-
-	OP_AUTO(op_buffer_free) struct op_buffer words = { 0 };
-	struct client *client = &call->client;
-	int err = op_settings_apply(&client->settings, op_words_of(&call->changes), error);
-
-	op_settings_write(&client->settings, &words);
-	if (!err && client->daemon && call->changes.size)
-		err = client_ask(client, "setup", &words, NULL, error);
-	if (!err && !client->daemon && launches) {
-		err = client_launch(client, paused, error);
-		if (!err)
-			announce(call, "Daemon started.");
-		if (err == -ECHILD && client->has_remembered_settings)
-			op_text_say(stderr, PROGRAM,
-				    "settings from earlier calls apply too; --status shows them");
-	}
-	return err || !call->changes.size ? err : client_remember_settings(client, error);
+	if (result > 0)
+		announce(call, "Daemon started.");
+	return MIN(result, 0);
 }
 
 static int do_setup(struct call *call, struct op_error *error)
 {
-	if (!call->changes.size)
-		return op_fail(error, -EINVAL, "give an action or a setting; see opcontrol --help");
+	if (!call->has_setting)
+		return op_fail(
+			error, -EINVAL,
+			"give an action or a setting; see opcontrol --help. --session-dir "
+			"holds for one call, and SESSION_DIR in ~/.oprofile/daemonrc for all");
 	if (!call->client.daemon && op_word_value(op_words_of(&call->changes), "verbose"))
 		return op_fail(error, -EINVAL,
 			       "--verbose needs a running daemon, or goes with --start");
-	return set_up(call, false, false, error);
+	return set_up(call, LAUNCH_NONE, error);
 }
 
 static int do_start_daemon(struct call *call, struct op_error *error)
 {
-	return set_up(call, true, true, error);
+	return set_up(call, LAUNCH_PAUSED, error);
 }
 
 static int do_start(struct call *call, struct op_error *error)
 {
-	int err = set_up(call, true, false, error);
+	int err = set_up(call, LAUNCH_SAMPLING, error);
 
 	if (!err)
 		err = client_ask(&call->client, "start", NULL, NULL, error);
@@ -140,6 +99,7 @@ static int do_stop(struct call *call, struct op_error *error)
 {
 	if (!call->client.daemon) {
 		fputs("Daemon not running\n", stderr);
+		odb_store_remove_stale_lock(call->session_dir);
 		return 0;
 	}
 	announce(call, "Stopping profiling.");
@@ -155,6 +115,45 @@ static int do_shutdown(struct call *call, struct op_error *error)
 	if (call->client.daemon)
 		announce(call, "Killing daemon.");
 	return client_shut_down(&call->client, error);
+}
+
+static int kill_stuck_daemon(struct call *call, struct op_error *error)
+{
+	op_text_say(stderr, PROGRAM,
+		    "warning: the daemon does not answer; its last samples will be lost");
+	announce(call, "Killing daemon.");
+
+	/* An init system would start another if we killed this one behind its back. */
+	int err = call->client.init ? client_shut_down(&call->client, error)
+				    : client_kill(&call->client, error);
+
+	odb_store_remove_stale_lock(call->session_dir);
+	return err;
+}
+
+static int do_init(struct call *call, struct op_error *error)
+{
+	(void)call;
+	(void)error;
+	op_text_say(
+		stderr, PROGRAM,
+		"--init: there is no driver to load; samples come from the kernel's perf events");
+	return 0;
+}
+
+static int do_deinit(struct call *call, struct op_error *error)
+{
+	op_text_say(stderr, PROGRAM,
+		    "--deinit: there is no driver to unload; this is the same as --shutdown");
+	return call->client.daemon || call->client.init ? do_shutdown(call, error) : 0;
+}
+
+/* OProfile's daemon had to be told of a change to its session, and scripts look for this. */
+static int announce_change(const struct call *call, int result)
+{
+	if (result >= 0 && call->client.daemon)
+		announce(call, "Signalling daemon... done");
+	return MIN(result, 0);
 }
 
 OP_DEFINE_CLEANUP(struct odb_store, odb_store_close)
@@ -190,24 +189,25 @@ static int do_save(struct call *call, struct op_error *error)
 
 	if (!saved)
 		op_text_say(stderr, PROGRAM, "there are no samples to save");
-	return saved < 0 ? saved : 0;
+	return saved ? announce_change(call, saved) : 0;
 }
 
 static int do_reset(struct call *call, struct op_error *error)
 {
 	if (!call->is_forced && op_is_service_store(call->session_dir) &&
-	    odb_store_exists(call->session_dir))
+	    (call->client.daemon || odb_store_has_history(call->session_dir)))
 		return op_fail(error, -EINVAL,
 			       "--reset would delete the service's history in %s; add --force, or "
 			       "begin afresh and keep it with --save=NAME",
 			       call->session_dir);
-	return call->client.daemon ? client_ask(&call->client, "reset", NULL, NULL, error)
-				   : change_store(call->session_dir, NULL, error);
+	return announce_change(call, call->client.daemon
+					     ? client_ask(&call->client, "reset", NULL, NULL, error)
+					     : change_store(call->session_dir, NULL, error));
 }
 
 static int do_doctor(struct call *call, struct op_error *error)
 {
-	return doctor_print(call->session_dir, call->as_json, error);
+	return doctor_print(call->session_dir, &call->daemonrc, call->as_json, error);
 }
 
 static int do_list_events(struct call *call, struct op_error *error)
@@ -223,6 +223,7 @@ static int do_verify(struct call *call, struct op_error *error)
 
 enum action_kind {
 	STEERS,
+	SHUTS_DOWN,
 	TAKES_SETTINGS,
 	/* It prints a report, and has to work whatever state the daemon and its settings are in. */
 	EXAMINES,
@@ -244,11 +245,13 @@ static const struct action {
 	{ "dump", 'd', STEERS, NULL, "return when all samples so far can be read", do_dump },
 	{ "reload", 0, STEERS, NULL, "have the daemon read its configuration again", do_reload },
 	{ "stop", 't', STEERS, NULL, "stop sampling and keep the daemon", do_stop },
-	{ "shutdown", 'h', STEERS, NULL, "stop sampling and the daemon", do_shutdown },
+	{ "shutdown", 'h', SHUTS_DOWN, NULL, "stop sampling and the daemon", do_shutdown },
 	{ "save", 0, STEERS, "NAME", "rename the current session, and begin a new one", do_save },
 	{ "reset", 0, STEERS, NULL, "delete the current session's samples", do_reset },
 	{ "doctor", 0, EXAMINES, NULL, "explain what limits the profiles, with fixes", do_doctor },
 	{ "verify", 0, EXAMINES, NULL, "check every file of the store for damage", do_verify },
+	{ "init", 0, STEERS, NULL, "nothing: there is no driver to load", do_init },
+	{ "deinit", 0, SHUTS_DOWN, NULL, "the same as --shutdown", do_deinit },
 	{ "list-events", 'l', EXAMINES, NULL, "run ophelp", do_list_events },
 };
 
@@ -270,9 +273,14 @@ static int take_option(void *context, int option, const char *argument, struct o
 		call->format = argument;
 	call->is_forced |= option == OPTION_FORCE;
 	call->wants_status |= option == OPTION_STATUS;
-	op_settings_take(option, argument, &call->changes);
-	if (option < OPTION_ACTION)
-		return 0;
+	call->says_setup |= option == OPTION_ACTION;
+
+	int retired = op_retired_take(option, argument, op_terminal_warner(PROGRAM), error);
+
+	call->has_setting |= op_settings_take(option, argument, &call->changes) || retired;
+	/* --setup is the first, and goes with the actions that take settings. */
+	if (option <= OPTION_ACTION)
+		return MIN(retired, 0);
 	if (call->action)
 		return op_fail(error, -EINVAL, "one action at a time, not --%s and --%s",
 			       call->action->name, actions[option - OPTION_ACTION].name);
@@ -281,12 +289,14 @@ static int take_option(void *context, int option, const char *argument, struct o
 	return 0;
 }
 
-static int run(struct call *call, struct op_error *error)
+static int check_call(struct call *call, struct op_error *error)
 {
+	bool sets_up = call->has_setting || call->says_setup;
+
 	call->as_json = call->format && !strcmp(call->format, "json");
-	if (!call->action && (call->changes.size || !call->wants_status))
+	if (!call->action && (sets_up || !call->wants_status))
 		call->action = &actions[0];
-	if (call->changes.size && call->action->kind != TAKES_SETTINGS)
+	if (sets_up && call->action->kind != TAKES_SETTINGS)
 		return op_fail(error, -EINVAL,
 			       "settings go alone or with --start or --start-daemon, not with --%s",
 			       call->action->name);
@@ -303,17 +313,54 @@ static int run(struct call *call, struct op_error *error)
 		return op_fail(error, -EINVAL, "--format goes with --status, --doctor or --verify");
 	if (call->is_forced && (!call->action || call->action->run != do_reset))
 		return op_fail(error, -EINVAL, "--force goes with --reset");
-	if (examines)
-		return call->action->run(call, error);
+	return 0;
+}
 
-	int err = client_init(&call->client, call->session_dir, error);
+static bool is_of_kind(const struct call *call, enum action_kind kind)
+{
+	return call->action && call->action->kind == kind;
+}
 
+static int consult_daemonrc(struct call *call, struct op_error *error)
+{
+	struct op_warner warner = op_terminal_warner(PROGRAM);
+	struct daemonrc *file = &call->daemonrc;
+
+	daemonrc_find(file, warner);
+	file->rules = (struct op_config_rules){
+		.overrides = op_words_of(&call->changes),
+		.is_lenient = true,
+		.warner = is_of_kind(call, TAKES_SETTINGS) ? warner : (struct op_warner){ 0 },
+	};
+	call->client.daemonrc = file;
+	if (call->session_dir)
+		return 0;
+
+	int err = daemonrc_read_session_dir(file, error);
+
+	call->session_dir = file->session_dir[0] ? file->session_dir : OP_SERVICE_SESSION_DIR;
+	return err;
+}
+
+static int run(struct call *call, struct op_error *error)
+{
+	int err = check_call(call, error);
+
+	if (!err)
+		err = consult_daemonrc(call, error);
+	if (err || is_of_kind(call, EXAMINES))
+		return err ? err : call->action->run(call, error);
+	call->client.patience = is_of_kind(call, SHUTS_DOWN) ? SHUTDOWN_PATIENCE : 0;
+	err = client_init(&call->client, call->session_dir, error);
+	call->client.patience = 0;
 	/* Damaged settings stand only in the way of what would use them. */
-	if (err == -EBADMSG && !(call->action && call->action->kind == TAKES_SETTINGS)) {
+	if (err == -EBADMSG && !is_of_kind(call, TAKES_SETTINGS)) {
 		op_text_say(stderr, PROGRAM, "warning: %s", error->message);
 		err = 0;
 	}
-	if (!err && call->action)
+	if (err == -ETIMEDOUT && is_of_kind(call, SHUTS_DOWN))
+		err = kill_stuck_daemon(call, error);
+	else if (!err && call->action)
 		err = call->action->run(call, error);
 	if (err == -ECHILD)
 		return EXIT_FAILURE;
@@ -324,6 +371,7 @@ int main(int argc, char **argv)
 {
 	struct poptOption action_options[OP_COUNT_OF(actions) + 1] = { 0 };
 	struct poptOption settings[OP_SETTINGS_OPTIONS];
+	struct poptOption retired[OP_RETIRED_OPTIONS];
 	const struct poptOption table[] = {
 		OP_VALUED("session-dir", 0, OPTION_SESSION_DIR, "DIR",
 			  "whose daemon is meant (" OP_SERVICE_SESSION_DIR ")"),
@@ -332,9 +380,10 @@ int main(int argc, char **argv)
 		OP_FLAG("force", 0, OPTION_FORCE, "for --reset: even the service's history"),
 		OP_GROUP(action_options, "Actions:"),
 		OP_GROUP(settings, "Settings:"),
+		OP_GROUP(retired, "For OProfile's scripts:"),
 		POPT_TABLEEND,
 	};
-	struct call call = { .session_dir = OP_SERVICE_SESSION_DIR };
+	struct call call = { 0 };
 	struct op_command command = { PROGRAM,	      "[OPTION...]", table,
 				      OP_NO_OPERANDS, take_option,   &call };
 	OP_AUTO(op_options_free) struct op_options options = { 0 };
@@ -350,6 +399,7 @@ int main(int argc, char **argv)
 			.argDescrip = actions[i].argument,
 		};
 	op_settings_options(settings, false);
+	op_retired_options(retired, OP_OF_OPCONTROL);
 
 	int result = op_options_parse(&command, argc, argv, stdout, &options, &error);
 

@@ -9,6 +9,7 @@
 #include "libop/base/parse.h"
 #include "libop/base/text.h"
 #include "libop/control/options.h"
+#include "libop/control/retired.h"
 #include "libop/control/service.h"
 #include "utils/operf/trace.h"
 #include "utils/operf/workload.h"
@@ -58,7 +59,8 @@ static int take_option(void *context, int option, const char *argument, struct o
 			       : option == 'c' ? OP_SEPARATE_CPU
 					       : 0;
 	op_settings_take(option, argument, &arguments->words);
-	return 0;
+	return op_retired_take(option, argument, op_terminal_warner(PROGRAM), error) < 0 ? -EINVAL
+											 : 0;
 }
 
 static int make_settings(struct arguments *arguments, struct op_error *error)
@@ -230,6 +232,7 @@ static int record(struct arguments *arguments, struct op_error *error)
 	err = dropped < 0 ? dropped : attach(recording, store, settings, &log, &upkeep, error);
 	if (err)
 		return err;
+	op_settings_warn_of_stand_ins(settings, opd_log_warner(&log));
 	if (lacks_kernel)
 		opd_log_warn(&log,
 			     "time in the kernel is not sampled; that takes root, CAP_PERFMON "
@@ -278,6 +281,7 @@ static int trace(struct arguments *arguments, struct op_error *error)
 int main(int argc, char **argv)
 {
 	struct poptOption settings[OP_SETTINGS_OPTIONS];
+	struct poptOption retired[OP_RETIRED_OPTIONS];
 	const struct poptOption table[] = {
 		OP_VALUED("pid", 'p', 'p', "PID",
 			  "sample this process and the children that it starts"),
@@ -294,6 +298,7 @@ int main(int argc, char **argv)
 		{ NULL, 'h', POPT_ARGFLAG_DOC_HIDDEN, NULL, OP_OPTION_HELP, NULL, NULL },
 		{ NULL, 'u', POPT_ARGFLAG_DOC_HIDDEN, NULL, OP_OPTION_USAGE, NULL, NULL },
 		OP_GROUP(settings, "Settings:"),
+		OP_GROUP(retired, "For OProfile's scripts:"),
 		POPT_TABLEEND,
 	};
 	struct arguments arguments = { .session_dir = "./" OP_LOCAL_SESSION_DIR };
@@ -305,6 +310,7 @@ int main(int argc, char **argv)
 
 	opd_parser_serve_if_asked(argv);
 	op_settings_options(settings, true);
+	op_retired_options(retired, OP_OF_OPERF);
 
 	int result = op_options_parse(&command, argc, argv, stdout, &options, &error);
 

@@ -5,7 +5,9 @@
 
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
+#include "libop/control/settings.h"
 #include "libop/perf/event_catalog.h"
+#include "utils/ophelp/cpu_types.h"
 #include "utils/ophelp/trial.h"
 
 #define PROGRAM "ophelp"
@@ -83,6 +85,40 @@ static void print_row(struct listing *listing, const struct op_event_entry *entr
 	printf("  %s\n", op_buffer_text(&line));
 }
 
+static void add_attribute(struct op_buffer *line, const char *name, const char *value)
+{
+	op_buffer_printf(line, " %s=\"", name);
+	op_text_add(line, value, OP_TEXT_XML);
+	op_buffer_printf(line, "\"");
+}
+
+static void print_xml_head(void)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer header = { 0 };
+	char name[OP_EVENT_NAME_SIZE];
+	bool is_known = op_events_cpu_type((struct op_event_site){ 0 }, name);
+
+	add_attribute(&header, "title", is_known ? name : CPU_TYPE_TIMER);
+	printf("<help_events schemaversion=\"2.0\">\n<header%s/>\n", op_buffer_text(&header));
+}
+
+/* The kernel assigns the counters, so each event can have any number. */
+static void print_xml_row(struct listing *listing, const struct op_event_entry *entry)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer line = { 0 };
+	struct op_event event;
+	struct op_error ignored;
+	bool is_clock = !listing->options.is_foreign &&
+			!op_event_parse(entry->name, &event, &ignored) && op_event_is_clock(&event);
+
+	if (!listing->shown++)
+		print_xml_head();
+	add_attribute(&line, "event_name", entry->name);
+	add_attribute(&line, "desc", entry->description);
+	printf("<event%s counter_mask=\"%u\" min_count=\"%d\"/>\n", op_buffer_text(&line),
+	       (1U << OP_MAX_EVENTS) - 1, is_clock ? OP_SHORTEST_CLOCK_PERIOD : 1);
+}
+
 static void visit(void *context, const struct op_event_entry *entry)
 {
 	struct listing *listing = context;
@@ -97,8 +133,13 @@ static void visit(void *context, const struct op_event_entry *entry)
 	}
 
 	const char *uses = options->is_foreign ? NULL : uses_of(entry->name, &error);
+	bool samples = options->is_foreign || (uses && strstr(uses, "sample"));
 
-	if (uses || options->is_foreign)
+	if (options->as_xml && (samples || options->shows_all))
+		print_xml_row(listing, entry);
+	else if (options->as_xml && uses)
+		return;
+	else if (uses || options->is_foreign)
 		print_row(listing, entry, uses);
 	else if (options->shows_all)
 		print_row(listing, entry, "-");
@@ -111,7 +152,9 @@ int listing_print(struct listing_options options, struct op_error *error)
 	struct listing listing = { .options = options };
 
 	op_events_list((struct op_event_site){ 0 },
-		       options.is_foreign ? OP_EVENT_VENDOR : OP_EVENT_ANY,
+		       options.is_foreign     ? OP_EVENT_VENDOR
+		       : options.is_for_timer ? OP_EVENT_SOFTWARE
+					      : OP_EVENT_ANY,
 		       (struct op_event_visitor){ visit, &listing });
 	if (!listing.shown && listing.refused)
 		return op_fail(error, -ENOENT, "no such event opens: %.900s",
@@ -119,6 +162,8 @@ int listing_print(struct listing_options options, struct op_error *error)
 	if (!listing.shown)
 		return op_fail(error, -ENOENT, "no event that this user can see matches '%s'",
 			       options.pattern ? options.pattern : "*");
+	if (options.as_xml)
+		puts("</help_events>");
 	fflush(stdout);
 	if (listing.refused)
 		op_text_say(stderr, PROGRAM, "%zu more do not open here; --all shows them",

@@ -12,6 +12,10 @@ struct listing_options {
 	bool shows_all;
 	/* Only libpfm4's table, without opening anything. */
 	bool is_foreign;
+	/* Only what needs no PMU. */
+	bool is_for_timer;
+	/* In OProfile's XML, and then only those that can be sampled. */
+	bool as_xml;
 };
 
 /** Print it on stdout, and on stderr what was left out. */

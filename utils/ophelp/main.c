@@ -8,6 +8,7 @@
 #include "libop/control/options.h"
 #include "libop/control/settings.h"
 #include "libop/perf/event_catalog.h"
+#include "utils/ophelp/cpu_types.h"
 #include "utils/ophelp/listing.h"
 #include "utils/ophelp/trial.h"
 
@@ -19,7 +20,9 @@ struct arguments {
 	/* The letter of the question, or 0. */
 	int question;
 	const char *cpu_type;
+	bool is_for_timer;
 	bool shows_all;
+	bool wants_xml;
 	bool ignores_count;
 	const char **operands;
 };
@@ -35,8 +38,13 @@ static int take_option(void *context, int option, const char *argument, struct o
 			       : op_fail(error, -EINVAL,
 					 "--callgraph: '%s' is not a depth from 0 to %d", argument,
 					 OP_MAX_DEPTH);
-	if (option == 'c')
-		arguments->cpu_type = argument;
+	if (option == 'c') {
+		const char *type = cpu_type_translate(argument);
+
+		arguments->is_for_timer = !strcmp(type, CPU_TYPE_TIMER);
+		arguments->cpu_type = arguments->is_for_timer ? NULL : type;
+	}
+	arguments->wants_xml |= option == 'X';
 	arguments->shows_all |= option == 'a';
 	arguments->ignores_count |= option == 'i';
 	if (!strchr("rdeuE", option))
@@ -58,7 +66,7 @@ static int choose_cpu_type(const char *type, struct op_error *error)
 		return 0;
 	return op_fail(error, -EINVAL,
 		       "--cpu-type: libpfm4 is missing or has no CPU '%s'; its names are such as "
-		       "skl, icx and amd64_fam19h_zen3",
+		       "skl, icx and amd64_fam19h_zen3, or OProfile's i386/haswell",
 		       type);
 }
 
@@ -78,8 +86,10 @@ static int check_events(const struct arguments *arguments, struct op_error *erro
 			int err = op_event_parse_at((struct op_event_site){ 0 }, item, use, &event,
 						    error);
 
-			if (!err && !arguments->cpu_type)
+			if (!err && !arguments->cpu_type) {
+				op_event_fall_back(&event, use, op_terminal_warner(PROGRAM));
 				err = trial_open(&event, use, error);
+			}
 			if (err)
 				return err;
 		}
@@ -99,7 +109,7 @@ static uint64_t unit_mask_of(const struct op_event *event)
 	if (event->type == PERF_TYPE_RAW && !event->unit_mask)
 		return event->config >> 8 & 0xff;
 #endif
-	return event->unit_mask;
+	return event->unit_mask ? event->unit_mask : op_events_default_mask(event->name);
 }
 
 static int describe(int question, const char *text, struct op_error *error)
@@ -133,7 +143,10 @@ static int answer(const struct arguments *arguments, struct op_error *error)
 		return op_fail(error, -EINVAL, "unexpected argument '%s'; see ophelp --help",
 			       arguments->operands[!takes_none]);
 	if (question == 'r')
-		puts(op_events_cpu_type((struct op_event_site){ 0 }, name) ? name : "timer");
+		puts(!arguments->is_for_timer &&
+				     op_events_cpu_type((struct op_event_site){ 0 }, name)
+			     ? name
+			     : CPU_TYPE_TIMER);
 	if (question == 'd')
 		puts(OP_DEFAULT_EVENT ":0:0:1:1");
 	if (takes_none)
@@ -142,15 +155,17 @@ static int answer(const struct arguments *arguments, struct op_error *error)
 		return op_fail(error, -EINVAL, "-%c needs an event", question);
 	if (operand && (question || !strpbrk(operand, "*?[")))
 		return describe(question, operand, error);
-	return listing_print(
-		(struct listing_options){ operand, arguments->shows_all, arguments->cpu_type },
-		error);
+	return listing_print((struct listing_options){ operand, arguments->shows_all,
+						       arguments->cpu_type, arguments->is_for_timer,
+						       arguments->wants_xml },
+			     error);
 }
 
 int main(int argc, char **argv)
 {
 	const struct poptOption table[] = {
 		OP_FLAG("all", 'a', 'a', "also list the events that do not open"),
+		OP_FLAG("xml", 'X', 'X', "list them in OProfile's XML"),
 		OP_VALUED("cpu-type", 'c', 'c', "TYPE", "use libpfm4's table of another CPU"),
 		OP_FLAG("get-cpu-type", 'r', 'r', "print the type of this machine's CPU"),
 		OP_FLAG("get-default-event", 'd', 'd',

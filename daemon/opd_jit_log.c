@@ -16,13 +16,22 @@ enum {
 	/* Both count the names with their entries, as they are in memory. */
 	LARGEST_BATCH = 1 << 20,
 	LARGEST_LOG = 512 << 20,
+	/* Apart from that, so that lines do not crowd out names. */
+	MOST_LINES = 16 << 20,
 	/* A longer file takes several looks, and others get their turn. */
 	MOST_PIECES_PER_LOOK = 4096,
 };
 
 static size_t batch_size(const struct odb_jit_log *batch)
 {
-	return batch->names.size + batch->entries.count * sizeof(struct odb_jit_entry);
+	return batch->names.size + batch->files.size +
+	       batch->entries.count * sizeof(struct odb_jit_entry);
+}
+
+static bool is_full(const struct odb_jit_log *batch)
+{
+	return batch_size(batch) + batch->lines.count * sizeof(struct odb_jit_line) >=
+	       LARGEST_BATCH;
 }
 
 static int open_log(const struct opd_jit_log *log)
@@ -54,6 +63,7 @@ static int save(struct opd_jit_log *log, bool is_within_limits)
 	struct opd_booking booking = { log->user, .kind = ODB_KEPT_JIT };
 	struct op_id id = log->look->facts.id;
 	size_t size = batch_size(&log->batch);
+	size_t lines = log->batch.lines.count;
 
 	log->batch.header = log->look->facts.header;
 
@@ -72,6 +82,7 @@ static int save(struct opd_jit_log *log, bool is_within_limits)
 		return err;
 	log->saved_header = log->look->facts.header;
 	log->saved_size += size;
+	log->saved_lines += lines;
 	log->file_size += bytes.size;
 	log->needs_sync = true;
 	return 0;
@@ -81,6 +92,29 @@ static uint32_t flags_of(const struct opd_jit_account *account)
 {
 	return (account->task == OPD_PARSE_JITDUMP ? ODB_JIT_FROM_DUMP : 0U) |
 	       (account->starts_over ? ODB_JIT_STARTS_OVER : 0U);
+}
+
+static int take_line(struct opd_jit_log *log, struct op_jit_code code, const char *file)
+{
+	uint64_t count = log->saved_lines + log->batch.lines.count;
+	struct odb_jit_line line = {
+		.code = code.address,
+		.offset = (uint32_t)MIN(code.line_offset, UINT32_MAX),
+		.line = code.line,
+		.position = (uint32_t)log->batch.entries.count,
+		.flags = (code.line_flags & OP_JIT_FIRST_LINE ? ODB_JIT_FIRST_LINE : 0U) |
+			 (code.line_flags & OP_JIT_LATE_LINE ? ODB_JIT_LATE_LINE : 0U),
+	};
+
+	if (count < MOST_LINES)
+		return odb_jit_add_line(&log->batch, line,
+					code.line_flags & OP_JIT_SAME_FILE ? NULL : file);
+	if (count > MOST_LINES)
+		return 0;
+	op_error_set(&log->look->warning, 0,
+		     "its further code has no source lines, since it has given %d", MOST_LINES);
+	/* Or the last line would hold for the rest of its function. */
+	return odb_jit_add_line(&log->batch, line, "");
 }
 
 /* Add the parser's answer to the batch. What has no time that fits took effect by @until. */
@@ -106,7 +140,9 @@ static int take_answer(struct opd_jit_log *log, struct opd_jit_account *account,
 
 		if (answer.failed)
 			return -ECHILD;
-		if (!code.size || code.address + code.size < code.address)
+		if (code.line_flags && take_line(log, code, name))
+			return -ENOMEM;
+		if (code.line_flags || !code.size || code.address + code.size < code.address)
 			continue;
 		if (odb_jit_add(&log->batch, entry, name))
 			return -ENOMEM;
@@ -119,7 +155,16 @@ static int take_answer(struct opd_jit_log *log, struct opd_jit_account *account,
 static int save_progress(struct opd_jit_log *log, struct opd_jit_account *account,
 			 struct opd_jit_account *saved)
 {
-	int err = save(log, true);
+	struct odb_jit_entry resumption = { .since = account->quiet_until,
+					    .until = account->quiet_until,
+					    .flags = flags_of(account) & ODB_JIT_FROM_DUMP };
+	/* Only an entry ends a pause, and the batch may be all lines. */
+	int err = account->shows_pause && !log->batch.entries.count
+			  ? odb_jit_add(&log->batch, resumption, "")
+			  : 0;
+
+	if (!err)
+		err = save(log, true);
 
 	if (!err) {
 		account->shows_pause = false;
@@ -157,14 +202,16 @@ static int read_pieces(struct opd_jit_log *log, struct opd_jit_account *account,
 			break;
 		}
 		account->progress = header.progress;
-		if (!err && batch_size(&log->batch) >= LARGEST_BATCH)
+		if (!err && is_full(&log->batch))
 			err = save_progress(log, account, saved);
 	}
 
 	if (log->batch.entries.count && account->progress.position != size)
 		log->batch.entries.items[log->batch.entries.count - 1].flags |= ODB_JIT_IS_BEHIND;
 
-	int last_err = log->batch.entries.count ? save_progress(log, account, saved) : 0;
+	int last_err = log->batch.entries.count || log->batch.lines.count
+			       ? save_progress(log, account, saved)
+			       : 0;
 
 	return err ? err : last_err ? last_err : !pieces_left;
 }

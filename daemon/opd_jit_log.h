@@ -32,6 +32,7 @@ struct opd_jit_log {
 	/* Of the entries as they were in memory, and of the file. */
 	uint64_t saved_size;
 	uint64_t file_size;
+	uint64_t saved_lines;
 	bool is_private;
 	bool needs_sync;
 	uint64_t synced_at;

@@ -12,7 +12,7 @@
 
 #define MAGIC "OPSJITED"
 
-enum { SECTION_HEADER, SECTION_ENTRIES };
+enum { SECTION_HEADER, SECTION_ENTRIES, SECTION_LINES };
 
 static const struct odb_column columns[] = {
 	ODB_COLUMN(struct odb_jit_entry, address, ODB_DELTA),
@@ -24,12 +24,23 @@ static const struct odb_column columns[] = {
 	{ 0 },
 };
 
+static const struct odb_column line_columns[] = {
+	ODB_COLUMN(struct odb_jit_line, code, ODB_DELTA),
+	ODB_COLUMN(struct odb_jit_line, offset, ODB_DELTA),
+	ODB_COLUMN(struct odb_jit_line, line, ODB_DELTA),
+	ODB_COLUMN(struct odb_jit_line, position, ODB_DELTA),
+	ODB_COLUMN(struct odb_jit_line, flags, ODB_PLAIN),
+	{ 0 },
+};
+
 _Static_assert(sizeof(struct odb_jit_header) == 40, "stored as it is");
 
 void odb_jit_free(struct odb_jit_log *log)
 {
 	op_array_free(&log->entries);
 	op_buffer_free(&log->names);
+	op_array_free(&log->lines);
+	op_buffer_free(&log->files);
 }
 
 int odb_jit_add(struct odb_jit_log *log, struct odb_jit_entry entry, const char *name)
@@ -41,6 +52,20 @@ int odb_jit_add(struct odb_jit_log *log, struct odb_jit_entry entry, const char 
 	return !log->names.failed && op_array_push(&log->entries, entry) ? 0 : -ENOMEM;
 }
 
+int odb_jit_add_line(struct odb_jit_log *log, struct odb_jit_line line, const char *file)
+{
+	if (log->files.size >= ODB_NONE)
+		return -ENOMEM;
+	line.flags &= ~(uint32_t)ODB_JIT_NEW_FILE;
+	line.file = log->lines.count ? log->lines.items[log->lines.count - 1].file : ODB_NONE;
+	if (file && (line.file == ODB_NONE || strcmp(file, log->files.data + line.file) != 0)) {
+		line.flags |= ODB_JIT_NEW_FILE;
+		line.file = (uint32_t)log->files.size;
+		op_buffer_add_string(&log->files, file);
+	}
+	return !log->files.failed && op_array_push(&log->lines, line) ? 0 : -ENOMEM;
+}
+
 int odb_jit_encode(const struct odb_jit_log *batch, struct op_buffer *bytes)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer content = { 0 };
@@ -48,6 +73,13 @@ int odb_jit_encode(const struct odb_jit_log *batch, struct op_buffer *bytes)
 	odb_file_begin(bytes, MAGIC);
 	op_buffer_add(&content, &batch->header, sizeof(batch->header));
 	odb_file_add(bytes, (struct odb_section){ .type = SECTION_HEADER }, &content);
+	if (batch->lines.count) {
+		odb_columns_write(&content, ODB_ROWS(&batch->lines), line_columns);
+		op_buffer_add(&content, batch->files.data, batch->files.size);
+		odb_file_add(bytes,
+			     (struct odb_section){ SECTION_LINES, 0, (uint32_t)batch->lines.count },
+			     &content);
+	}
 	if (batch->entries.count) {
 		odb_columns_write(&content, ODB_ROWS(&batch->entries), columns);
 		op_buffer_add(&content, batch->names.data, batch->names.size);
@@ -63,6 +95,7 @@ struct loader {
 	struct odb_jit_log *log;
 	/* NULL for the whole. */
 	struct odb_jit_excerpt *excerpt;
+	bool with_lines;
 };
 
 /* Every name in an excerpt takes this much, so the n-th entry has the n-th. */
@@ -107,6 +140,24 @@ static int add_to_excerpt(const struct loader *loader, struct odb_jit_entry entr
 	return !log->names.failed && op_array_push(&log->entries, entry) ? 0 : -ENOMEM;
 }
 
+/* They come before the entries of their batch, and count positions from its start. */
+static int decode_lines(struct odb_jit_log *log, uint32_t count, struct op_cursor *content)
+{
+	OP_AUTO(op_freep) struct odb_jit_line *lines = calloc(count + 1, sizeof(*lines));
+
+	if (!lines)
+		return -ENOMEM;
+	odb_columns_read(content, (struct odb_rows){ lines, count, sizeof(*lines) }, line_columns);
+	for (struct odb_jit_line *line = lines; line < lines + count; line++) {
+		line->position += (uint32_t)log->entries.count;
+		if (odb_jit_add_line(log, *line,
+				     line->flags & ODB_JIT_NEW_FILE ? op_cursor_string(content)
+								    : NULL))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static int decode_section(void *context, struct odb_section section, struct op_cursor *content)
 {
 	const struct loader *loader = context;
@@ -116,6 +167,8 @@ static int decode_section(void *context, struct odb_section section, struct op_c
 		op_cursor_copy(content, &log->header, sizeof(log->header));
 		return log->header.tick ? 0 : -EBADMSG;
 	}
+	if (section.type == SECTION_LINES)
+		return decode_lines(log, section.rows, content);
 
 	OP_AUTO(op_freep)
 	struct odb_jit_entry *entries = calloc(section.rows + 1, sizeof(*entries));
@@ -136,13 +189,19 @@ static int decode_section(void *context, struct odb_section section, struct op_c
 
 static int load(int images_fd, struct op_id id, struct loader loader, struct op_error *error)
 {
-	struct odb_chain chain = { MAGIC, SECTION_ENTRIES, decode_section, &loader,
-				   .may_be_growing = true };
+	struct odb_chain chain = { MAGIC, loader.with_lines ? SECTION_LINES : SECTION_ENTRIES,
+				   decode_section, &loader, .may_be_growing = true };
 
 	return odb_chain_read(images_fd, odb_kept_name(id, ODB_KEPT_JIT).text, &chain, error);
 }
 
 int odb_jit_load(int images_fd, struct op_id id, struct odb_jit_log *log, struct op_error *error)
+{
+	return load(images_fd, id, (struct loader){ log, .with_lines = true }, error);
+}
+
+int odb_jit_load_entries(int images_fd, struct op_id id, struct odb_jit_log *log,
+			 struct op_error *error)
 {
 	return load(images_fd, id, (struct loader){ .log = log }, error);
 }
@@ -152,7 +211,7 @@ int odb_jit_load_excerpt(int images_fd, struct op_id id, struct odb_jit_excerpt 
 {
 	excerpt->valid_from = 0;
 	excerpt->valid_until = excerpt->next_start = UINT64_MAX;
-	return load(images_fd, id, (struct loader){ log, excerpt }, error);
+	return load(images_fd, id, (struct loader){ log, .excerpt = excerpt }, error);
 }
 
 struct op_id odb_jit_parent(int images_fd, struct op_id id)

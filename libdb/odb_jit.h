@@ -62,11 +62,34 @@ struct odb_jit_entry {
 	uint32_t name;
 };
 
+enum odb_jit_line_flags {
+	/* It begins a table. */
+	ODB_JIT_FIRST_LINE = 1,
+	/* The table is of the last entry before it that has its code's address, not of the next. */
+	ODB_JIT_LATE_LINE = 2,
+	/* Otherwise it has the file of the line before. */
+	ODB_JIT_NEW_FILE = 4,
+};
+
+/** The source of a jitdump's code, from an offset in it up to the next higher one. */
+struct odb_jit_line {
+	uint64_t code;
+	uint32_t offset;
+	uint32_t line;
+	/* How many entries came before it. */
+	uint32_t position;
+	uint32_t flags;
+	/* Where its file starts in the log's files, or ODB_NONE. An empty one means no source. */
+	uint32_t file;
+};
+
 /** A whole log, or a batch for one. All zeros is an empty one. */
 struct odb_jit_log {
 	struct odb_jit_header header;
 	OP_ARRAY(struct odb_jit_entry) entries;
 	struct op_buffer names;
+	OP_ARRAY(struct odb_jit_line) lines;
+	struct op_buffer files;
 };
 
 void odb_jit_free(struct odb_jit_log *log);
@@ -74,12 +97,20 @@ void odb_jit_free(struct odb_jit_log *log);
 /** Returns 0 or -ENOMEM. */
 int odb_jit_add(struct odb_jit_log *log, struct odb_jit_entry entry, const char *name);
 
+/** A @file of NULL is that of the line before, which may be in an earlier batch. Returns 0 or
+ *  -ENOMEM. */
+int odb_jit_add_line(struct odb_jit_log *log, struct odb_jit_line line, const char *file);
+
 /** Fill the empty @bytes with what appends @batch to a log's file. */
 int odb_jit_encode(const struct odb_jit_log *batch, struct op_buffer *bytes);
 
 /** Fill the empty @log, which the caller frees whatever the result. A writer may be at work on the
  *  file. Errors are those of odb_file_load() and odb_file_read(). */
 int odb_jit_load(int images_fd, struct op_id id, struct odb_jit_log *log, struct op_error *error);
+
+/** The same without the lines. */
+int odb_jit_load_entries(int images_fd, struct op_id id, struct odb_jit_log *log,
+			 struct op_error *error);
 
 /** A part of a log that fits in little memory. */
 struct odb_jit_excerpt {
@@ -93,7 +124,7 @@ struct odb_jit_excerpt {
 	uint64_t next_start;
 };
 
-/** As odb_jit_load(). Names are replaced by short ones, which are equal where those are. */
+/** As odb_jit_load_entries(). Names become short ones, which are equal where those are. */
 int odb_jit_load_excerpt(int images_fd, struct op_id id, struct odb_jit_excerpt *excerpt,
 			 struct odb_jit_log *log, struct op_error *error);
 

@@ -7,7 +7,7 @@
 
 #define NO_FUNCTION ((struct odb_jit_function){ .name = "" })
 
-enum { MOST_ANCESTORS = 16, SIZE_CLASSES = 64 };
+enum { SIZE_CLASSES = 64 };
 
 /* An entry in force. A move also gives one for the address that it left. */
 struct claim {
@@ -142,6 +142,11 @@ static const struct claim *holder(const struct account *account, uint64_t addres
 	return latest;
 }
 
+static bool is_same_birth(struct odb_jit_birth a, struct odb_jit_birth b)
+{
+	return a.number == b.number && a.depth == b.depth;
+}
+
 /* Replace *ret by what the account has to say, if anything. An empty name says that there is none.
  */
 static int consult(const struct account *account, uint64_t address, struct odb_jit_span span,
@@ -160,6 +165,8 @@ static int consult(const struct account *account, uint64_t address, struct odb_j
 			return -ENOTUNIQ;
 		if (!*found.name)
 			found = claim->function;
+		else if (!is_same_birth(found.birth, claim->function.birth))
+			found.birth = (struct odb_jit_birth){ 0 };
 		has_spoken = true;
 	}
 	*ret = found;
@@ -169,18 +176,20 @@ static int consult(const struct account *account, uint64_t address, struct odb_j
 /* What was certain to be at @address when the process forked. */
 static struct odb_jit_function inheritance(const struct odb_jit_names *child, uint64_t address)
 {
-	for (; child->parent; child = child->parent) {
+	for (uint32_t depth = 1; child->parent; child = child->parent, depth++) {
 		uint64_t time = child->log.header.origin;
 
 		for (size_t i = 0; i < ACCOUNTS; i++) {
 			const struct account *account = &child->parent->accounts[i];
 			struct odb_jit_function function = NO_FUNCTION;
 
-			if (holder(account, address, time, UINT32_MAX))
-				return consult(account, address,
-					       (struct odb_jit_span){ time, time }, &function)
-					       ? NO_FUNCTION
-					       : function;
+			if (!holder(account, address, time, UINT32_MAX))
+				continue;
+			if (consult(account, address, (struct odb_jit_span){ time, time },
+				    &function))
+				return NO_FUNCTION;
+			function.birth.depth = function.birth.number ? depth : 0;
+			return function;
 		}
 	}
 	return NO_FUNCTION;
@@ -302,20 +311,22 @@ static bool is_final(const struct odb_jit_names *names, struct odb_jit_span span
 	return true;
 }
 
+/* Another load of the same name may have other lines. */
 static bool has_name_in(const struct odb_jit_names *names, struct odb_jit_range range,
-			uint32_t generation, const char *name)
+			uint32_t generation, const struct odb_jit_function *function)
 {
 	struct odb_jit_function found;
 
 	return !odb_jit_names_find_range(names, range, odb_jit_names_span(names, generation),
 					 &found) &&
-	       !strcmp(found.name, name);
+	       !strcmp(found.name, function->name) && is_same_birth(found.birth, function->birth);
 }
 
-/* The first generation from @least to @best in which @range has @name. A name comes with the tick
- * in which a claim may start, or else with the first after that has surely happened. */
+/* The first generation from @least to @best in which @range has @function. A name comes with the
+ * tick in which a claim may start, or else with the first after that has surely happened. */
 static uint32_t first_with_name(const struct odb_jit_names *names, struct odb_jit_range range,
-				const char *name, uint32_t least, uint32_t best)
+				const struct odb_jit_function *function, uint32_t least,
+				uint32_t best)
 {
 	const struct odb_jit_header *header = &names->log.header;
 
@@ -327,9 +338,9 @@ static uint32_t first_with_name(const struct odb_jit_names *names, struct odb_ji
 				MAX((uint32_t)odb_jit_generation(header, claim->since), least);
 			uint32_t later = MAX(generation_from(header, claim->until), least);
 
-			if (sooner < best && has_name_in(names, range, sooner, name))
+			if (sooner < best && has_name_in(names, range, sooner, function))
 				best = sooner;
-			else if (later < best && has_name_in(names, range, later, name))
+			else if (later < best && has_name_in(names, range, later, function))
 				best = later;
 		}
 	}
@@ -365,7 +376,7 @@ uint32_t odb_jit_names_settle(const struct odb_jit_names *names, struct odb_jit_
 	uint32_t best = MIN(generation, MAX(quiet, least));
 
 	return is_final(names, span) && !odb_jit_names_find_range(names, range, span, &function)
-		       ? first_with_name(names, range, function.name, least, best)
+		       ? first_with_name(names, range, &function, least, best)
 		       : best;
 }
 
@@ -378,11 +389,14 @@ static int add_claims(struct odb_jit_names *names, uint32_t number)
 {
 	const struct odb_jit_entry *entry = &names->log.entries.items[number];
 	struct account *account = account_of(names, entry);
-	struct claim claim = { { names->log.names.data + entry->name, entry->address, entry->size },
+	struct claim claim = { { names->log.names.data + entry->name, entry->address,
+				 .size = entry->size },
 			       entry->since,
 			       entry->until,
 			       number };
 
+	if ((entry->flags & ODB_JIT_FROM_DUMP) && !entry->moved_from)
+		claim.function.birth.number = number + 1;
 	account->last = *entry;
 	if ((entry->flags & ODB_JIT_STARTS_OVER) &&
 	    !op_array_push(&account->restarts, (struct restart){ entry->until, number }))
@@ -398,7 +412,7 @@ static int add_claims(struct odb_jit_names *names, uint32_t number)
 	uint64_t distance =
 		MAX(entry->address, entry->moved_from) - MIN(entry->address, entry->moved_from);
 
-	claim.function = (struct odb_jit_function){ "", entry->moved_from, entry->size };
+	claim.function = (struct odb_jit_function){ "", entry->moved_from, .size = entry->size };
 	return !entry->moved_from || distance < entry->size ||
 			       op_array_push(&account->classes[class], claim)
 		       ? 0
@@ -412,9 +426,13 @@ static void follow_move(struct odb_jit_names *names, uint32_t number)
 	const struct claim *before = holder(account, move->moved_from, move->until, number);
 	struct walk walk = claims_on(account, move->address);
 
-	for (struct claim *claim; before && (claim = next_claim(&walk));)
-		if (claim->number == number)
-			claim->function.name = before->function.name;
+	for (struct claim *claim; before && (claim = next_claim(&walk));) {
+		if (claim->number != number)
+			continue;
+		claim->function.name = before->function.name;
+		if (before->function.address == move->moved_from)
+			claim->function.birth = before->function.birth;
+	}
 }
 
 static int by_address(const void *a, const void *b)
@@ -463,7 +481,7 @@ static int load_one(int images_fd, struct op_id id, struct odb_jit_names **ret,
 		    struct op_error *error)
 {
 	OP_AUTO(odb_jit_free) struct odb_jit_log log = { 0 };
-	int err = odb_jit_load(images_fd, id, &log, error);
+	int err = odb_jit_load_entries(images_fd, id, &log, error);
 
 	return err ? err : odb_jit_names_create(&log, NULL, ret);
 }
@@ -476,7 +494,8 @@ int odb_jit_names_load(int images_fd, struct op_id id, struct odb_jit_names **re
 	struct odb_jit_names *child = err ? NULL : *ret;
 
 	for (int depth = 0;
-	     child && op_id_is_set(child->log.header.parent) && depth < MOST_ANCESTORS; depth++) {
+	     child && op_id_is_set(child->log.header.parent) && depth < ODB_JIT_MOST_ANCESTORS;
+	     depth++) {
 		load_one(images_fd, child->log.header.parent, &child->parent, &ignored);
 		child = child->parent;
 	}
@@ -491,7 +510,7 @@ int odb_jit_names_load_excerpt(int images_fd, struct op_id id, struct odb_jit_ex
 	struct odb_jit_excerpt part = *excerpt;
 	struct op_error ignored;
 
-	for (int depth = 0; op_id_is_set(id) && depth <= MOST_ANCESTORS; depth++) {
+	for (int depth = 0; op_id_is_set(id) && depth <= ODB_JIT_MOST_ANCESTORS; depth++) {
 		OP_AUTO(odb_jit_free) struct odb_jit_log log = { 0 };
 		int err = odb_jit_load_excerpt(images_fd, id, &part, &log, &ignored);
 

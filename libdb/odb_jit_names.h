@@ -5,6 +5,9 @@
 
 struct odb_jit_names;
 
+/** Code is inherited through so many forks at most. */
+enum { ODB_JIT_MOST_ANCESTORS = 16 };
+
 /** Takes over the content of @log, and @parent, which may be NULL, whatever the result. */
 int odb_jit_names_create(struct odb_jit_log *log, struct odb_jit_names *parent,
 			 struct odb_jit_names **ret);
@@ -34,10 +37,19 @@ struct odb_jit_span {
 
 struct odb_jit_span odb_jit_names_span(const struct odb_jit_names *names, uint32_t generation);
 
+/** The entry of a jitdump that loaded some code, which leads to its lines. */
+struct odb_jit_birth {
+	/* Its place in its log, from 1 on. 0 if there is none, or it may have been several. */
+	uint32_t number;
+	/* That log is so many forks back. */
+	uint32_t depth;
+};
+
 struct odb_jit_function {
 	const char *name;
 	uint64_t address;
 	uint64_t size;
+	struct odb_jit_birth birth;
 };
 
 /** The function at @address throughout @span. Returns -ENOENT if there is none, and -ENOTUNIQ if
@@ -55,7 +67,8 @@ struct odb_jit_range {
 int odb_jit_names_find_range(const struct odb_jit_names *names, struct odb_jit_range range,
 			     struct odb_jit_span span, struct odb_jit_function *ret);
 
-/** A generation in which @range has the same name as in @generation, or none likewise, whatever the
- *  log goes on to say of those times. It starts at @earliest or later, and as early as can be. */
+/** A generation in which @range has the same name and birth as in @generation, or none likewise,
+ *  whatever the log goes on to say of those times. It starts at @earliest or later, and as early
+ *  as can be. */
 uint32_t odb_jit_names_settle(const struct odb_jit_names *names, struct odb_jit_range range,
 			      uint32_t generation, uint64_t earliest);

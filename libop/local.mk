@@ -58,6 +58,7 @@ libop_libop_a_SOURCES = \
 	libop/elf/notes.c \
 	libop/elf/notes.h \
 	libop/jit/jitdump.c \
+	libop/jit/jitdump.h \
 	libop/jit/parse.h \
 	libop/jit/perf_map.c \
 	libop/perf/counter.c \

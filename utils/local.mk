@@ -70,6 +70,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/groups.h \
 	utils/profile/image_paths.c \
 	utils/profile/image_paths.h \
+	utils/profile/jit_lines.c \
+	utils/profile/jit_lines.h \
 	utils/profile/load.c \
 	utils/profile/merged.c \
 	utils/profile/merged.h \

@@ -5,6 +5,16 @@
 #include "libop/base/buffer.h"
 #include "libop/base/cursor.h"
 
+enum op_jit_line_flags {
+	/* It is no code but a line of the code at its address, and its name is the file. */
+	OP_JIT_LINE = 1,
+	OP_JIT_FIRST_LINE = 2,
+	/* The code has come already. Otherwise it is the next at that address. */
+	OP_JIT_LATE_LINE = 4,
+	/* As the line before. */
+	OP_JIT_SAME_FILE = 8,
+};
+
 /** What a parser puts out, each followed by a name and its NUL. */
 struct op_jit_code {
 	uint64_t address;
@@ -13,6 +23,18 @@ struct op_jit_code {
 	uint64_t time;
 	/* If not 0, the code has no name of its own and was at this address before. */
 	uint64_t moved_from;
+	/* From the start of the code. */
+	uint64_t line_offset;
+	uint32_t line;
+	uint32_t line_flags;
+};
+
+/** A record of lines that has been begun. One can be longer than any piece. */
+struct op_jit_lines {
+	uint64_t code;
+	uint64_t count;
+	uint64_t end;
+	uint64_t flags;
 };
 
 /** All zeros is the start of a file. */
@@ -21,6 +43,7 @@ struct op_jit_progress {
 	uint64_t position;
 	/* The parser's own. */
 	uint64_t state;
+	struct op_jit_lines lines;
 };
 
 /** A parser stops once it has put out this much. */

@@ -4,7 +4,9 @@
 #include "daemon/opd_jit_log.h"
 #include "libdb/odb_images.h"
 #include "libdb/odb_jit_names.h"
+#include "libop/jit/jitdump.h"
 #include "tests/fuzz/fuzz.h"
+#include "utils/profile/jit_lines.h"
 
 #define MAGIC "OPSJITED"
 #define LOG_ID ((struct op_id){ 1, 2 })
@@ -68,46 +70,71 @@ static void seed_jitdump(void)
 	const uint64_t high = UINT64_C(1) << 32;
 	const uint64_t header[] = { 0x4a695444 + high, 40 + 62 * high, 7 * high, 1, 0 };
 	const uint64_t load[] = { 72 * high, 2, 7, 0x1000, 0x1000, 8, 1, 'f', 0xc3 };
+	uint64_t lines[] = { OP_JITDUMP_LINES + 80 * high,
+			     2,
+			     0x1000,
+			     2,
+			     0x1000,
+			     7,
+			     0x2f2f2f2f2f2f61,
+			     0x1004,
+			     8,
+			     0xff };
 	const uint64_t move[] = { 1 + 64 * high, 3, 7, 0x2000, 0x1000, 0x2000, 8, 1 };
 	OP_AUTO(op_buffer_free) struct op_buffer seed = { 0 };
 
 	op_buffer_add(&seed, header, sizeof(header));
+	op_buffer_add(&seed, lines, sizeof(lines));
 	op_buffer_add(&seed, load, sizeof(load));
+	lines[0] += OP_JITDUMP_LATE_LINES - OP_JITDUMP_LINES;
+	op_buffer_add(&seed, lines, sizeof(lines));
 	op_buffer_add(&seed, move, sizeof(move));
 	fuzz_seed(seed.data, seed.size);
 }
 
-static void look_up(const struct odb_jit_names *names, uint64_t address, struct odb_jit_span span)
+static void look_up(const struct odb_jit_names *names, struct jit_lines *lines, uint64_t address,
+		    struct odb_jit_span span)
 {
 	struct odb_jit_function function;
+	struct op_source_frame source;
 
 	if (odb_jit_names_find(names, address, span, &function))
 		return;
 	expect(address - function.address < function.size);
 	fuzz_touch_text(function.name);
+	if (!jit_lines_find(lines, function.birth, address - function.address, &source)) {
+		fuzz_touch_text(source.file);
+		expect(!jit_lines_first(lines, function.birth, &source));
+		fuzz_touch_text(source.file);
+	}
 }
 
 static int read_log(int images_fd)
 {
 	OP_AUTO(odb_jit_free) struct odb_jit_log log = { 0 };
 	struct odb_jit_names *names = NULL;
+	struct jit_lines *lines;
 	struct op_error error;
 	int err = odb_jit_load(images_fd, LOG_ID, &log, &error);
 
 	odb_jit_parent(images_fd, LOG_ID);
 	if (err || odb_jit_names_load(images_fd, LOG_ID, &names, &error))
 		return err;
+	expect(!jit_lines_create(images_fd, LOG_ID, (struct op_warner){ 0 }, &lines));
 	for (uint32_t i = 0; i < MIN(log.entries.count, MOST_LOOKUPS); i++) {
 		const struct odb_jit_entry *entry = &log.entries.items[i];
 
-		look_up(names, entry->address, ODB_JIT_ANY_TIME);
-		look_up(names, entry->address + entry->size - 1, odb_jit_names_span(names, i));
-		look_up(names, entry->moved_from, odb_jit_names_span(names, ODB_LAST_GENERATION));
+		look_up(names, lines, entry->address, ODB_JIT_ANY_TIME);
+		look_up(names, lines, entry->address + entry->size - 1,
+			odb_jit_names_span(names, i));
+		look_up(names, lines, entry->moved_from,
+			odb_jit_names_span(names, ODB_LAST_GENERATION));
 		fuzz_coarsen(images_fd,
 			     &(struct odb_image){ "anon", LOG_ID, 0, entry->address, 0x1000,
 						  ODB_IMAGE_ANON, INT32_MAX },
 			     (uint64_t)i << ODB_GENERATION_SHIFT);
 	}
+	jit_lines_destroy(lines);
 	odb_jit_names_destroy(names);
 	return 0;
 }
@@ -133,6 +160,11 @@ static void seed_log(void)
 		{ 0x2000, 0x40, 130, 130, 0x1020, ODB_JIT_FROM_DUMP },
 		{ 0x1000, 0x10, 140, 150, 0, ODB_JIT_STARTS_OVER },
 	};
+	static const struct odb_jit_line lines[] = {
+		{ 0x1020, 0, 7, 1, ODB_JIT_FIRST_LINE },
+		{ 0x1020, 8, 8, 1 },
+		{ 0x1020, 16, 9, 2, ODB_JIT_FIRST_LINE | ODB_JIT_LATE_LINE },
+	};
 
 	/* The second is its own parent. */
 	for (uint64_t parent = 0; parent < 2; parent++) {
@@ -142,6 +174,8 @@ static void seed_log(void)
 
 		for (size_t i = 0; i < OP_COUNT_OF(entries); i++)
 			expect(!odb_jit_add(&log, entries[i], i % 2 ? "odd" : "even"));
+		for (size_t i = 0; i < OP_COUNT_OF(lines); i++)
+			expect(!odb_jit_add_line(&log, lines[i], i % 2 ? NULL : "file"));
 		expect(!odb_jit_encode(&log, &file));
 		fuzz_seed_sealed(&file, MAGIC);
 	}
@@ -201,6 +235,8 @@ static void seed_replies(void)
 	struct opd_parser_header header = { .progress.position = 1000 };
 
 	op_buffer_add(&seed, &header, sizeof(header));
+	op_jit_put(&seed, (struct op_jit_code){ 0x1000, .line = 7, .line_flags = OP_JIT_LINE },
+		   "file", 4);
 	op_jit_put(&seed, (struct op_jit_code){ 0x1000, 0x40, 110 }, "first", 5);
 	op_jit_put(&seed, (struct op_jit_code){ 0x2000, 0x40, 120, 0x1000 }, "", 0);
 	fuzz_seed(seed.data, seed.size);

@@ -7,6 +7,7 @@
 #include "libop/base/array.h"
 #include "libop/base/buffer.h"
 #include "libop/base/cleanup.h"
+#include "libop/symbols/demangle_java.h"
 #include "libop/symbols/shorten.h"
 
 /* libiberty keeps its work on the stack, some 100 bytes for each of the name's. References to
@@ -95,7 +96,7 @@ static char *demangle(const char *name, enum form form)
 	int options = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT | (form == BRIEF ? 0 : DMGL_PARAMS);
 
 	if (!bare)
-		return NULL;
+		return op_demangle_java(name, form == BRIEF);
 
 	/* Rust first, since its older names are valid C++ too. */
 	bool is_rust = run(rust_demangle_callback, bare, 0, &text);

@@ -1,5 +1,5 @@
-/* C++ and Rust names in their source form. Each result is to be freed, and is NULL if @name is not
- * mangled, is beyond reason or memory is short. A suffix such as "@plt" stays. */
+/* C++, Rust and Java names in their source form. Each result is to be freed, and is NULL if @name
+ * is not mangled, is beyond reason or memory is short. A suffix such as "@plt" stays. */
 #pragma once
 
 /** All that the name says. */

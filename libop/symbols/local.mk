@@ -12,6 +12,8 @@ libop_libsymbols_a_SOURCES = \
 	libop/symbols/debuginfod.h \
 	libop/symbols/demangle.c \
 	libop/symbols/demangle.h \
+	libop/symbols/demangle_java.c \
+	libop/symbols/demangle_java.h \
 	libop/symbols/eh_frame.c \
 	libop/symbols/eh_frame.h \
 	libop/symbols/fields.h \

@@ -15,6 +15,7 @@ TEXTS = {
     "demangle": [
         "_ZNSt6vectorINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEESaIS5_EE9push_backERKS5_",
         "_ZNKSt3mapIiiSt4lessIiESaISt4pairIKiiEEE4findERS3_.cold", "_ZZ4mainENKUliE_clEi@plt",
+        "La/B;run([[ILa/C;)J",
         "_ZN5words5count17h0123456789abcdefE", "_RNvCs1234_5words5count", "_ZltIiEbRK1AIT_ES4_"],
     "kallsyms": [
         "ffffffff81000000 T _stext\nffffffff81000000 T start\nffffffff81000040 t inner\n"

@@ -17,6 +17,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/functions_test.c \
 	tests/unit/governor_test.c \
 	tests/unit/folding_test.c \
+	tests/unit/jit_lines_test.c \
 	tests/unit/jit_test.c \
 	tests/unit/main.c \
 	tests/unit/maps_test.c \

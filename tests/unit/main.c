@@ -26,6 +26,7 @@ static const struct {
 	{ "functions", add_functions_tests },
 	{ "governor", add_governor_tests },
 	{ "jit", add_jit_tests },
+	{ "jit_lines", add_jit_lines_tests },
 	{ "maps", add_maps_tests },
 	{ "order", add_order_tests },
 	{ "parse", add_parse_tests },

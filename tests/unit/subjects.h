@@ -15,6 +15,7 @@ void add_functions_tests(TCase *tests);
 void add_governor_tests(TCase *tests);
 void add_folding_tests(TCase *tests);
 void add_jit_tests(TCase *tests);
+void add_jit_lines_tests(TCase *tests);
 void add_maps_tests(TCase *tests);
 void add_order_tests(TCase *tests);
 void add_parse_tests(TCase *tests);

@@ -16,7 +16,7 @@ dist_doc_DATA = README.md docs/architecture.md docs/cgroups.md docs/format.md do
 dist_doc_DATA += docs/events.md docs/extras.md
 EXTRA_DIST = packages.txt scripts utils/completion.bash
 EXTRA_DIST += debian/changelog debian/clean debian/control debian/copyright \
-	debian/opsight.install debian/opsight.postrm debian/rules debian/source
+	debian/opsight.install debian/opsight.links debian/opsight.postrm debian/rules debian/source
 
 completiondir = $(datadir)/bash-completion/completions
 install-data-local:
@@ -47,6 +47,7 @@ include libop/local.mk
 include libop/symbols/local.mk
 include libop/trace/local.mk
 include libop/unwind/local.mk
+include libopagent/local.mk
 include libdb/local.mk
 include daemon/local.mk
 include daemon/bpf/local.mk

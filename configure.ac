@@ -67,6 +67,28 @@ AS_IF([test "$with_ipt" != no], [
 		     [OP_MISSING([libipt, which --without-ipt leaves out,])])
 	AC_DEFINE([HAVE_IPT], [1], [Define if libipt is there.])])
 
+dnl --with-java is OProfile's name for it. Only the headers are needed, and any JDK's will do.
+AC_ARG_WITH([java], [AS_HELP_STRING([--with-java=JDK],
+				    [build the JVMTI agent with this JDK (default: any that is found)])])
+AC_MSG_CHECKING([for a JDK with jvmti.h])
+jdk=no
+AS_CASE([$with_java],
+	[no], [],
+	[''|yes], [
+		javac_home=$(readlink -f "$(command -v javac)" | sed 's|/bin/javac$||')
+		for home in "$JAVA_HOME" "$javac_home" /usr/lib/jvm/*; do
+			AS_IF([test -n "$home" && test -f "$home/include/jvmti.h"], [jdk=$home; break])
+		done],
+	[AS_IF([test -f "$with_java/include/jvmti.h"], [jdk=$with_java])])
+AC_MSG_RESULT([$jdk])
+AS_IF([test "$jdk" != no],
+      [AC_SUBST([JDK_CFLAGS], ["-isystem $jdk/include -isystem $jdk/include/linux"])],
+      [test -z "$with_java"],
+      [AC_MSG_WARN([the JVMTI agent for Java is not built; install a JDK, or use --with-java=JDK])],
+      [test "$with_java" != no],
+      [AC_MSG_ERROR([--with-java=$with_java leads to no JDK with include/jvmti.h])])
+AM_CONDITIONAL([HAVE_JDK], [test "$jdk" != no])
+
 dnl Only the tests need these, and make check says so if they are absent.
 PKG_CHECK_MODULES([CHECK], [check >= 0.15], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

@@ -1,7 +1,7 @@
 # The system tests. TESTS_NAMED='storm Privacy' runs only those whose names contain such a word.
 PHONY_TARGETS += check-system
 check-system: $(bin_PROGRAMS) tests/tools/age$(EXEEXT) tests/tools/compare$(EXEEXT) \
-	tests/tools/lookup$(EXEEXT)
+	tests/tools/lookup$(EXEEXT) $(agentexec_PROGRAMS) lib/oprofile/libopagent.so
 	$(PYTHON) -B $(srcdir)/tests/system/run.py bin $(TESTS_NAMED)
 
 check_PROGRAMS += tests/tools/age

@@ -18,6 +18,7 @@ enum form { ANYTHING, NUMBER, RANGE, REFUSED };
 static const struct retired {
 	/* The option, or NULL if there is only a key. */
 	const char *name;
+	/* Not for opcontrol. */
 	char letter;
 	unsigned owners;
 	const char *argument;
@@ -55,7 +56,7 @@ void op_retired_options(struct poptOption options[OP_RETIRED_OPTIONS], enum op_r
 		if (row->owners & owner)
 			*options++ = (struct poptOption){
 				.longName = row->name,
-				.shortName = row->letter,
+				.shortName = (char)(owner == OP_OF_OPCONTROL ? 0 : row->letter),
 				.argInfo = row->argument ? POPT_ARG_STRING : POPT_ARG_NONE,
 				.val = OP_OPTION_RETIRED + (int)(row - table),
 				.descrip = row->form == REFUSED ? "refused" : "no effect",

@@ -98,7 +98,7 @@ uint64_t op_cycles_to_period(uint64_t cycles, uint64_t mhz, uint64_t highest_rat
 static void warn_of_clock(const struct op_event *cycles, const struct op_event *clock, uint64_t mhz,
 			  struct op_warner warner)
 {
-	char rate[128] = "";
+	char rate[128] = ", which counts nanoseconds";
 
 	if (clock->period)
 		snprintf(rate, sizeof(rate),

@@ -266,7 +266,7 @@ class WithoutCounters(OldTest):
         self.need_to_sample("system")
         self.assert_warned_once(self.opcontrol("--event=cycles"))
         self.assert_warned_once(self.opcontrol("--start"))
-        self.assert_warned_once(self.opcontrol("--event=CPU_CLK_UNHALTED:9000000"))
+        self.assert_warned_once(self.opcontrol("--event=CPU_CLK_UNHALTED:9000000:thread_p"))
         self.assertIn("Rate in force: cpu-clock every ", self.opcontrol("--status").out)
 
 

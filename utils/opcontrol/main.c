@@ -346,7 +346,7 @@ static int run(struct call *call, struct op_error *error)
 {
 	int err = check_call(call, error);
 
-	if (!err)
+	if (!err && (!call->action || call->action->run != do_list_events))
 		err = consult_daemonrc(call, error);
 	if (err || is_of_kind(call, EXAMINES))
 		return err ? err : call->action->run(call, error);

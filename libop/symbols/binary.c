@@ -424,23 +424,43 @@ static int load_variables(const struct op_binary *binary, struct part *part)
 	return err;
 }
 
-int op_binary_variable(struct op_binary *binary, uint64_t offset, const char **name)
+static int find_variable(const struct op_binary *binary, struct part *part, uint64_t address,
+			 struct op_variable *ret)
 {
-	struct part *part = binary->parts.items[0];
-	uint64_t address;
-
-	/* In a bundle there is no telling which file's code it counts from. */
-	if (part->offset || !op_object_address_from_code(&part->object, offset, &address))
-		return -ENOENT;
 	if (load_variables(binary, part))
 		return -ENOMEM;
 
 	const struct op_span *span = op_spans_find(&part->variables.sized, address);
 
-	*name = span ? op_symbols_name(&part->variables, span) : NULL;
-	if (span)
-		return *name ? 0 : -ENOMEM;
-	return op_object_loads(&part->object, address) ? 0 : -ENOENT;
+	if (!span)
+		return -ENOENT;
+	*ret = (struct op_variable){ op_symbols_name(&part->variables, span), span->start };
+	return ret->name ? 0 : -ENOMEM;
+}
+
+int op_binary_variable(struct op_binary *binary, uint64_t offset, const char **name)
+{
+	struct part *part = binary->parts.items[0];
+	struct op_variable variable = { 0 };
+	uint64_t address;
+
+	/* In a bundle there is no telling which file's code it counts from. */
+	if (part->offset || !op_object_address_from_code(&part->object, offset, &address))
+		return -ENOENT;
+
+	int err = find_variable(binary, part, address, &variable);
+
+	*name = variable.name;
+	return err == -ENOENT && op_object_loads(&part->object, address) ? 0 : err;
+}
+
+int op_binary_operand(struct op_binary *binary, uint64_t offset, uint64_t address,
+		      struct op_variable *ret)
+{
+	struct place place;
+	int err = locate(binary, offset, &place);
+
+	return err ? err : find_variable(binary, place.part, address, ret);
 }
 
 static int locate_source(struct op_binary *binary, uint64_t offset, struct place *ret)

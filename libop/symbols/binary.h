@@ -103,6 +103,16 @@ int op_binary_aliases(struct op_binary *binary, uint64_t offset, op_names *names
  *  *name is NULL if there is none, yet the place is the file's. Returns -ENOENT or -ENOMEM. */
 int op_binary_variable(struct op_binary *binary, uint64_t offset, const char **name);
 
+struct op_variable {
+	const char *name;
+	uint64_t address;
+};
+
+/** The variable that the code at @offset means by the link-time @address. Returns -ENOENT or
+ *  -ENOMEM. */
+int op_binary_operand(struct op_binary *binary, uint64_t offset, uint64_t address,
+		      struct op_variable *ret);
+
 struct op_source_frame {
 	/* The linkage name where there is one, not demangled; else the name, qualified by its
 	 * namespaces and classes. NULL if unknown. */

@@ -5,9 +5,11 @@ import os
 import platform
 import pty
 import re
+import shutil
 import subprocess
 
 from harness import EVERY_FAULT, PATIENCE, PROGRAMS
+from oprofile_files import Session, offsets
 from test_lines import COUNT, HEADER, THRICE, TWICE, Lines, line_of
 
 RED = "\033[1;31m"
@@ -91,6 +93,12 @@ class Source(Lines):
         self.assertIn(f":{self.source}:{THRICE}\n", self.opannotate("-sa", self.own).out)
         done = self.opannotate("-s", "-d/nowhere,moved", f"-b/other,{self.dir}/src/", self.own)
         self.assert_counts(marked(done.out), ALL_LINES)
+
+    def test_search_directory_comes_before_the_recorded_path(self):
+        self.record()
+        shutil.copytree(self.source.parent, f"{self.dir}/root{self.source.parent}")
+        self.source.write_text("/* edited since */\n")
+        self.assert_counts(marked(self.opannotate("-s", "-droot", self.own).out), ALL_LINES)
 
     def test_relative_paths(self):
         self.record(flags=[f"-fdebug-prefix-map={self.dir}=."])
@@ -292,6 +300,26 @@ class Versions(Lines):
                           for listing in listings], [(["44"], [6, 9]), (["33"], [2, 3])])
         self.assertEqual([row["samples"] // COUNT for row in self.report("-d", "-idirectly")["rows"]
                           if row["samples"] >= COUNT], [6, 9, 2, 3])
+
+
+class OfOProfile(Lines):
+    def test_files_go_by_their_largest_share_and_variables_have_names(self):
+        for name, text in (("a.c", "int b(void); int main(void) { return b(); }"),
+                           ("b.c", "int table[4]; int b(void) { return table[2]; }")):
+            (self.dir / name).write_text(text + "\n")
+        program = self.dir / "program"
+        self.execute("cc", "-O1", "-g", "-fPIE", "-pie", "a.c", "b.c", "-o", program)
+        session, keys = Session(self.session), offsets(program)
+        session.add(program, {keys["main"]: 600, keys["b"]: 400}, cpu=0)
+        session.add(program, {keys["main"]: 1, keys["b"]: 9}, cpu=1)
+        for options, files in (([], ["b.c", "a.c"]), (["-t61"], ["b.c"]),
+                               (["-mcpu"], ["a.c", "b.c"])):
+            self.assertEqual(re.findall(r'for file : ".*/(.*)"',
+                                        self.opannotate("-s", *options).out), files)
+        listing = self.opannotate("-a").out
+        self.assertEqual(re.findall(r"(?m)^\w+ <(\w+)>:", listing), ["main", "b"])
+        if platform.machine() == "x86_64":
+            self.assertRegex(listing, r"# [0-9a-f]+ <table\+0x8>\n")
 
 
 class Colour(Lines):

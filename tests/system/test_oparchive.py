@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 from harness import EVERY_FAULT, PROGRAMS, Run, Test
+from oprofile_files import Session, addresses, offsets
 
 STORE = "var/lib/oprofile"
 REPORTS = (("opreport",), ("opreport", "-l", "-g"), ("opreport", "-d", "-g"),
@@ -226,6 +227,60 @@ class Choice(Archive):
         self.assertEqual(self.folded("session:current,current.2"), expected)
 
 
+class OfOProfile(Archive):
+    def setUp(self):
+        super().setUp()
+        self.need_tools("objcopy")
+        self.program = self.build("lines.c", "-g", "-Wl,--build-id=none", name="machine/lines")
+        self.keys = offsets(self.program)
+        self.old = Session(self.session)
+
+    def test_files_keep_their_layout_and_find_their_names(self):
+        """The program has moved, with its debug file. The kernel's symbols are in a file too."""
+        found = self.machine / "found"
+        found.mkdir()
+        jit = self.old.path / f"{{root}}{self.program}/{{dep}}/{{anon:anon}}/7.jo"
+        self.old.add("{anon:anon}/7.0x1000.0x8fff", {addresses(self.program)["main"] - 0x1000: 3},
+                     self.program)
+        shutil.copy(self.program, jit)
+        self.execute("objcopy", "--only-keep-debug", self.program, found / "lines.dbg")
+        self.execute("objcopy", "-S", f"--add-gnu-debuglink={found}/lines.dbg", self.program)
+        self.old.add(self.program, {self.keys["directly"]: 50})
+        self.old.add(self.program, {(self.keys["main"], self.keys["directly"]): 40},
+                     callee=self.program)
+        self.program.rename(found / "lines")
+        self.execute("cc", "-c", PROGRAMS / "lines.c", "-o", found / "driver.ko")
+        self.old.add("driver", {addresses(found / "driver.ko")["through_header"]: 5}, self.program,
+                     is_kernel=1)
+        (found / "kallsyms").write_text("ffffffff81000000 T _stext\nffffffff81000100 T idle\n"
+                                        "ffffffff81000200 T _etext\n")
+        os.utime(self.old.add("/proc/kallsyms", {0x104: 2}, self.program, is_kernel=1, mtime=0),
+                 (1, 1))
+        (self.old.path / "stats").mkdir()
+        (self.old.path / "stats/lost_kernel").write_text("4")
+
+        self.assertNotIn("lacks", self.oparchive(f"-p{found}").err)
+        self.assertEqual(contents(self.archive / STORE), contents(self.session))
+        self.assert_same([("opreport", "-lg"), ("opreport", "-c"),
+                          ("opannotate", "-a", "-idirectly")], f"-p{found}")
+        self.assertEqual(re.findall(r"(?m)^(\d+) .* (\w+)$", self.elsewhere("opreport", "-ln")),
+                         [("50", "directly"), ("5", "through_header"), ("3", "main"),
+                          ("2", "idle")])
+        # As OProfile's own archives have a module.
+        self.archived(found).mkdir()
+        (self.archive / "lib/modules/driver.ko").rename(self.archived(found / "driver.ko"))
+        self.assertIn(" through_header\n", self.elsewhere("opreport", "-l", f"-p{found}"))
+
+    def test_only_the_chosen_files_are_listed(self):
+        library = self.build("lines.c", name="machine/library")
+        own = self.old.add(self.program, {self.keys["main"]: 1})
+        self.old.add(library, {self.keys["main"]: 1}, self.program)
+        before = contents(self.dir)
+        self.assertCountEqual(map(Path, self.oparchive("-l", "-x").out.splitlines()), [
+            self.program, own, self.session / "abi", self.session / "samples/operf.log"])
+        self.assertEqual(contents(self.dir), before)
+
+
 class WholeSystem(Archive):
     is_slow = True
 
@@ -306,6 +361,22 @@ class Destination(Archive):
         self.assertIn("already has another var;", self.oparchive(status=1).err)
         self.assertEqual(os.listdir(self.dir / "outside"), [])
         self.assertEqual(os.listdir(self.archive), ["var"])
+
+    def test_names_that_lead_out_get_no_file(self):
+        self.use_stored("session")
+        [table] = self.files("*.0.live")
+        original, name = table.read_bytes(), b"/proc/self/cwd/program"
+        for other in {*self.files("*")} - {table}:
+            other.unlink()
+        for number, other in enumerate((b"/../../program", b"../../program",
+                                        b"/.new-archive/program")):
+            table.write_bytes(original.replace(name, other.ljust(len(name), b"\0")))
+            around = self.dir / f"around{number}"
+            self.archive = around / "archive"
+            self.assertIn(os.fsdecode(other), self.oparchive(f"-p{self.machine}", "-l").out)
+            self.oparchive(f"-p{self.machine}")
+            self.assertEqual(list(around.rglob("program")), [])
+            self.assertIn((self.machine / "program").read_bytes(), contents(around).values())
 
     def test_full_disk(self):
         self.need_mounts()

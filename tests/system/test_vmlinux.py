@@ -57,6 +57,24 @@ class Vmlinux(Test):
         self.assertNotIn("kernel.s", done.out)
         self.assertIn("vmlinux is not used: its build id", done.err)
 
+    def test_goes_into_an_archive_by_its_path_or_by_its_build_id(self):
+        def instructions(*words):
+            return self.opannotate("-a", "-i", self.function, *words).out.split(">:")[1]
+
+        build_id = running_build_id()
+        installed = self.dir / f"root/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+        installed.parent.mkdir(parents=True)
+        installed.hardlink_to(self.vmlinux)
+        by_id = instructions("--root=root")
+        self.command("oparchive", "-o", "by_id", "--root=root")
+        installed.unlink()
+        self.operf("-k", "vmlinux", *WORK)
+        by_path = instructions()
+        self.command("oparchive", "-o", "by_path")
+        self.vmlinux.unlink()
+        self.assertEqual(instructions("archive:by_id"), by_id)
+        self.assertEqual(instructions("archive:by_path"), by_path)
+
     def test_wrong_files_are_refused(self):
         self.make_vmlinux("5a" * 20)
         for name, reason in (("vmlinux", "not the running kernel"), ("kernel.s", "not an ELF file"),

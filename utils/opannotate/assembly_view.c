@@ -60,27 +60,47 @@ static void run_free(struct run *run)
 	op_array_free(&run->shown);
 }
 
+/* The function or variable around @address, and how far into it that is. Returns -ENOMEM, or
+ * another error if there is none. */
+static int find_target(const struct code_place *code, uint64_t address, struct op_function *ret,
+		       uint64_t *into)
+{
+	struct op_variable variable = { 0 };
+	uint64_t offset;
+	int err;
+
+	if (op_binary_offset(code->binary, code->binary_offset, address, &offset)) {
+		err = op_binary_function(code->binary, offset, ret);
+		*into = offset - ret->offset;
+	} else {
+		err = op_binary_operand(code->binary, code->binary_offset, address, &variable);
+		ret->name = variable.name;
+		*into = address - variable.address;
+	}
+	return err;
+}
+
 static void add_target(void *context, uint64_t address, struct op_buffer *text)
 {
 	const struct run *run = context;
-	struct op_binary *binary = run->start.binary;
-	struct op_function function;
-	uint64_t offset;
+	struct op_function target = { 0 };
+	uint64_t into;
+	int err = find_target(&run->start, address, &target, &into);
 
 	op_buffer_printf(text, "%" PRIx64, address);
-	if (!op_binary_offset(binary, run->start.binary_offset, address, &offset) ||
-	    op_binary_function(binary, offset, &function))
+	text->failed |= err == -ENOMEM;
+	if (err)
 		return;
 
 	const char *name =
-		namer_function(run->view->listing->namer, run->function->frame->image, &function);
+		namer_function(run->view->listing->namer, run->function->frame->image, &target);
 
 	if (!name)
 		text->failed = true;
-	else if (offset == function.offset)
-		op_buffer_printf(text, " <%s>", name);
+	else if (into)
+		op_buffer_printf(text, " <%s+0x%" PRIx64 ">", name, into);
 	else
-		op_buffer_printf(text, " <%s+0x%" PRIx64 ">", name, offset - function.offset);
+		op_buffer_printf(text, " <%s>", name);
 }
 
 static void print_between(struct listing *listing, const char *before, const char *name,

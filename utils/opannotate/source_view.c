@@ -1,6 +1,7 @@
 #include "utils/opannotate/source_view.h"
 
 #include <fnmatch.h>
+#include <sys/param.h>
 
 #include "libop/base/cleanup.h"
 #include "utils/opannotate/output_dir.h"
@@ -16,7 +17,8 @@ struct mark {
 struct file {
 	const struct mark *marks;
 	const struct mark *end;
-	struct report_rank rank;
+	/* Its largest in any column. */
+	double share;
 };
 
 struct view {
@@ -110,24 +112,23 @@ static int consider_file(struct view *view, struct file file)
 	const struct source_options *options = view->options;
 	struct listing *listing = view->listing;
 	const char *path = file.marks->source->path;
-	bool is_large = false;
 
 	count_addresses(listing, file.marks, file.end);
 	for (uint32_t column = 0; column < listing->report->columns.count; column++)
-		is_large |= listing_share(listing, column) >= options->threshold;
-	file.rank = (struct report_rank){ listing->tally[0].weight, listing->tallied.waited };
+		file.share = MAX(file.share, listing_share(listing, column));
 	listing_clear_tally(listing);
-	if (!is_large || (options->included.count && !matches(&options->included, path)) ||
+	if (file.share < options->threshold ||
+	    (options->included.count && !matches(&options->included, path)) ||
 	    matches(&options->excluded, path))
 		return 0;
 	return op_array_push(&view->files, file) ? 0 : -ENOMEM;
 }
 
-static int by_weight(const void *left, const void *right)
+static int by_share(const void *left, const void *right)
 {
 	const struct file *a = left;
 	const struct file *b = right;
-	int order = report_rank_compare(b->rank, a->rank);
+	int order = OP_COMPARE(b->share, a->share);
 
 	return order ? order : OP_COMPARE(a->marks, b->marks);
 }
@@ -144,7 +145,7 @@ static int find_files(struct view *view)
 			return -ENOMEM;
 		first = mark + 1;
 	}
-	op_array_sort(&view->files, by_weight);
+	op_array_sort(&view->files, by_share);
 	return 0;
 }
 

@@ -77,8 +77,6 @@ static char *locate(const struct sources *sources, const char *name)
 {
 	char *real = search_below_bases(sources, name);
 
-	if (!real && *name == '/')
-		real = realpath(name, NULL);
 	if (!real)
 		real = search(sources, name);
 	return real ? real : realpath(name, NULL);

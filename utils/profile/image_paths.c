@@ -71,6 +71,24 @@ static int search(struct profile *profile, char *directory, struct op_warner war
 	return err;
 }
 
+/* An archive of OProfile's has a module where --image-path found it, and needs that option again.
+ */
+static int search_archived_or_own(struct profile *profile, char *directory, struct op_warner warner)
+{
+	const char *archive = spec_single(profile->query.spec, SPEC_ARCHIVE, NULL);
+	OP_AUTO(op_buffer_free) struct op_buffer archived = { 0 };
+
+	if (!archive || *directory != '/')
+		return search(profile, directory, warner);
+	op_buffer_printf(&archived, "%s%s", archive, directory);
+	if (access(op_buffer_text(&archived), F_OK) < 0)
+		return search(profile, directory, warner);
+
+	int err = search(profile, archived.data, warner);
+
+	return err ? err : search(profile, directory, (struct op_warner){ 0 });
+}
+
 int image_paths_search(struct profile *profile, struct op_warner warner)
 {
 	if (!profile->query.image_paths)
@@ -81,6 +99,6 @@ int image_paths_search(struct profile *profile, struct op_warner warner)
 	int err = copy ? 0 : -ENOMEM;
 
 	for (char *directory; !err && (directory = op_next_item(&list));)
-		err = search(profile, directory, warner);
+		err = search_archived_or_own(profile, directory, warner);
 	return err;
 }

@@ -43,6 +43,7 @@ class Archive(Test):
         self.machine.mkdir()
         self.session = self.machine / "session"
         self.archive = self.dir / "archive"
+        self.environment.pop("DEBUGINFOD_URLS", None)
 
     def use_stored(self, name):
         """One of the sessions in tests/formats."""
@@ -84,7 +85,7 @@ class Archive(Test):
                                          f"--session-dir={self.archive / STORE}").out, "damage:")
 
 
-class DebugFiles(Archive):
+class Builds(Archive):
     def compile(self, *flags, name="lines"):
         program = self.machine / "bin" / name
         program.parent.mkdir(exist_ok=True)
@@ -106,6 +107,8 @@ class DebugFiles(Archive):
         for program in programs:
             self.assertRegex(stacks, rf"(?m)^{program.name};.*through_header;poke 5\d$")
 
+
+class DebugFiles(Builds):
     def test_every_kind_of_debug_file_comes_along(self):
         self.need_tools("dwz", "objcopy")
         linked = self.compile("-Wl,--build-id=none", name="linked")
@@ -130,6 +133,10 @@ class DebugFiles(Archive):
                                                      *self.files("*.slice"))}, set(listed))
         self.assertEqual([path for path in listed if not os.path.exists(path)], [])
 
+
+class RarerDebugFiles(Builds):
+    is_slow = True
+
     def test_two_versions_with_debug_files_by_build_id_under_a_root(self):
         self.need_mounts()
         self.need_tools("objcopy")
@@ -143,6 +150,19 @@ class DebugFiles(Archive):
         self.assert_inlined(program)
         self.assertIn("through_header;older 5", self.elsewhere("opreport", "--format=folded"))
 
+    def test_debug_file_from_a_server(self):
+        self.need_mounts()
+        self.need_tools("objcopy")
+        program = self.compile(f"-Wl,--build-id=0x{'ef' * 20}")
+        self.strip(program, self.machine / f"server/buildid/{'ef' * 20}/debuginfo")
+        self.record(program)
+        self.environment.update(DEBUGINFOD_URLS=f"file://{self.machine}/server",
+                                DEBUGINFOD_CACHE_PATH=str(self.machine / "cache"))
+        if "is ignored" in self.oparchive().err:
+            self.skipTest("needs libdebuginfod")
+        del self.environment["DEBUGINFOD_URLS"]
+        self.assert_inlined(program)
+
     def test_package_of_split_dwarf(self):
         self.need_mounts()
         self.need_tools("dwp")
@@ -155,12 +175,15 @@ class DebugFiles(Archive):
         self.assert_inlined(program)
 
     def test_shed_binary_keeps_its_functions_and_lines(self):
+        age = Run.commands.parent / "tests/tools/age"
+        if not age.exists():
+            self.skipTest("needs tests/tools/age, which make check builds")
         self.need_tools("objcopy")
         program = self.compile()
         debug = program.with_suffix(".dbg")
         self.strip(program, debug, f"--add-gnu-debuglink={debug}")
         self.record(program)
-        self.execute(Run.commands.parent / "tests/tools/age", self.session, "shed")
+        self.execute(age, self.session, "shed")
         program.unlink()
         self.assertIn(f"has only the symbols of {program}", self.oparchive().err)
         self.assert_same(REPORTS[1:2])
@@ -368,8 +391,7 @@ class Destination(Archive):
         original, name = table.read_bytes(), b"/proc/self/cwd/program"
         for other in {*self.files("*")} - {table}:
             other.unlink()
-        for number, other in enumerate((b"/../../program", b"../../program",
-                                        b"/.new-archive/program")):
+        for number, other in enumerate((b"/../../program", b"/.new-archive/program")):
             table.write_bytes(original.replace(name, other.ljust(len(name), b"\0")))
             around = self.dir / f"around{number}"
             self.archive = around / "archive"

@@ -81,6 +81,12 @@ int op_event_parse_at(struct op_event_site site, const char *text, enum op_event
 /** The same, for sampling on this machine. */
 int op_event_parse(const char *text, struct op_event *ret, struct op_error *error);
 
+/** Whether NAME[:MASK] is some vendor's way to say cycles. */
+bool op_cycles_has_name(const char *name);
+
+/** The same, or one of the kernel's names for them. */
+bool op_event_names_cycles(const char *name);
+
 /** Like op_next_item(), but the commas between a PMU's slashes belong to the item. */
 char *op_next_event(char **list);
 

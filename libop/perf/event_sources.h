@@ -28,9 +28,6 @@ void op_vendor_list(struct op_event_visitor visitor);
 /** Why there are no vendor names, or NULL. */
 const char *op_vendor_obstacle(void);
 
-/** Whether NAME[:MASK] is some vendor's way to say cycles. */
-bool op_cycles_has_name(const char *name);
-
 /** SYSTEM:NAME. Returns -EACCES if there is no telling. */
 int op_trace_find(struct op_event_site site, const char *name, struct op_event *event);
 void op_trace_list(struct op_event_site site, struct op_event_visitor visitor);

@@ -280,7 +280,7 @@ static int set_names(const struct spec *spec, struct op_event *event, struct op_
 	return 0;
 }
 
-static bool names_cycles(const char *name)
+bool op_event_names_cycles(const char *name)
 {
 	struct op_event event = { 0 };
 
@@ -300,7 +300,7 @@ static int complete(const struct spec *spec, struct op_event *event, struct op_e
 
 	event->type = event->parts[0].type;
 	event->config = event->parts[0].config[0];
-	event->counts_cycles = names_cycles(spec->name);
+	event->counts_cycles = op_event_names_cycles(spec->name);
 	event->is_default = !strcasecmp(spec->name, "default");
 	event->precision = spec->precision;
 	event->unit_mask = spec->values[UNIT_MASK];

@@ -237,8 +237,13 @@ class Test(unittest.TestCase):
         return self.build("named.c", f"-DNAME={function}", *flags, name=name or function)
 
     def spawn(self, *argv):
+        environment = dict(self.environment)
+        # Our commands must not meet the ~/.oprofile of whoever runs the tests.
+        if (Path(str(argv[0])).parent == self.commands
+                and environment.get("HOME") == os.environ.get("HOME")):
+            environment["HOME"] = str(self.dir)
         process = subprocess.Popen(
-            sparing_strangers([str(word) for word in argv]), cwd=self.dir, env=self.environment,
+            sparing_strangers([str(word) for word in argv]), cwd=self.dir, env=environment,
             **self.user, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
             encoding="utf-8", errors="surrogateescape")
         self.processes.append(process)

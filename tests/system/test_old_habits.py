@@ -261,6 +261,8 @@ class WithoutCounters(OldTest):
         (event,) = self.report()["events"]
         self.assertEqual((event["name"], event["weight"]), ("cpu-clock", event["samples"] * period))
         self.assert_rate(event["samples"], 150, 1e9 / period)
+        self.assertEqual(self.total("event:CPU_CLK_UNHALTED"), event["samples"])
+        self.assert_refused("opreport", "event:INST_RETIRED", saying="no such event")
 
     def test_opcontrol_warns_once_a_call(self):
         self.need_to_sample("system")

@@ -292,3 +292,15 @@ class Conversion(OProfileTest):
                              ("--abi=abi in", "--output"), ("-f in", "--abi")):
             self.assertIn(reason, self.convert(*line.split(), status=1).err)
         self.assertEqual(digests(self.dir), before)
+
+
+class Purge(OProfileTest):
+    def test_the_package_leaves_them(self):
+        samples = self.dir / "var/lib/oprofile/samples"
+        path = Session(samples.parent, "old").add(self.program, {1: 1})
+        (samples / "current").mkdir()
+        (samples / ".store").touch()
+        self.environment["DPKG_ROOT"] = str(self.dir)
+        self.execute("sh", Path(__file__).resolve().parents[2] / "debian/opsight.postrm", "purge")
+        self.assertEqual(os.listdir(samples), ["old"])
+        self.assertTrue(path.is_file())

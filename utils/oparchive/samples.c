@@ -110,7 +110,7 @@ static int take_chosen(const struct profile *profile, const struct odb_samples *
 
 		/* Derived events are among the details of another. */
 		wanted.counters[i] =
-			choice_has_event(spec, &counter->event) ||
+			choice_has_event(spec, samples, i) ||
 			(derived_are_wanted(spec) && counter->counts[ODB_DETAILS].count);
 	}
 	return odb_excerpt(part, samples, &wanted);

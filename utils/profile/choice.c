@@ -4,6 +4,7 @@
 
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
+#include "libop/perf/event.h"
 
 bool choice_is_by_image(const struct spec *spec)
 {
@@ -87,12 +88,23 @@ bool choice_has(const struct choice *choice, uint32_t context, uint32_t image)
 	       (!query->excludes_dependent || application == image);
 }
 
-bool choice_has_event(const struct spec *spec, const struct odb_event *event)
+/* A script that asked for cycles asks for them again here, and a clock may have stood in. */
+static bool is_called(const struct odb_samples *samples, const struct odb_event *event,
+		      const char *name)
 {
+	OP_FOR_EACH (counter, &samples->counters)
+		if (!strcasecmp(name, counter->event.name))
+			return !strcasecmp(name, event->name);
+	return !strcmp(event->name, "cpu-clock") && op_event_names_cycles(name);
+}
+
+bool choice_has_event(const struct spec *spec, const struct odb_samples *samples, size_t counter)
+{
+	const struct odb_event *event = &samples->counters.items[counter].event;
 	bool is_named = !spec_has(spec, SPEC_EVENT);
 
 	OP_FOR_EACH (name, &spec->values[SPEC_EVENT])
-		is_named |= !strcasecmp(name->text, event->name);
+		is_named |= is_called(samples, event, name->text);
 	return is_named && spec_allows(spec, SPEC_COUNT, event->period) &&
 	       spec_allows(spec, SPEC_UNIT_MASK, event->unit_mask);
 }

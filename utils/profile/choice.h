@@ -20,6 +20,6 @@ void choice_free(struct choice *choice);
 /** Whether the samples of this context and image are chosen, by the reader's numbers. */
 bool choice_has(const struct choice *choice, uint32_t context, uint32_t image);
 
-bool choice_has_event(const struct spec *spec, const struct odb_event *event);
+bool choice_has_event(const struct spec *spec, const struct odb_samples *samples, size_t counter);
 
 bool choice_is_by_image(const struct spec *spec);

@@ -33,8 +33,7 @@ int oprofile_load(struct profile *profile, const struct odb_session *session)
 	if (!read.parts.count)
 		return 0;
 	OP_FOR_EACH (part, &read.parts)
-		if (choice_has_event(profile->query.spec,
-				     &samples->counters.items[part->counter].event) &&
+		if (choice_has_event(profile->query.spec, samples, part->counter) &&
 		    choice_has(&choice, part->context, part->image) &&
 		    note_file(profile, session, samples, part))
 			return -ENOMEM;

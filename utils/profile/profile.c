@@ -148,7 +148,7 @@ static int choose_counters(struct profile *profile, const struct odb_samples *sa
 		targets[i] = ODB_NONE;
 		if (note_seen(profile, &counters[i]))
 			return -ENOMEM;
-		if (!choice_has_event(profile->query.spec, &counters[i].event))
+		if (!choice_has_event(profile->query.spec, samples, i))
 			continue;
 		for (size_t earlier = 0; earlier < i; earlier++)
 			ordinal += targets[earlier] != ODB_NONE &&

@@ -20,9 +20,11 @@ void odb_samples_free(struct odb_samples *samples)
 	op_set_free(&samples->labels);
 	op_set_free(&samples->contexts);
 	op_set_free(&samples->frames);
-	op_set_free(&samples->nodes);
+	op_array_free(&samples->nodes);
 	op_pool_free(&samples->names);
 	op_array_free(&samples->lone_nodes);
+	op_set_free(&samples->forks);
+	op_array_free(&samples->fork_numbers);
 	*samples = (struct odb_samples){ 0 };
 }
 
@@ -74,10 +76,57 @@ int odb_samples_node(struct odb_samples *samples, uint32_t caller, struct odb_fr
 		       : odb_samples_call(samples, node, ret);
 }
 
+/* Put the number of @node in *number, unless it is new: then it has the one that is there. */
+static int find_fork(struct odb_samples *samples, struct odb_node node, uint32_t *number)
+{
+	uint32_t fork;
+
+	if (!op_array_reserve(&samples->fork_numbers, 1) ||
+	    op_set_intern(&samples->forks, &node, &fork))
+		return -ENOMEM;
+	if (fork == samples->fork_numbers.count)
+		samples->fork_numbers.items[samples->fork_numbers.count++] = *number;
+	*number = samples->fork_numbers.items[fork];
+	return 0;
+}
+
+/* Nodes that were read from a file are indexed when they are first looked for. */
+static int index_nodes(struct odb_samples *samples)
+{
+	for (; samples->nodes_indexed < samples->nodes.count; samples->nodes_indexed++) {
+		uint32_t number = (uint32_t)samples->nodes_indexed;
+		struct odb_node node = samples->nodes.items[number];
+
+		if (node.caller != ODB_NONE && node.caller + 1 != number &&
+		    find_fork(samples, node, &number))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int find_called(struct odb_samples *samples, struct odb_node node, uint32_t *ret)
+{
+	if (samples->nodes.count >= INT32_MAX || index_nodes(samples) ||
+	    !op_array_reserve(&samples->nodes, 1))
+		return -ENOMEM;
+	*ret = node.caller + 1;
+	if (*ret != samples->nodes.count &&
+	    memcmp(&samples->nodes.items[*ret], &node, sizeof(node)) != 0) {
+		*ret = (uint32_t)samples->nodes.count;
+		if (find_fork(samples, node, ret))
+			return -ENOMEM;
+	}
+	if (*ret == samples->nodes.count) {
+		samples->nodes.items[samples->nodes.count++] = node;
+		samples->nodes_indexed++;
+	}
+	return 0;
+}
+
 int odb_samples_call(struct odb_samples *samples, struct odb_node node, uint32_t *ret)
 {
 	if (node.caller != ODB_NONE)
-		return op_set_intern(&samples->nodes, &node, ret);
+		return find_called(samples, node, ret);
 	while (samples->lone_nodes.count <= node.frame)
 		if (!op_array_push(&samples->lone_nodes, ODB_NONE))
 			return -ENOMEM;

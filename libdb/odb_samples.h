@@ -40,12 +40,17 @@ struct odb_samples {
 	OP_SET(struct odb_labels) labels;
 	OP_SET(struct odb_context) contexts;
 	OP_SET(struct odb_frame) frames;
-	OP_SET(struct odb_node) nodes;
+	OP_ARRAY(struct odb_node) nodes;
 	/* Only a roll-up has these: the end of each of its moments, counted from its start. */
 	OP_ARRAY(uint64_t) moments;
 	struct op_pool names;
 	/* By frame: the node that is that frame alone, or ODB_NONE. Saves flat samples a lookup. */
 	OP_ARRAY(uint32_t) lone_nodes;
+	/* Most other nodes come straight after their caller. These are the rest, and their numbers,
+	 * among so many of the first nodes. */
+	OP_SET(struct odb_node) forks;
+	OP_ARRAY(uint32_t) fork_numbers;
+	size_t nodes_indexed;
 };
 
 void odb_samples_free(struct odb_samples *samples);

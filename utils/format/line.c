@@ -12,13 +12,27 @@ void line_free(struct line *line)
 	op_buffer_free(&line->text);
 }
 
-void line_add(struct line *line, const char *text, size_t width)
+/* How many of the first bytes are printable ASCII, which needs no escaping. */
+static size_t plain_length(const char *text)
 {
+	static const uint64_t ones = UINT64_MAX / 0xff;
+	size_t size = strlen(text);
 	size_t length = 0;
 
+	for (uint64_t bytes; length + sizeof(bytes) <= size; length += sizeof(bytes)) {
+		memcpy(&bytes, text + length, sizeof(bytes));
+		/* Any other byte has its top bit set in one of these. */
+		if (((bytes - ' ' * ones) | (bytes + ones) | bytes) & 0x80 * ones)
+			break;
+	}
 	while (text[length] >= ' ' && text[length] <= '~')
 		length++;
+	return length;
+}
 
+void line_add(struct line *line, const char *text, size_t width)
+{
+	size_t length = plain_length(text);
 	char *room = op_buffer_extend(&line->text, line->padding + length);
 
 	if (room) {

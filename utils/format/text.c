@@ -5,6 +5,7 @@
 #include "libop/base/text.h"
 #include "utils/format/heading.h"
 #include "utils/format/sheet.h"
+#include "utils/profile/callgraph.h"
 
 #define CALLGRAPH_RULE                                                                             \
 	"-------------------------------------------------------------------------------"
@@ -92,25 +93,36 @@ static void print_symbol(struct sheet *sheet, const struct report *report,
 		print_row(sheet, report, &row->nested[next]);
 }
 
-static void print_rule(struct sheet *sheet, const struct report *report)
+static void print_rule(struct sheet *sheet)
 {
-	if (report->view != REPORT_CALLGRAPH)
-		return;
 	op_buffer_add(&sheet->line.text, CALLGRAPH_RULE, strlen(CALLGRAPH_RULE));
 	line_end(&sheet->line);
 }
 
-static void print_symbols(struct sheet *sheet, const struct report *report)
+static int print_callgraph(struct sheet *sheet, struct report *report)
+{
+	print_rule(sheet);
+	for (size_t i = 0; i < report->row_count; i++) {
+		if (callgraph_expand(report, &report->rows[i]))
+			return -ENOMEM;
+		print_symbol(sheet, report, &report->rows[i]);
+		print_rule(sheet);
+		callgraph_collapse(&report->rows[i]);
+	}
+	return 0;
+}
+
+static int print_symbols(struct sheet *sheet, struct report *report)
 {
 	sheet->shows_applications = report->has_several_applications;
 	for (size_t i = 0; i < report->row_count; i++)
 		sheet_allow_for(sheet, &report->rows[i]);
 	sheet_print_titles(sheet);
-	print_rule(sheet, report);
-	for (size_t i = 0; i < report->row_count; i++) {
+	if (report->view == REPORT_CALLGRAPH)
+		return print_callgraph(sheet, report);
+	for (size_t i = 0; i < report->row_count; i++)
 		print_symbol(sheet, report, &report->rows[i]);
-		print_rule(sheet, report);
-	}
+	return 0;
 }
 
 int format_text(FILE *out, const struct profile *profile, struct namer *namer,
@@ -121,14 +133,14 @@ int format_text(FILE *out, const struct profile *profile, struct namer *namer,
 
 	if (options->report.view == REPORT_GROUPS)
 		return format_table(out, profile, namer, options);
-	if (report_build(&report, profile, namer, &options->report) ||
+	if (report_build_collapsed(&report, profile, namer, &options->report) ||
 	    sheet_init(&sheet, out, options, report.columns.count))
 		return -ENOMEM;
 	if (!options->has_no_header)
 		heading_add_preamble(&sheet.line.text, &report, "");
 	if (report.view == REPORT_SUMMARY)
 		print_summary(&sheet, &report);
-	else
-		print_symbols(&sheet, &report);
+	else if (print_symbols(&sheet, &report))
+		return -ENOMEM;
 	return line_finish(&sheet.line);
 }

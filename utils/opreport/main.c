@@ -1,10 +1,14 @@
 /* opreport: says where the samples of a session fell. */
+#include <malloc.h>
+
 #include "libop/base/cleanup.h"
 #include "utils/opreport/conflicts.h"
 #include "utils/profile/calls.h"
 #include "utils/profile/merged.h"
 #include "utils/profile/quality.h"
 #include "utils/profile/shortfall.h"
+
+enum { REUSED_BYTES = 8 << 20 };
 
 static int print(const struct arguments *arguments, const struct diff *diff)
 {
@@ -135,6 +139,11 @@ int main(int argc, char **argv)
 {
 	OP_AUTO(arguments_free) struct arguments arguments = { 0 };
 	struct op_error error;
+
+	/* Tables come and go as they grow, and fresh pages are dear. */
+	mallopt(M_MMAP_THRESHOLD, REUSED_BYTES);
+	mallopt(M_TRIM_THRESHOLD, 4 * REUSED_BYTES);
+
 	int err = arguments_parse(&arguments, argc, argv, &error);
 
 	if (!err && !arguments.parsed.answered)

@@ -1,6 +1,7 @@
 #include "utils/profile/arcs.h"
 
 #include "libop/base/cleanup.h"
+#include "libop/base/memory.h"
 #include "utils/profile/folds.h"
 
 struct finder {
@@ -27,7 +28,10 @@ static int take_call(const struct finder *finder, struct odb_count callee)
 	const struct odb_samples *sum = finder->sum;
 	struct arc arc = { .caller = sum->nodes.items[callee.node].caller, .callee = callee };
 
-	if (arc.caller == ODB_NONE ||
+	if (arc.caller == ODB_NONE)
+		return 0;
+	/* Only an outermost frame can be the mark of a cut. */
+	if (sum->nodes.items[arc.caller].caller == ODB_NONE &&
 	    sum->images.items[odb_samples_leaf(sum, arc.caller)->image].kind == ODB_IMAGE_CUT)
 		return 0;
 	return finder->take(finder->context, &arc);
@@ -93,7 +97,8 @@ int arcs_find(const struct profile *profile, uint32_t counter, arc_fn *take, voi
 	const odb_counts *counts = sum->counters.items[counter].counts;
 	OP_AUTO(finder_free)
 	struct finder finder = { sum, take, context,
-				 .through = calloc(sum->nodes.count + 1, sizeof(struct amount)),
+				 .through = op_table_alloc(sum->nodes.count + 1,
+							   sizeof(struct amount)),
 				 .is_met = calloc(sum->nodes.count + 1, sizeof(bool)) };
 	int err = finder.through && finder.is_met ? folds_find(&finder.folds, profile, counter)
 						  : -ENOMEM;

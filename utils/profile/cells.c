@@ -15,33 +15,35 @@ void cells_free(struct cells *cells)
 	op_array_free(&cells->latest);
 }
 
-/* Make it the latest of its row. */
-static int find_cell(struct cells *cells, struct cell_key key)
+int cells_find(struct cells *cells, struct cell_key key, uint32_t *ret)
 {
-	struct report_cell empty = { .row = key.row, .column = key.column };
-	uint32_t number = (uint32_t)cells->all.count;
-
-	/* A row's first cell is indexed only when some row gets a second. */
-	if (key.row == cells->latest.count)
-		return op_array_push(&cells->latest, number) && op_array_push(&cells->keys, key) &&
-				       op_array_push(&cells->all, empty)
-			       ? 0
-			       : -ENOMEM;
-	if (cells->all.items[cells->latest.items[key.row]].column == key.column)
-		return 0;
-	if (op_set_intern(&cells->keys, &key, &number) ||
-	    (number == cells->all.count && !op_array_push(&cells->all, empty)))
+	*ret = (uint32_t)cells->all.count;
+	if (key.row == cells->latest.count) {
+		/* No index is made until some row gets a second cell. */
+		if (!op_array_push(&cells->latest, *ret) || !op_array_push(&cells->keys, key))
+			return -ENOMEM;
+	} else if (cells->keys.items[cells->latest.items[key.row]].column == key.column) {
+		*ret = cells->latest.items[key.row];
+	} else if (op_set_intern(&cells->keys, &key, ret)) {
 		return -ENOMEM;
-	cells->latest.items[key.row] = number;
-	return 0;
+	}
+	cells->latest.items[key.row] = *ret;
+	return *ret < cells->all.count ||
+			       op_array_push(
+				       &cells->all,
+				       (struct report_cell){ .row = key.row, .column = key.column })
+		       ? 0
+		       : -ENOMEM;
 }
 
 int cells_add(struct cells *cells, const struct report_cell *more)
 {
-	if (find_cell(cells, (struct cell_key){ more->row, more->column }))
+	uint32_t number;
+
+	if (cells_find(cells, (struct cell_key){ more->row, more->column }, &number))
 		return -ENOMEM;
 
-	struct report_cell *cell = &cells->all.items[cells->latest.items[more->row]];
+	struct report_cell *cell = &cells->all.items[number];
 
 	cell->samples += more->samples;
 	cell->weight += more->weight;

@@ -53,8 +53,11 @@ struct cells {
 
 void cells_free(struct cells *cells);
 
-/** Add @more to the cell in its row and column. Rows first appear in the order of their numbers.
- *  Returns 0 or -ENOMEM. */
+/** Find or add a cell, and put its position in *ret. Rows first appear in the order of their
+ *  numbers. Returns 0 or -ENOMEM. */
+int cells_find(struct cells *cells, struct cell_key key, uint32_t *ret);
+
+/** Likewise, and add @more to it. */
 int cells_add(struct cells *cells, const struct report_cell *more);
 
 /** Order them by row and column. No more can be added. */

@@ -200,7 +200,7 @@ void rows_sort(struct report *report, const struct report_options *options)
 	qsort_r(report->rows, report->row_count, sizeof(*report->rows),
 		is_summary ? by_size : by_keys, (void *)options);
 	for (struct report_row *row = report->rows; row < report->rows + report->row_count; row++)
-		if (row->nested_count && report->view != REPORT_CALLGRAPH)
+		if (row->nested_count)
 			qsort_r(row->nested, row->nested_count, sizeof(*row),
 				is_summary ? by_size : by_address, (void *)options);
 }

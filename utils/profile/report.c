@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "libop/base/cleanup.h"
-#include "utils/profile/arcs.h"
 #include "utils/profile/callgraph.h"
 #include "utils/profile/waits.h"
 
@@ -17,13 +16,10 @@ struct row_key {
 	uint32_t variant;
 };
 
-/* What a frame was last found to be. Stacks have each frame many times, mostly in one application
- * and making one call. */
+/* The top-level row that a frame was last found in, which spares most lookups. */
 struct known_frame {
 	uint32_t application;
-	/* These two are numbers plus one, or 0. */
-	uint32_t row;
-	uint32_t call;
+	uint32_t row_plus_one;
 };
 
 struct builder {
@@ -41,7 +37,6 @@ struct builder {
 	uint32_t counter;
 	uint32_t context;
 	uint32_t column;
-	struct callgraph graph;
 };
 
 static void builder_free(struct builder *builder)
@@ -49,18 +44,18 @@ static void builder_free(struct builder *builder)
 	op_set_free(&builder->row_keys);
 	free(builder->frames);
 	free(builder->is_in_outline);
-	callgraph_free(&builder->graph);
 }
 
 void report_free(struct report *report)
 {
+	for (size_t i = 0; report->graph && i < report->row_count; i++)
+		callgraph_collapse(&report->rows[i]);
+	callgraph_destroy(report->graph);
 	op_set_free(&report->columns);
 	free(report->totals);
 	groups_free(&report->groups);
 	op_array_free(&report->all_rows);
 	cells_free(&report->cells);
-	free(report->relatives);
-	free(report->relative_cells);
 }
 
 static void begin_counter(struct builder *builder, uint32_t counter)
@@ -139,6 +134,7 @@ static int find_row(struct builder *builder, const struct row_key *key, struct r
 		    uint32_t *ret)
 {
 	struct report *report = builder->report;
+	uint32_t cell;
 
 	if (op_set_intern(&builder->row_keys, key, ret))
 		return -ENOMEM;
@@ -151,8 +147,7 @@ static int find_row(struct builder *builder, const struct row_key *key, struct r
 	row.parent = key->parent;
 	if (!op_array_push(&report->all_rows, row))
 		return -ENOMEM;
-	return cells_add(&report->cells,
-			 &(struct report_cell){ .row = *ret, .column = builder->column });
+	return cells_find(&report->cells, (struct cell_key){ *ret, builder->column }, &cell);
 }
 
 static int add_to_group(struct builder *builder, const struct odb_count *count,
@@ -213,7 +208,8 @@ static int find_symbol(struct builder *builder, uint32_t frame, struct row_key *
 	struct report_row *row = &builder->report->all_rows.items[*ret];
 
 	/* Only an exact frame leads to the function's source. */
-	if (place->binary && !row->frame->place.binary) {
+	if (place->binary && !row->has_exact_frame) {
+		row->has_exact_frame = true;
 		row->frame = name;
 		row->address = fresh.address;
 	}
@@ -234,7 +230,7 @@ static int learn_frame(struct builder *builder, uint32_t frame, uint32_t applica
 	note_application(builder, key.application);
 	report->all_rows.items[row].has_dependents |=
 		namer_image(builder->namer, image) != key.application;
-	builder->frames[frame] = (struct known_frame){ application, row + 1, 0 };
+	builder->frames[frame] = (struct known_frame){ application, row + 1 };
 	return 0;
 }
 
@@ -250,10 +246,10 @@ static int find_top_row(struct builder *builder, uint32_t context, uint32_t fram
 	const struct known_frame *known = &builder->frames[frame];
 	uint32_t application = application_of(builder->report->profile, context, frame);
 
-	if ((!known->row || known->application != application) &&
+	if ((!known->row_plus_one || known->application != application) &&
 	    learn_frame(builder, frame, application))
 		return -ENOMEM;
-	*ret = known->row - 1;
+	*ret = known->row_plus_one - 1;
 	return 0;
 }
 
@@ -324,45 +320,14 @@ static int add_count(struct builder *builder, const struct odb_count *count)
 					     : add_to_image(builder, count, &cell);
 }
 
-/* Count @amount in the callee rather than the caller. Even with none, both get their cell. */
-static int move_samples(struct builder *builder, struct row_pair rows, struct amount amount)
+static int locate(void *locator, uint32_t context, uint32_t frame, struct cell_key *place)
 {
-	struct report_cell gain = { rows.callee, builder->column, .samples = amount.samples,
-				    .weight = amount.weight };
-	struct report_cell loss = { rows.caller, builder->column, .samples = 0 - amount.samples,
-				    .weight = 0 - amount.weight };
+	struct builder *builder = locator;
 
-	return cells_add(&builder->report->cells, &loss)
-		       ? -ENOMEM
-		       : cells_add(&builder->report->cells, &gain);
-}
-
-static int add_arc(void *context, const struct arc *arc)
-{
-	struct builder *builder = context;
-	struct callgraph *graph = &builder->graph;
-	const struct odb_node *nodes = builder->report->profile->sum.nodes.items;
-	uint32_t who = arc->callee.context;
-	uint32_t *known_call = &builder->frames[nodes[arc->caller].frame].call;
-	struct report_cell call = { .samples = arc->callee.samples, .weight = arc->callee.weight };
-	size_t cells_before = graph->cells.all.count;
-	struct row_pair rows;
-
-	if (find_column(builder, who) ||
-	    find_top_row(builder, who, nodes[arc->caller].frame, &rows.caller) ||
-	    find_top_row(builder, who, nodes[arc->callee.node].frame, &rows.callee))
+	if (find_column(builder, context))
 		return -ENOMEM;
-	call.row = *known_call - 1;
-	call.column = builder->column;
-	if (((!*known_call || graph->calls.items[call.row].callee != rows.callee) &&
-	     op_set_intern(&graph->calls, &rows, &call.row)) ||
-	    cells_add(&graph->cells, &call))
-		return -ENOMEM;
-	*known_call = call.row + 1;
-	if (!arc->is_leaf && graph->cells.all.count == cells_before)
-		return 0;
-	return move_samples(builder, rows,
-			    arc->is_leaf ? cell_amount(&call) : (struct amount){ 0 });
+	place->column = builder->column;
+	return find_top_row(builder, context, frame, &place->row);
 }
 
 static int add_counter(struct builder *builder, uint32_t counter)
@@ -380,9 +345,8 @@ static int add_counter(struct builder *builder, uint32_t counter)
 				 namer_image(builder->namer,
 					     application_of(profile, count->context, frame)));
 	}
-	return builder->report->view == REPORT_CALLGRAPH
-		       ? arcs_find(profile, counter, add_arc, builder)
-		       : 0;
+	return builder->report->graph ? callgraph_add(builder->report, counter, locate, builder)
+				      : 0;
 }
 
 static int by_cell_column(const void *a, const void *b)
@@ -393,6 +357,9 @@ static int by_cell_column(const void *a, const void *b)
 
 struct report_cell report_cell(const struct report_row *row, uint32_t column)
 {
+	if (column < row->cell_count && row->cells[column].column == column)
+		return row->cells[column];
+
 	struct report_cell key = { .row = row->number, .column = column };
 	const struct report_cell *cell =
 		bsearch(&key, row->cells, row->cell_count, sizeof(key), by_cell_column);
@@ -452,23 +419,25 @@ static int by_parent(const void *left, const void *right)
 				      : OP_COMPARE(a->number, b->number);
 }
 
-/* Drop the hidden rows, bring the nested ones together, and put the top-level ones last. */
+/* First come the nested rows, by parent; then the top-level ones, and last all that are hidden. */
 static void nest_rows(struct report *report)
 {
 	struct report_row *rows = report->all_rows.items;
-	size_t kept = 0;
+	size_t shown = 0;
 
 	OP_FOR_EACH (row, &report->all_rows) {
+		struct report_row moved = *row;
+
 		if (row->is_hidden)
 			continue;
 		report->row_count += row->parent == ODB_NONE;
-		rows[kept++] = *row;
+		*row = rows[shown];
+		rows[shown++] = moved;
 	}
-	report->all_rows.count = kept;
-	report->rows = kept ? rows + kept - report->row_count : NULL;
-	if (kept == report->row_count)
+	report->rows = shown ? rows + shown - report->row_count : NULL;
+	if (shown == report->row_count)
 		return;
-	op_array_sort(&report->all_rows, by_parent);
+	qsort(rows, shown, sizeof(*rows), by_parent);
 	for (struct report_row *parent = report->rows; rows < report->rows; rows++) {
 		while (parent->number != rows->parent)
 			parent++;
@@ -477,40 +446,13 @@ static void nest_rows(struct report *report)
 	}
 }
 
-/* A symbol is looked up once, however many it calls or is called by. */
-struct known_source {
-	struct op_source_frame source;
-	bool is_known;
-};
-
-static int find_line(struct report_row *row, struct namer *namer, struct known_source *sources)
+int report_find_source(const struct report *report, struct report_row *row)
 {
-	struct known_source *known = &sources[row->number];
-	bool is_address = row->parent != ODB_NONE && !row->relation;
-
-	if (!known->is_known && (is_address ? namer_line : namer_function_line)(
-					namer, &row->frame->place, &known->source))
-		return -ENOMEM;
-	known->is_known = true;
-	row->source = known->source;
-	return 0;
-}
-
-static int find_lines(struct builder *builder)
-{
-	struct report *report = builder->report;
-	OP_AUTO(op_freep)
-	struct known_source *sources = calloc(builder->row_keys.count + 1, sizeof(*sources));
-	int err = sources ? 0 : -ENOMEM;
-
-	for (size_t i = 0; !err && i < report->row_count; i++) {
-		struct report_row *row = &report->rows[i];
-
-		err = find_line(row, builder->namer, sources);
-		for (size_t nested = 0; !err && nested < row->nested_count; nested++)
-			err = find_line(&row->nested[nested], builder->namer, sources);
-	}
-	return err;
+	if (row->has_source)
+		return 0;
+	row->has_source = true;
+	return (row->parent == ODB_NONE ? namer_function_line : namer_line)(
+		report->groups.namer, &row->frame->place, &row->source);
 }
 
 static int fill(struct builder *builder)
@@ -522,7 +464,8 @@ static int fill(struct builder *builder)
 	report->view = options->view;
 	report->groups = (struct groups){ options->keys, report->profile, .namer = builder->namer };
 	builder->frames = calloc(sum->frames.count + 1, sizeof(*builder->frames));
-	if (!builder->frames || make_columns(builder))
+	if (!builder->frames || make_columns(builder) ||
+	    (report->view == REPORT_CALLGRAPH && callgraph_create(report, options)))
 		return -ENOMEM;
 	for (uint32_t counter = 0; counter < sum->counters.count; counter++)
 		if (add_counter(builder, counter))
@@ -533,8 +476,6 @@ static int fill(struct builder *builder)
 	attach_cells(report, options);
 	OP_FOR_EACH (row, &report->all_rows)
 		row->is_hidden = is_hidden(report, row, options);
-	if (report->view == REPORT_CALLGRAPH && callgraph_nest(&builder->graph, report, options))
-		return -ENOMEM;
 	nest_rows(report);
 	return 0;
 }
@@ -558,20 +499,32 @@ static int make_outline(struct builder *builder, struct report *outline)
 	if (!builder->is_in_outline)
 		return -ENOMEM;
 	OP_FOR_EACH (row, &outline->all_rows)
-		builder->is_in_outline[row->number] = true;
+		builder->is_in_outline[row->number] = !row->is_hidden;
 	return 0;
 }
 
-int report_build(struct report *report, const struct profile *profile, struct namer *namer,
-		 const struct report_options *options)
+int report_build_collapsed(struct report *report, const struct profile *profile,
+			   struct namer *namer, const struct report_options *options)
 {
 	OP_AUTO(report_free) struct report outline = { .profile = profile };
 	OP_AUTO(builder_free) struct builder builder = { report, namer, .options = options };
 
 	report->profile = profile;
-	if (make_outline(&builder, &outline) || fill(&builder) ||
-	    (options->has_lines && find_lines(&builder)))
+	if (make_outline(&builder, &outline) || fill(&builder))
 		return -ENOMEM;
+	OP_FOR_EACH (row, &report->all_rows)
+		if (options->has_lines && !row->is_hidden && report_find_source(report, row))
+			return -ENOMEM;
 	rows_sort(report, options);
-	return 0;
+	return report->graph ? callgraph_finish(report) : 0;
+}
+
+int report_build(struct report *report, const struct profile *profile, struct namer *namer,
+		 const struct report_options *options)
+{
+	int err = report_build_collapsed(report, profile, namer, options);
+
+	for (size_t i = 0; !err && report->graph && i < report->row_count; i++)
+		err = callgraph_expand(report, &report->rows[i]);
+	return err;
 }

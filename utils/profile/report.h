@@ -93,6 +93,8 @@ struct report_row {
 	bool has_dependents;
 	/* For building the table. A caller or callee has the number of its own top-level row. */
 	bool is_hidden;
+	bool has_exact_frame;
+	bool has_source;
 	struct report_rank rank;
 	uint32_t number;
 	uint32_t parent;
@@ -113,18 +115,26 @@ struct report {
 	bool has_several_applications;
 
 	struct groups groups;
-	/* All but those of callers and callees. */
+	/* Also the hidden ones, but not callers and callees. */
 	OP_ARRAY(struct report_row) all_rows;
 	struct cells cells;
-	struct report_row *relatives;
-	struct report_cell *relative_cells;
+	struct callgraph *graph;
 };
 
 /** Fill the empty @report, which the caller frees whatever the result. Returns 0 or -ENOMEM. */
 int report_build(struct report *report, const struct profile *profile, struct namer *namer,
 		 const struct report_options *options);
 
+/** The same, but the rows of a call graph are left for callgraph_expand(), since all together they
+ *  are large. The report goes on using @options. */
+int report_build_collapsed(struct report *report, const struct profile *profile,
+			   struct namer *namer, const struct report_options *options);
+
 void report_free(struct report *report);
+
+/** Look up the source of a symbol or an address, if that has not been done. Returns 0 or -ENOMEM.
+ */
+int report_find_source(const struct report *report, struct report_row *row);
 
 /** The row's cell in @column; all zeros if it has no samples there. */
 struct report_cell report_cell(const struct report_row *row, uint32_t column);

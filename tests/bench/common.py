@@ -13,6 +13,7 @@ import time
 
 HERE = pathlib.Path(__file__).resolve().parent
 WORKLOAD = ["sqlite3", ":memory:", f".read '{HERE}/work.sql'"]
+COMPILER = ["g++", "-std=c++17", "-O2", "-c", "-o", "work.o"]
 
 
 def has_tools(*tools: str) -> bool:

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 
-from common import HERE, WORKLOAD, cost_of, has_tools, medians, show
+from common import COMPILER, HERE, WORKLOAD, cost_of, has_tools, medians, show
 
 ROUNDS = 3
 SAMPLES = 1_000_000
@@ -19,7 +19,7 @@ def measure_import(build: pathlib.Path, folder: pathlib.Path) -> None:
         return
     data, session = folder / "large.data", folder / "imported"
     perf = ["perf", "--buildid-dir", f"{folder}/build-ids"]
-    compiler = ["g++", "-std=c++17", "-O2", "-c", "-o", "work.o", f"{HERE}/work.cc"]
+    compiler = [*COMPILER, f"{HERE}/work.cc"]
     loop = f"while :; do find /usr; {shlex.join(compiler)}; {shlex.join(WORKLOAD)}; done"
     commands = {
         "opimport": [f"{build}/bin/opimport", f"--session-dir={session}", str(data)],

@@ -21,14 +21,13 @@ import daemon
 import history
 import imports
 import stacks
-from common import HERE, WORKLOAD, has_tools, medians, own_cpu, show, size_of
+from common import COMPILER, HERE, WORKLOAD, has_tools, medians, own_cpu, show, size_of
 
 ROUNDS = 3
 PERIOD_NS = "100000"
 
 # For the compiler, operf's default rate of 4 kHz.
 COMPILER_PERIOD_NS = "250000"
-COMPILER = ["g++", "-std=c++17", "-O2", "-c", "-o", "work.o"]
 SMALL_SOURCE = "#include <vector>\nint sum(std::vector<int> v) { v.push_back(1); return v[0]; }\n"
 SHORT_ROUNDS = 7
 # perf can take many minutes to find source lines.
@@ -214,6 +213,7 @@ SECTIONS = {
     "stolen": stacks.measure_stolen,
     "switches": stacks.measure_switches,
     "compiler": measure_compiler,
+    "callgraph": stacks.measure_callgraph,
     "short": measure_short_run,
     "replay": measure_replays,
     "import": imports.measure_import,

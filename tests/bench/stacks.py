@@ -1,17 +1,22 @@
 """Whole stacks, against perf's copies of them."""
 
+import json
 import pathlib
 import shutil
 import statistics
 import subprocess
 
-from common import WORKLOAD, has_tools, medians, own_cpu, recorder_cpu, show, size_of
+from common import (COMPILER, HERE, WORKLOAD, has_tools, medians, own_cpu, recorder_cpu, show,
+                    size_of)
 
 ROUNDS = 3
 PERIOD_NS = "100000"
 DAEMON_HZ = 97
 # Of the CPU that perf takes.
 GOALS = {"bpf": 1 / 12, "tables": 1 / 5}
+# A call graph grows faster than a list of symbols.
+CALLGRAPH_SAMPLES = (9_000, 30_000)
+CALLGRAPH_ROUNDS = 21
 
 
 def whole_percent(build: pathlib.Path, folder: pathlib.Path) -> float:
@@ -71,6 +76,29 @@ def measure_stacks(build: pathlib.Path, folder: pathlib.Path) -> None:
         show("CPU to record and report, to perf's",
              (side["record"] + side["report"]) / (perf["record"] + perf["report"]), GOALS[method])
         show("samples/ to perf.data, in thousandths", 1000 * side["bytes"] / perf["bytes"], 1)
+
+
+def measure_callgraph(build: pathlib.Path, folder: pathlib.Path) -> None:
+    print(f"A call graph of g++ (median of {CALLGRAPH_ROUNDS})")
+    if not has_tools("g++"):
+        return
+    opreport = f"{build}/bin/opreport"
+    compiler = [*COMPILER, f"{HERE}/work.cc"]
+
+    def record(period: int) -> int:
+        """Returns the number of samples."""
+        shutil.rmtree(folder / "oprofile_data", ignore_errors=True)
+        own_cpu([f"{build}/bin/operf", "--callgraph", f"-ecpu-clock:{period}", *compiler], folder)
+        return json.loads(subprocess.check_output([opreport, "--format=json"], cwd=folder,
+                                                  stderr=subprocess.DEVNULL))["stored"]
+
+    run_ns = 1_000_000 * record(1_000_000)
+    for wanted in CALLGRAPH_SAMPLES:
+        samples = record(run_ns // wanted)
+        cost = medians([{view: own_cpu([opreport, view], folder) for view in ("-l", "-c")}
+                        for _ in range(CALLGRAPH_ROUNDS)])
+        print(f"  {samples:,} samples: -l {cost['-l']:.3f} s, -c {cost['-c']:.3f} s")
+        show("CPU of opreport -c, to that of -l", cost["-c"] / cost["-l"], 2)
 
 
 def measure_stolen(build: pathlib.Path, folder: pathlib.Path) -> None:

@@ -31,6 +31,8 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 	for (enum report_view view = REPORT_SUMMARY; view <= REPORT_GROUPS; view++) {
 		options.report.view = view;
 		options.report.keys = view == REPORT_GROUPS ? keys : (struct group_keys){ 0 };
+		options.report.compares_columns = view == REPORT_SYMBOLS;
+		options.accumulates = profile->sum.frames.count % 2;
 		format_text(out, profile, namer, &options);
 		format_json(out, profile, namer, &options);
 		if (view == REPORT_SYMBOLS || view == REPORT_GROUPS)

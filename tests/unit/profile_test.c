@@ -6,6 +6,8 @@
 #include "tests/unit/subjects.h"
 #include "tests/unit/support.h"
 #include "utils/format/format.h"
+#include "utils/format/line.h"
+#include "utils/format/number.h"
 #include "utils/profile/arcs.h"
 #include "utils/profile/path.h"
 
@@ -386,10 +388,78 @@ START_TEST(tidy_path_never_leads_above_its_start)
 }
 END_TEST
 
+/* 3,200 has shares that end in an exact half. */
+START_TEST(shares_are_rounded_as_printf_does)
+{
+	static const unsigned wholes[] = { 7, 3200, 99991 };
+	char expected[32];
+
+	for (size_t i = 0; i < OP_COUNT_OF(wholes); i++) {
+		for (unsigned part = 1; part < wholes[i]; part++) {
+			double percent = (double)part / wholes[i] * 100;
+
+			snprintf(expected, sizeof(expected), "%7.4f", percent);
+			require(!strcmp(percent_text(percent).text, expected));
+		}
+	}
+	ck_assert_str_eq(percent_text(100.0009).text, "100.000");
+	ck_assert_str_eq(percent_text(250).text, "250.0000");
+	ck_assert_str_eq(change_text(-0.0005).text, "-5.0e-04");
+	ck_assert_str_eq(count_text(UINT64_MAX).text, "18446744073709551615");
+}
+END_TEST
+
+START_TEST(field_is_escaped_wherever_the_odd_byte_is)
+{
+	for (int byte = 1; byte < 256; byte++) {
+		OP_AUTO(line_free) struct line line = { 0 };
+		OP_AUTO(op_buffer_free) struct op_buffer expected = { 0 };
+		char text[] = "~ a name of 19 ~~~~";
+
+		text[_i] = (char)byte;
+		line_add(&line, text, 0);
+		op_text_add(&expected, text, OP_TEXT_TERMINAL);
+		ck_assert_str_eq(op_buffer_text(&line.text), op_buffer_text(&expected));
+	}
+}
+END_TEST
+
+/* Also in a copy of the nodes alone, which is what a file gives. */
+START_TEST(equal_stacks_are_one_node)
+{
+	OP_AUTO(odb_samples_free) struct odb_samples built = { 0 };
+	OP_AUTO(odb_samples_free) struct odb_samples read = { 0 };
+	OP_SET(struct odb_node) model = { 0 };
+	struct rng rng = { _i };
+	struct odb_node node = { ODB_NONE, 0 };
+	uint32_t expected;
+
+	for (int i = 0; i < 2000; i++) {
+		require_ok(op_set_intern(&model, &node, &expected));
+		require_ok(odb_samples_call(&built, node, &node.caller));
+		require(node.caller == expected);
+		node = (struct odb_node){ rng_below(&rng, 5) ? node.caller : ODB_NONE,
+					  (uint32_t)rng_below(&rng, 3) };
+	}
+	op_set_free(&model);
+	OP_FOR_EACH (known, &built.nodes)
+		require(op_array_push(&read.nodes, *known));
+	for (uint32_t i = 0; i < built.nodes.count; i++) {
+		if (built.nodes.items[i].caller == ODB_NONE)
+			continue;
+		require_ok(odb_samples_call(&read, built.nodes.items[i], &expected));
+		ck_assert_uint_eq(expected, i);
+	}
+}
+END_TEST
+
 void add_profile_tests(TCase *tests)
 {
 	add_table_test(tests, process_without_an_id_says_why, minor_processes);
 	add_seeded_test(tests, arcs_add_up_from_stacks_and_from_calls_without_stacks, 6);
+	tcase_add_test(tests, shares_are_rounded_as_printf_does);
+	tcase_add_loop_test(tests, field_is_escaped_wherever_the_odd_byte_is, 0, 19);
+	add_seeded_test(tests, equal_stacks_are_one_node, 2);
 	add_table_test(tests, text_has_oprofiles_layout, reports);
 	tcase_add_test(tests, groups_have_shares_of_the_event_and_cores);
 	tcase_add_loop_test(tests, unit_masks_are_apart_unless_merged, 0, 2);

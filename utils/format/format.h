@@ -5,6 +5,9 @@
 
 #include "utils/profile/diff.h"
 
+/** What OProfile sampled by on a machine without counters. It has no count. */
+#define TIMER_EVENT "TIMER"
+
 struct format_options {
 	struct report_options report;
 	bool has_long_filenames;

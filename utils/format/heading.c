@@ -6,6 +6,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
+#include "utils/format/format.h"
 #include "utils/profile/waits.h"
 
 /* Of a summary's column, between its bars. */
@@ -71,11 +72,18 @@ static struct axes find_axes(const struct report *report)
 	return axes;
 }
 
+static bool is_timer(const struct profile *profile, uint32_t counter)
+{
+	return !strcmp(profile->sum.counters.items[counter].event.name, TIMER_EVENT);
+}
+
 /* What one of the samples shown stands for: the mean, where the period varied. */
 static uint64_t period_of(const struct profile *profile, uint32_t counter)
 {
 	const struct profile_event *event = &profile->events.items[counter];
 
+	if (is_timer(profile, counter))
+		return 0;
 	if (profile_is_wait(profile, counter))
 		return waits_unit(profile, counter).nanoseconds;
 	return event->samples ? (event->weight + event->samples / 2) / event->samples
@@ -95,6 +103,10 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 {
 	const struct odb_event *event = &profile->sum.counters.items[counter].event;
 
+	if (is_timer(profile, counter)) {
+		op_buffer_printf(text, "Profiling through timer interrupt");
+		return;
+	}
 	op_buffer_printf(text, "Counted ");
 	op_text_add(text, event->name, OP_TEXT_TERMINAL);
 	if (profile_is_wait(profile, counter))

@@ -7,7 +7,6 @@
 #include "utils/profile/waits.h"
 
 /* The event of an OProfile that had no counters. */
-#define TIMER_EVENT "TIMER"
 
 void xml_command_free(struct xml_command *command)
 {

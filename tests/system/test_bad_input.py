@@ -55,7 +55,7 @@ class Options(Test):
             ("operf --pid=2147483647", "no process 2147483647"),
             ("operf --pid=1 true", "--pid goes with neither"),
             ("opreport", "no samples in"),
-            ("opreport --format=xml", "'xml' is none of text"),
+            ("opreport --format=yaml", "'yaml' is none of text"),
             ("opreport --merge=nonsense", "--merge: 'nonsense'"),
             ("opreport --threshold=101", "0 to 100"),
             ("opreport --threshold=nan", "0 to 100"),

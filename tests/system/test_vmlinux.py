@@ -16,7 +16,7 @@ def running_build_id():
     return found and notes[found.end():][:struct.unpack("<I", found[1])[0]].hex()
 
 
-class Vmlinux(Test):
+class MadeUpKernel(Test):
     def setUp(self):
         super().setUp()
         self.need_to_sample("system")
@@ -39,6 +39,8 @@ class Vmlinux(Test):
                      f"--build-id=0x{build_id}", f"--defsym=_stext={LINKED_AT:#x}")
         return self.dir / "vmlinux"
 
+
+class Vmlinux(MadeUpKernel):
     def test_gives_lines_and_instructions_only_where_it_fits(self):
         self.operf("-k", "vmlinux", *WORK)
         rows = self.report("-l", "-g", f"lib-image:{self.vmlinux}")["rows"]
@@ -57,6 +59,21 @@ class Vmlinux(Test):
         self.assertNotIn("kernel.s", done.out)
         self.assertIn("vmlinux is not used: its build id", done.err)
 
+    def test_wrong_files_are_refused(self):
+        self.make_vmlinux("5a" * 20)
+        for name, reason in (("vmlinux", "not the running kernel"), ("kernel.s", "not an ELF file"),
+                             ("missing", "there is no file")):
+            self.assert_refused("operf", f"--vmlinux={name}", "true", saying=reason)
+
+    def test_opcontrol_remembers_it(self):
+        self.start("--vmlinux=vmlinux")
+        self.assertIn(f"vmlinux file: {self.vmlinux}\n", self.opcontrol("--status").out)
+        self.assertIn("vmlinux file: none\n", self.opcontrol("--no-vmlinux", "--status").out)
+
+
+class ArchivedVmlinux(MadeUpKernel):
+    is_slow = True
+
     def test_goes_into_an_archive_by_its_path_or_by_its_build_id(self):
         def instructions(*words):
             return self.opannotate("-a", "-i", self.function, *words).out.split(">:")[1]
@@ -74,14 +91,3 @@ class Vmlinux(Test):
         self.vmlinux.unlink()
         self.assertEqual(instructions("archive:by_id"), by_id)
         self.assertEqual(instructions("archive:by_path"), by_path)
-
-    def test_wrong_files_are_refused(self):
-        self.make_vmlinux("5a" * 20)
-        for name, reason in (("vmlinux", "not the running kernel"), ("kernel.s", "not an ELF file"),
-                             ("missing", "there is no file")):
-            self.assert_refused("operf", f"--vmlinux={name}", "true", saying=reason)
-
-    def test_opcontrol_remembers_it(self):
-        self.start("--vmlinux=vmlinux")
-        self.assertIn(f"vmlinux file: {self.vmlinux}\n", self.opcontrol("--status").out)
-        self.assertIn("vmlinux file: none\n", self.opcontrol("--no-vmlinux", "--status").out)

@@ -4,7 +4,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 #include "tests/fuzz/fuzz.h"
-#include "utils/format/format.h"
+#include "utils/format/xml.h"
 #include "utils/profile/calls.h"
 #include "utils/profile/quality.h"
 #include "utils/profile/shortfall.h"
@@ -23,6 +23,28 @@ static void print_diff(FILE *out, const struct diff_input *input,
 	format_json_diff(out, &diff, options);
 }
 
+/* Only markup has angle brackets, so they tell whether every element was closed. */
+static void print_xml(const struct profile *profile, struct namer *namer,
+		      struct format_options options)
+{
+	OP_AUTO(op_freep) char *text = NULL;
+	size_t size = 0;
+	FILE *out = open_memstream(&text, &size);
+	long depth = 0;
+
+	options.command = &(struct xml_command){ .arguments = (const char *[]){ "-X", NULL } };
+	expect(out && !format_xml(out, profile, namer, &options) && !fclose(out));
+	for (size_t i = 0; i < size; i++) {
+		expect((unsigned char)text[i] >= ' ' || text[i] == '\n');
+		if (text[i] == '<')
+			depth += text[i + 1] == '/' ? -1 : 1;
+		else if (text[i] == '>')
+			depth -= text[i - 1] == '/' || text[i - 1] == '?';
+		expect(depth >= 0);
+	}
+	expect(!depth);
+}
+
 static void print_views(FILE *out, const struct profile *profile, struct namer *namer,
 			struct format_options options)
 {
@@ -35,6 +57,8 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 		options.accumulates = profile->sum.frames.count % 2;
 		format_text(out, profile, namer, &options);
 		format_json(out, profile, namer, &options);
+		if (view != REPORT_SUMMARY && view != REPORT_GROUPS)
+			print_xml(profile, namer, options);
 		if (view == REPORT_SYMBOLS || view == REPORT_GROUPS)
 			print_diff(out, &(struct diff_input){ profile, namer }, &options);
 	}

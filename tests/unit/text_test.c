@@ -24,6 +24,8 @@ START_TEST(names_are_made_harmless_for_each_output)
 		{ OP_TEXT_UNICODE, "\n\xe2\x82", "\n\\xe2\\x82", 9 },
 		{ OP_TEXT_FOLDED, "a;b\nc\xff", "a:b c\\xff", 9 },
 		{ OP_TEXT_JSON, "\n\x7f\xc2\x9b", "\n\\u007f\\u009b", 13 },
+		{ OP_TEXT_XML, "<&\">'\n\xc2\x9b", "&lt;&amp;&quot;&gt;'&#10;&#155;", 31 },
+		{ OP_TEXT_XML, "\x01\xef\xbf\xbe\xff", "\\x01\\xef\\xbf\\xbe\\xff", 20 },
 	};
 
 	for (size_t i = 0; i < OP_COUNT_OF(cases); i++) {

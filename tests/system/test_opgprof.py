@@ -3,8 +3,8 @@
 import re
 import shutil
 
-from harness import Test
-from oprofile_files import Session, offsets
+from harness import Run, Test
+from oprofile_files import EVENT, Session, offsets
 
 
 class Gprof(Test):
@@ -64,7 +64,7 @@ class MadeUp(Gprof):
         session.add(program, {(at["outer"] + 8, at["hot"] + 4): 700,
                               (at["outer"] + 16, at["hot"] + 8): 70,
                               (at["hot"] + 12, at["cold"]): 5}, callee=program)
-        self.assertIn(f"wrote gmon.out for the binary {program}\n", self.opgprof())
+        self.assertIn(f"wrote gmon.out, of {EVENT}, for the binary {program}\n", self.opgprof())
         self.assertEqual(self.flat(program), {"hot": 770, "cold": 5})
         self.assertEqual(self.calls(program), {("outer", "hot"): 770, ("hot", "cold"): 5})
 
@@ -203,3 +203,16 @@ class Recorded(Gprof):
         self.assertEqual(self.flat(program)["new_code"], self.samples(program)["new_code"])
         shutil.copy("/bin/true", program)
         self.assertIn("2 versions of", self.command("opgprof", program, status=1).err)
+
+    def test_samples_that_have_lost_their_address(self):
+        age = Run.commands.parent / "tests/tools/age"
+        self.need_tools(age)
+        program = self.build("split.c")
+        self.operf(program, 30)
+        before = self.samples(program)
+        self.execute(age, self.session, "widen")
+        self.opgprof(program)
+        self.assertEqual(self.flat(program)["six"], before["six"])
+        self.execute(age, self.session, "fold", offsets(program)["three"])
+        self.assertIn(f" {before['three']} samples have no address", self.opgprof(program))
+        self.assertNotIn("three", self.flat(program))

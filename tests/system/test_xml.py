@@ -4,7 +4,7 @@ import collections
 import os
 import xml.etree.ElementTree as ElementTree
 
-from harness import Test
+from harness import Run, Test
 from oprofile_files import Session, addresses, offsets
 
 
@@ -208,3 +208,14 @@ class Recorded(Xml):
         self.assertEqual([symbol["name"] for symbol in self.symbols.values()], [shown])
         self.assertEqual(root.find("options").get("includesymbols"), shown)
         self.assertIn(shown, root.get("title"))
+
+    def test_samples_that_have_lost_their_address_are_no_details(self):
+        age = Run.commands.parent / "tests/tools/age"
+        self.need_tools(age)
+        self.operf(self.named("work"), 20)
+        before = self.outline(self.xml("-d", "-i", "work"))
+        self.execute(age, self.session, "widen")
+        root = self.xml("-d", "-i", "work")
+        self.assertEqual(self.outline(root), before)
+        self.assertEqual(attributes(root, ".//symbol"), [{"idref": "0"}])
+        self.assertEqual(root.findall(".//detaildata"), [])

@@ -63,7 +63,9 @@ static int convert(struct arguments *arguments, struct op_warner warner, struct 
 	if (!err)
 		err = write_file(&gmon, arguments->output_file, error);
 	if (!err)
-		op_text_say(stderr, PROGRAM, "wrote %s for the binary %s", arguments->output_file,
+		op_text_say(stderr, PROGRAM, "wrote %s, of %s, for the binary %s",
+			    arguments->output_file,
+			    request->profile.sum.counters.items[subject.counter].event.name,
 			    op_buffer_text(&subject.path));
 	return err;
 }

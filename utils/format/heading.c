@@ -72,17 +72,16 @@ static struct axes find_axes(const struct report *report)
 	return axes;
 }
 
-static bool is_timer(const struct profile *profile, uint32_t counter)
+bool is_timer_mode(const struct profile *profile, uint32_t counter)
 {
 	return !strcmp(profile->sum.counters.items[counter].event.name, TIMER_EVENT);
 }
 
-/* What one of the samples shown stands for: the mean, where the period varied. */
-static uint64_t period_of(const struct profile *profile, uint32_t counter)
+uint64_t shown_period(const struct profile *profile, uint32_t counter)
 {
 	const struct profile_event *event = &profile->events.items[counter];
 
-	if (is_timer(profile, counter))
+	if (is_timer_mode(profile, counter))
 		return 0;
 	if (profile_is_wait(profile, counter))
 		return waits_unit(profile, counter).nanoseconds;
@@ -103,7 +102,7 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 {
 	const struct odb_event *event = &profile->sum.counters.items[counter].event;
 
-	if (is_timer(profile, counter)) {
+	if (is_timer_mode(profile, counter)) {
 		op_buffer_printf(text, "Profiling through timer interrupt");
 		return;
 	}
@@ -126,7 +125,7 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 			 : !(event->flags & ODB_EVENT_IN_USER) ? ", kernel only"
 							       : "",
 			 event->unit_mask, event->unit_mask ? "as given" : "No unit mask",
-			 period_of(profile, counter));
+			 shown_period(profile, counter));
 }
 
 static void add_share(struct op_buffer *text, const struct profile_event *event,
@@ -216,7 +215,7 @@ static void add_title(struct op_buffer *text, const struct profile *profile, str
 	if (axes.by_event)
 		op_buffer_printf(&title, " %s:%" PRIu64,
 				 profile->sum.counters.items[column->counter].event.name,
-				 period_of(profile, column->counter));
+				 shown_period(profile, column->counter));
 
 	const char *whole = op_buffer_text(&title);
 

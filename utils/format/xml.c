@@ -170,6 +170,8 @@ static int find_threads(struct processes *processes, const struct xml_document *
 /* In a call graph a row also has cells, if empty ones, where it only took part in calls. */
 static int hand_out_rows(struct processes *processes, const struct xml_document *document)
 {
+	if (!processes->threads.items)
+		return 0;
 	OP_FOR_EACH (row, &document->rows) {
 		for (size_t i = 0; i < (*row)->cell_count; i++) {
 			uint32_t number = processes->thread_of[(*row)->cells[i].column];

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "libop/base/cleanup.h"
+#include "utils/format/heading.h"
 #include "utils/format/xml_document.h"
-#include "utils/profile/waits.h"
 
 /* The event of an OProfile that had no counters. */
 
@@ -143,11 +143,6 @@ static void write_event(struct xml_document *document, uint32_t counter, uint32_
 {
 	const struct profile *profile = document->report->profile;
 	const struct odb_event *event = event_of(document, counter);
-	const struct profile_event *total = &profile->events.items[counter];
-	uint64_t period = profile_is_wait(profile, counter)
-				  ? waits_unit(profile, counter).nanoseconds
-			  : total->samples ? (total->weight + total->samples / 2) / total->samples
-					   : event->period;
 
 	if (profile->sum.counters.count == 1 && !strcmp(event->name, TIMER_EVENT)) {
 		fprintf(document->out, "<timersetup  rtcinterrupts=\"%" PRIu64 "\"/>\n",
@@ -157,7 +152,7 @@ static void write_event(struct xml_document *document, uint32_t counter, uint32_
 	fprintf(document->out, "<eventsetup  id=\"%u\"", id);
 	xml_attribute(document, "eventname", event->name);
 	fprintf(document->out, " unitmask=\"%" PRIu64 "\" setupcount=\"%" PRIu64 "\"/>\n",
-		event->unit_mask, period);
+		event->unit_mask, shown_period(profile, counter));
 }
 
 /* Puts the id of each counter that has a class in @ids, and returns how many ids there are. The

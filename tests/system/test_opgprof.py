@@ -33,6 +33,10 @@ class Gprof(Test):
                 found[caller, callee] = int(count)
         return found
 
+    def samples(self, program):
+        rows = self.report("-l", f"lib-image:{program}")["rows"]
+        return {row["symbol"]: row["samples"] for row in rows}
+
     def opgprof(self, *arguments):
         done = self.command("opgprof", *arguments)
         self.assertEqual(done.out, "")
@@ -175,10 +179,6 @@ class MadeUp(Gprof):
 
 
 class Recorded(Gprof):
-    def samples(self, program, *words):
-        rows = self.report("-l", f"lib-image:{program}", *words)["rows"]
-        return {row["symbol"]: row["samples"] for row in rows if "@" not in row["symbol"]}
-
     def test_stacks_give_the_calls(self):
         program = self.build("stacks.c", "-O0")
         self.operf("--callgraph", "--unwind=fp", program, 100)
@@ -189,6 +189,10 @@ class Recorded(Gprof):
         for caller, callee in (("main", "heavy"), ("heavy", "leaf"), ("light", "leaf")):
             self.assertEqual(calls[caller, callee], sum(
                 count for stack, count in stacks.items() if f";{caller};{callee}" in stack))
+
+
+class Later(Gprof):
+    is_slow = True
 
     def test_a_binary_that_has_changed(self):
         program = self.named("old_code", name="program")

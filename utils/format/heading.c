@@ -72,7 +72,7 @@ static struct axes find_axes(const struct report *report)
 	return axes;
 }
 
-bool is_timer_mode(const struct profile *profile, uint32_t counter)
+static bool is_timer(const struct profile *profile, uint32_t counter)
 {
 	return !strcmp(profile->sum.counters.items[counter].event.name, TIMER_EVENT);
 }
@@ -81,7 +81,7 @@ uint64_t shown_period(const struct profile *profile, uint32_t counter)
 {
 	const struct profile_event *event = &profile->events.items[counter];
 
-	if (is_timer_mode(profile, counter))
+	if (is_timer(profile, counter))
 		return 0;
 	if (profile_is_wait(profile, counter))
 		return waits_unit(profile, counter).nanoseconds;
@@ -102,7 +102,7 @@ static void describe_event(struct op_buffer *text, const struct profile *profile
 {
 	const struct odb_event *event = &profile->sum.counters.items[counter].event;
 
-	if (is_timer_mode(profile, counter)) {
+	if (is_timer(profile, counter)) {
 		op_buffer_printf(text, "Profiling through timer interrupt");
 		return;
 	}

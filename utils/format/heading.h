@@ -12,9 +12,6 @@ struct number amount_text(const struct profile *profile, uint32_t counter, struc
 const char *rate_name(const struct profile *profile, uint32_t counter);
 const char *cores_title(const struct profile *profile, uint32_t counter);
 
-/** Whether the counter is that of an OProfile without hardware counters. */
-bool is_timer_mode(const struct profile *profile, uint32_t counter);
-
 /** What one of the samples shown stands for: the mean, where the period varied. */
 uint64_t shown_period(const struct profile *profile, uint32_t counter);
 

@@ -6,8 +6,6 @@
 #include "utils/format/heading.h"
 #include "utils/format/xml_document.h"
 
-/* The event of an OProfile that had no counters. */
-
 void xml_command_free(struct xml_command *command)
 {
 	op_buffer_free(&command->image_paths);

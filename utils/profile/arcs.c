@@ -8,7 +8,7 @@ struct finder {
 	const struct odb_samples *sum;
 	arc_fn *take;
 	void *context;
-	/* By node, for the stacks of one context. */
+	/* By node, for the stacks of one context. Only a node that is met has an amount. */
 	struct amount *through;
 	bool *is_met;
 	OP_ARRAY(uint32_t) met;
@@ -42,13 +42,14 @@ static int meet(struct finder *finder, const struct odb_count *stack)
 {
 	size_t first = finder->met.count;
 
-	amount_add(&finder->through[stack->node], amount_of(stack));
 	for (uint32_t node = stack->node; node != ODB_NONE && !finder->is_met[node];
 	     node = finder->sum->nodes.items[node].caller) {
 		finder->is_met[node] = true;
+		finder->through[node] = (struct amount){ 0 };
 		if (!op_array_push(&finder->met, node))
 			return -ENOMEM;
 	}
+	amount_add(&finder->through[stack->node], amount_of(stack));
 	for (size_t end = finder->met.count; first + 1 < end; first++, end--) {
 		uint32_t inner = finder->met.items[first];
 
@@ -69,7 +70,6 @@ static int finish_context(struct finder *finder, uint32_t context)
 
 		if (caller != ODB_NONE)
 			amount_add(&finder->through[caller], through);
-		finder->through[node] = (struct amount){ 0 };
 		finder->is_met[node] = false;
 		err = take_call(finder, (struct odb_count){ context, node, through.samples,
 							    through.weight });
@@ -97,8 +97,8 @@ int arcs_find(const struct profile *profile, uint32_t counter, arc_fn *take, voi
 	const odb_counts *counts = sum->counters.items[counter].counts;
 	OP_AUTO(finder_free)
 	struct finder finder = { sum, take, context,
-				 .through = op_table_alloc(sum->nodes.count + 1,
-							   sizeof(struct amount)),
+				 .through = op_scratch_alloc(sum->nodes.count + 1,
+							     sizeof(struct amount)),
 				 .is_met = calloc(sum->nodes.count + 1, sizeof(bool)) };
 	int err = finder.through && finder.is_met ? folds_find(&finder.folds, profile, counter)
 						  : -ENOMEM;

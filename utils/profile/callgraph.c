@@ -131,8 +131,10 @@ static int learn_call(struct adder *adder, struct site *site, uint32_t callee)
 	if (op_set_intern(&graph->calls, &call, &key.row) ||
 	    cells_find(&graph->cells, key, &site->cell))
 		return -ENOMEM;
-	return site->cell < known ? 0
-				  : move_samples(adder, call, site->column, (struct amount){ 0 });
+	/* A row starts with one cell, which may be all that it can have. */
+	if (site->cell < known || adder->report->columns.count == 1)
+		return 0;
+	return move_samples(adder, call, site->column, (struct amount){ 0 });
 }
 
 /* Puts the number of the graph's cell in *ret. */
@@ -244,12 +246,25 @@ int callgraph_finish(struct report *report)
 	return 0;
 }
 
+/* Start to fetch all that its row will be made and printed from. */
+static void expect_link(const struct callgraph *graph, struct link link)
+{
+	const struct report_row *other = graph->rows[link.other];
+
+	__builtin_prefetch(&graph->cells.all.items[link.first_cell]);
+	__builtin_prefetch(&other->cells);
+	__builtin_prefetch(&other->parent);
+	__builtin_prefetch(other->symbol);
+}
+
 static int find_relatives(const struct report *report, const struct report_row *row,
 			  enum report_relation relation)
 {
 	struct callgraph *graph = report->graph;
 	size_t list = list_of(row->number, relation);
 
+	for (uint32_t i = graph->ends[list]; i < graph->ends[list + 1]; i++)
+		expect_link(graph, graph->links[i]);
 	for (uint32_t i = graph->ends[list]; i < graph->ends[list + 1]; i++) {
 		const struct report_cell *cell =
 			&graph->cells.all.items[graph->links[i].first_cell];

@@ -25,7 +25,7 @@ const struct poptOption request_options[] = {
 	OP_VALUED("until", 0, OPTION_UNTIL, "TIME", "up to then"),
 	OP_VALUED("image-path", 'p', 'p', "DIRS",
 		  "also look here for files of which no copy was kept"),
-	OP_VALUED("root", 'R', 'R', "DIR", "look for those, and debug files beside them, here"),
+	OP_VALUED("root", 'R', 'R', "DIR", "look for those, and first for debug files, here"),
 	OP_VALUED("include-symbols", 'i', 'i', "LIST", "only samples in these symbols"),
 	OP_VALUED("exclude-symbols", 'e', 'e', "LIST", "no samples in these symbols"),
 	OP_VALUED("through", 0, OPTION_THROUGH, "LIST", "only stacks with one of these functions"),

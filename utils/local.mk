@@ -103,6 +103,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/shortfall.h \
 	utils/profile/spec.c \
 	utils/profile/spec.h \
+	utils/profile/stacks.c \
+	utils/profile/stacks.h \
 	utils/profile/steps.c \
 	utils/profile/steps.h \
 	utils/profile/taken.c \

@@ -37,6 +37,10 @@ AC_DEFUN([OP_OPTIONAL], [
 		AC_DEFINE([HAVE_$2], [1], [Define if $3 is there.])])])
 
 OP_OPTIONAL([debuginfod], [DEBUGINFOD], [libdebuginfod], [fetching debug files])
+OP_OPTIONAL([curl], [CURL], [libcurl], [opship and opreport --from])
+OP_OPTIONAL([microhttpd], [MICROHTTPD], [libmicrohttpd], [opserve])
+OP_OPTIONAL([ncurses], [NCURSES], [ncursesw], [optop])
+OP_OPTIONAL([protobuf], [PROTOBUF], [libprotobuf-c], [pprof and Pyroscope])
 OP_OPTIONAL([seccomp], [SECCOMP], [libseccomp], [names for JIT code])
 
 dnl It has no pkg-config file, and is loaded when it is needed.

@@ -70,6 +70,20 @@ install_packages() {
 		apt-get install -y --no-install-recommends "${missing[@]}"
 }
 
+# Install what package-lock.json lists into build/node/node_modules.
+install_node_packages() {
+	local dir=$ROOT/build/node
+
+	! cmp -s "$ROOT/package-lock.json" "$dir/installed.json" || return 0
+	# Other builds of Node.js than Debian's come with it.
+	command -v npm >/dev/null || install_packages npm
+	say "installing the packages of package.json"
+	mkdir -p "$dir"
+	cp "$ROOT/package.json" "$ROOT/package-lock.json" "$dir"
+	(cd "$dir" && quietly npm ci --ignore-scripts --no-audit --no-fund)
+	cp "$ROOT/package-lock.json" "$dir/installed.json"
+}
+
 # build NAME [CONFIGURE_ARGUMENT...]: build the commands into build/NAME/bin.
 build() {
 	local dir=$ROOT/build/$1

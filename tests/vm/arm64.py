@@ -67,7 +67,9 @@ def build(*names):
 
     directory.mkdir(exist_ok=True)
     if not (directory / "Makefile").exists():
-        run(SOURCE / "configure", f"--host={TRIPLE}", "--without-debuginfod", "--without-pfm",
+        run(SOURCE / "configure", f"--host={TRIPLE}",
+            *(f"--without-{name}"
+              for name in ("curl", "debuginfod", "microhttpd", "ncurses", "pfm", "protobuf")),
             f"CC={' '.join(CC)}", "CFLAGS=-O0", "LDFLAGS=-fuse-ld=lld", "AR=llvm-ar",
             "RANLIB=llvm-ranlib")
     run("make", f"-j{os.cpu_count()}", *(f"bin/{name}" for name in names),

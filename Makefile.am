@@ -1,5 +1,5 @@
 AM_CPPFLAGS = -I$(top_srcdir) -include config.h $(BASE_CFLAGS) $(JSON_CFLAGS) $(ELF_CFLAGS) \
-	$(SECCOMP_CFLAGS) $(BPF_CFLAGS)
+	$(SECCOMP_CFLAGS) $(BPF_CFLAGS) $(PROTOBUF_CFLAGS) -isystem generated
 
 # C11, with the GNU extensions for cleanup attributes and type-safe containers.
 LANGUAGE_CFLAGS = -std=gnu11 -pthread

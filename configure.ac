@@ -41,6 +41,10 @@ OP_OPTIONAL([curl], [CURL], [libcurl], [opship and opreport --from])
 OP_OPTIONAL([microhttpd], [MICROHTTPD], [libmicrohttpd], [opserve])
 OP_OPTIONAL([ncurses], [NCURSES], [ncursesw], [optop])
 OP_OPTIONAL([protobuf], [PROTOBUF], [libprotobuf-c], [pprof and Pyroscope])
+AM_CONDITIONAL([HAVE_PROTOBUF], [test "$with_protobuf" != no])
+AS_IF([test "$with_protobuf" != no], [
+	AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
+	AS_IF([test -z "$PROTOC_C"], [OP_MISSING([protoc-c, which --without-protobuf leaves out,])])])
 OP_OPTIONAL([seccomp], [SECCOMP], [libseccomp], [names for JIT code])
 
 dnl It has no pkg-config file, and is loaded when it is needed.

@@ -12,6 +12,8 @@ utils_libreport_a_SOURCES = \
 	utils/format/calls_json.c \
 	utils/format/calls_text.c \
 	utils/format/chart.c \
+	utils/format/columns.c \
+	utils/format/columns.h \
 	utils/format/diff_text.c \
 	utils/format/folded.c \
 	utils/format/format.h \
@@ -25,6 +27,10 @@ utils_libreport_a_SOURCES = \
 	utils/format/line.h \
 	utils/format/number.c \
 	utils/format/number.h \
+	utils/format/pprof.c \
+	utils/format/pprof.h \
+	utils/format/pprof_message.c \
+	utils/format/pprof_message.h \
 	utils/format/sheet.c \
 	utils/format/sheet.h \
 	utils/format/table.c \
@@ -125,6 +131,17 @@ utils_libreport_a_SOURCES = \
 	utils/profile/when.h \
 	utils/profile/wholeness.c \
 	utils/profile/wholeness.h
+
+EXTRA_DIST += utils/format/pprof.proto
+PPROF_LIBS = $(PROTOBUF_LIBS) -lz
+if HAVE_PROTOBUF
+nodist_utils_libreport_a_SOURCES = generated/pprof.pb-c.c
+CLEANFILES += generated/pprof.pb-c.c generated/pprof.pb-c.h
+utils/format/pprof_message.$(OBJEXT): generated/pprof.pb-c.c
+generated/pprof.pb-c.c: utils/format/pprof.proto
+	$(AM_V_GEN)$(MKDIR_P) generated && \
+		$(PROTOC_C) --proto_path=$(srcdir)/utils/format --c_out=generated pprof.proto
+endif
 
 bin_PROGRAMS += bin/ocount
 dist_man_MANS += docs/man/ocount.1
@@ -256,4 +273,5 @@ bin_opreport_SOURCES = \
 	utils/opreport/main.c \
 	utils/request.c \
 	utils/request.h
-bin_opreport_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS)
+bin_opreport_LDADD = utils/libreport.a $(PPROF_LIBS) $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) \
+	$(JSON_LIBS)

@@ -33,6 +33,9 @@ format_fn format_folded;
 
 format_fn format_json;
 
+/** Gzipped, with the keys as labels. Needs a profile with callers; fails as pprof_encode(). */
+format_fn format_pprof;
+
 /** These two show the first event, and need a profile with callers. */
 format_fn format_text_tree;
 format_fn format_json_tree;

@@ -9,6 +9,7 @@ static const struct format formats[] = {
 	{ "json", format_json, format_json_timeline, format_json_tree, format_json_calls,
 	  format_json_diff, false },
 	{ "folded", format_folded, NULL, NULL, NULL, NULL, true },
+	{ "pprof", format_pprof, NULL, NULL, NULL, NULL, true },
 	{ "xml", format_xml, NULL, NULL, NULL, NULL, false },
 };
 

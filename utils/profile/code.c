@@ -8,6 +8,7 @@
 #include "libop/base/cleanup.h"
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
+#include "libop/elf/notes.h"
 #include "utils/profile/oprofile_code.h"
 #include "utils/profile/original.h"
 #include "utils/profile/saved.h"
@@ -291,6 +292,19 @@ int code_find_variable(struct code *code, const struct odb_frame *frame, const c
 {
 	return code->binary && !frame->span ? op_binary_variable(code->binary, frame->offset, name)
 					    : -ENOENT;
+}
+
+struct op_cursor code_build_id(const struct code *code)
+{
+	struct op_binary *binary = code->binary ? code->binary : code->oprofile.binary;
+	const struct op_buffer *notes = &code->saved.extra;
+	struct op_cursor id = { 0 };
+
+	if (binary)
+		id.left = op_binary_build_id(binary, &id.next);
+	else if (code->image->kind == ODB_IMAGE_KERNEL)
+		id = op_notes_build_id(op_cursor_over(notes->data, notes->size));
+	return id;
 }
 
 const char *code_why_shed(const struct code *code)

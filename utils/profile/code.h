@@ -50,6 +50,9 @@ int code_find(struct code *code, const struct odb_frame *frame, struct code_plac
 /** As op_binary_variable(). */
 int code_find_variable(struct code *code, const struct odb_frame *frame, const char **name);
 
+/** That of the file or kernel that ran; empty if it has none, or is not to be had. */
+struct op_cursor code_build_id(const struct code *code);
+
 /** What to say of a file that is known only from its saved symbols; NULL for any other. */
 const char *code_why_shed(const struct code *code);
 

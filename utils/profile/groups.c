@@ -9,7 +9,7 @@
 #include "utils/profile/details.h"
 #include "utils/profile/waits.h"
 
-#define UNKNOWN "[unknown]"
+#define UNKNOWN GROUP_UNKNOWN
 
 static int get_application(const struct group_sample *sample, struct group_value *value)
 {
@@ -210,6 +210,13 @@ static const struct group_key *find_key(const char *name, struct op_buffer *othe
 		}
 	}
 	return NULL;
+}
+
+const struct group_key *group_key_named(const char *name)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer others = { 0 };
+
+	return find_key(name, &others);
 }
 
 /* Derived events have latencies too. */

@@ -28,6 +28,7 @@ enum group_kind {
 /** The minor processes that a roll-up no longer tells apart. */
 #define GROUP_FOLDED "[folded]"
 #define GROUP_NONE "[none]"
+#define GROUP_UNKNOWN "[unknown]"
 
 /** What a key is asked about. */
 struct group_sample {
@@ -63,6 +64,9 @@ struct group_keys {
 	const struct group_key *items[GROUP_MAX_KEYS];
 	size_t count;
 };
+
+/** NULL if there is no such key. */
+const struct group_key *group_key_named(const char *name);
 
 /** Append the keys of a comma list. */
 int group_keys_parse(struct group_keys *keys, const char *text, struct op_error *error);

@@ -54,6 +54,7 @@ include daemon/bpf/local.mk
 include daemon/service/local.mk
 include utils/local.mk
 include utils/opimport/local.mk
+include utils/page/local.mk
 include tests/unit/local.mk
 include tests/system/local.mk
 include tests/fuzz/local.mk

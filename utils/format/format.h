@@ -17,6 +17,10 @@ struct format_options {
 	const struct xml_command *command;
 	/* Each row also has the sum of itself and those before it. */
 	bool accumulates;
+	/* For format_html(): the page comes from a server, which has other times too; and a line
+	 * for its reader, or NULL. */
+	bool is_served;
+	const char *notice;
 };
 
 typedef int format_fn(FILE *out, const struct profile *profile, struct namer *namer,
@@ -49,6 +53,10 @@ format_fn format_chart;
 format_fn format_json_timeline;
 
 typedef int format_diff_fn(FILE *out, const struct diff *diff,
+			   const struct format_options *options);
+
+/** For a format that matches the two sides by itself. */
+typedef int format_pair_fn(FILE *out, const struct diff_input inputs[DIFF_SIDES],
 			   const struct format_options *options);
 
 format_diff_fn format_text_diff;

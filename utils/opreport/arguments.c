@@ -2,15 +2,19 @@
 
 #include "libop/base/cleanup.h"
 #include "utils/opreport/conflicts.h"
+#include "utils/page/page.h"
 
 static const struct format formats[] = {
 	{ "text", format_text, format_chart, format_text_tree, format_text_calls, format_text_diff,
-	  false },
+	  .needs_callers = false },
 	{ "json", format_json, format_json_timeline, format_json_tree, format_json_calls,
-	  format_json_diff, false },
-	{ "folded", format_folded, NULL, NULL, NULL, NULL, true },
-	{ "pprof", format_pprof, NULL, NULL, NULL, NULL, true },
-	{ "xml", format_xml, NULL, NULL, NULL, NULL, false },
+	  format_json_diff, .needs_callers = false },
+	{ "folded", format_folded, .needs_callers = true },
+	{ "pprof", format_pprof, .needs_callers = true },
+	{ "xml", format_xml, .needs_callers = false },
+	{ "svg", format_svg, .needs_callers = true, .write_pair = format_svg_pair },
+	{ "html", format_html, .needs_callers = true, .write_pair = format_html_pair,
+	  .prepare = page_prepare },
 };
 
 void arguments_free(struct arguments *arguments)
@@ -60,7 +64,7 @@ static const struct poptOption option_table[] = {
 	OP_FLAG("show-address", 'w', 'w', "add each symbol's address"),
 	OP_FLAG("long-filenames", 'f', 'f', "show full paths"),
 	OP_FLAG("no-header", 'n', 'n', "leave out the headers"),
-	OP_VALUED("format", 0, OPTION_FORMAT, "FORMAT", "text, json, folded or xml"),
+	OP_VALUED("format", 0, OPTION_FORMAT, "FORMAT", "text, json, folded, xml, svg or html"),
 	OP_FLAG("xml", 'X', 'X', "the same as --format=xml"),
 	OP_VALUED("output-file", 'o', 'o', "FILE", "write to this file"),
 	OP_GROUP(request_options, "Samples and names:"),
@@ -75,7 +79,8 @@ static int take_format(struct arguments *arguments, const char *name, struct op_
 			return 0;
 		}
 	}
-	return op_fail(error, -EINVAL, "--format: '%s' is none of text, json, folded, xml", name);
+	return op_fail(error, -EINVAL,
+		       "--format: '%s' is none of text, json, folded, xml, svg, html", name);
 }
 
 static int take_tree(struct report_options *report, const char *name, struct op_error *error)
@@ -177,7 +182,8 @@ static void settle_request(struct arguments *arguments)
 
 	if (request->report.keys.count)
 		request->report.view = REPORT_GROUPS;
-	if ((request->report.keys.count || request->report.tree || arguments->wants_calls) &&
+	if ((request->report.keys.count || request->report.tree || arguments->wants_calls ||
+	     arguments->format->write_pair) &&
 	    !request->has_chosen_style)
 		request->style = NAMES_BRIEF;
 	if (arguments->wants_callgraph) {
@@ -200,6 +206,10 @@ static void settle_request(struct arguments *arguments)
 		arguments->format->needs_callers || request->needs_stacks || arguments->wants_calls;
 	request->profile.query.without_inlined |= arguments->wants_calls;
 	request->profile.query.ignored = ignored_aspects(request);
+	if (arguments->format->write_pair)
+		request->profile.query.ignored &= ~(unsigned)PROFILE_CODE;
+	if (arguments->format->prepare)
+		arguments->format->prepare(&request->profile.query);
 	request->profile.query.details = group_keys_family(&request->report.keys);
 	request->profile.query.merges_libraries &= !request->profile.query.excludes_dependent;
 	request->report.compares_columns =

@@ -16,6 +16,9 @@ struct format {
 	format_diff_fn *write_diff;
 	/* It shows the stacks of the first event. */
 	bool needs_callers;
+	/* Only a flame graph has these. */
+	format_pair_fn *write_pair;
+	void (*prepare)(struct profile_query *query);
 };
 
 /** All zeros is empty. */

@@ -72,6 +72,22 @@ static int check_xml(const struct arguments *arguments, struct op_error *error)
 	return 0;
 }
 
+static int check_flame(const struct arguments *arguments, struct op_error *error)
+{
+	const struct report_options *report = &arguments->request.report;
+
+	if (report->threshold > 0 && arguments->format->prepare)
+		return op_fail(error, -EINVAL,
+			       "--threshold does not go with --format=html, which keeps all");
+	for (size_t i = 0; i < report->keys.count; i++)
+		if (report->keys.items[i]->aspect == PROFILE_CODE || report->keys.items[i]->trait)
+			return op_fail(
+				error, -EINVAL,
+				"--format=%s goes with keys that say who ran, not with --by=%s",
+				arguments->format->name, report->keys.items[i]->name);
+	return 0;
+}
+
 /* With --exclude-dependent, "all" leaves out lib. */
 static bool merges_all(const struct request *request)
 {
@@ -90,6 +106,8 @@ int conflicts_check(const struct arguments *arguments, struct op_error *error)
 		err = check_stack_views(arguments, error);
 	if (!err)
 		err = check_xml(arguments, error);
+	if (!err && arguments->format->write_pair)
+		err = check_flame(arguments, error);
 	if (!err)
 		err = check_order(arguments, error);
 	if (err)
@@ -99,7 +117,8 @@ int conflicts_check(const struct arguments *arguments, struct op_error *error)
 		return op_fail(error, -EINVAL, "--timeline goes with --by, and with text or json");
 	if (report->keys.count && !is_summary)
 		return op_fail(error, -EINVAL, "--by does not go with --symbols or --details");
-	if (report->keys.count && arguments->format->needs_callers)
+	if (report->keys.count && arguments->format->needs_callers &&
+	    !arguments->format->write_pair)
 		return op_fail(error, -EINVAL, "--by does not go with --format=%s",
 			       arguments->format->name);
 	if (arguments->options.shows_addresses && is_summary)
@@ -128,12 +147,15 @@ int conflicts_check_comparison(const struct arguments *arguments, struct op_erro
 		return op_fail(error, -EINVAL,
 			       "a comparison does not go with %s; through: chooses stacks for one",
 			       arguments->request.needs_stacks);
+	if (arguments->format->write_pair)
+		return 0;
 	if (report->view != REPORT_SYMBOLS && report->view != REPORT_GROUPS)
 		return op_fail(error, -EINVAL, "a comparison needs --symbols or --by%s",
 			       report->view == REPORT_DETAILS ? ", and does not go with --details"
 							      : "");
 	if (!arguments->format->write_diff || arguments->request.profile.query.most_steps)
-		return op_fail(error, -EINVAL, "a comparison is text or json, without --timeline");
+		return op_fail(error, -EINVAL,
+			       "a comparison is text, json, svg or html, without --timeline");
 	if (arguments->options.accumulates && !report->compares_columns)
 		return op_fail(error, -EINVAL,
 			       "in a comparison, --accumulated goes with --symbols and text");

@@ -10,12 +10,15 @@
 
 enum { REUSED_BYTES = 8 << 20 };
 
-static int print(const struct arguments *arguments, const struct diff *diff)
+static int print(const struct arguments *arguments, const struct diff_input *pair,
+		 const struct diff *diff)
 {
 	const struct request *request = &arguments->request;
 	const struct format *format = arguments->format;
 
-	if (diff)
+	if (pair && format->write_pair)
+		return format->write_pair(stdout, pair, &arguments->options);
+	if (pair)
 		return format->write_diff(stdout, diff, &arguments->options);
 	if (arguments->wants_calls)
 		return format->write_calls(stdout, &request->profile, request->namer,
@@ -23,8 +26,10 @@ static int print(const struct arguments *arguments, const struct diff *diff)
 	if (request->report.tree)
 		return format->write_tree(stdout, &request->profile, request->namer,
 					  &arguments->options);
-	return (request->profile.query.most_steps ? format->write_timeline : format->write)(
-		stdout, &request->profile, request->namer, &arguments->options);
+	if (request->profile.query.most_steps && format->write_timeline)
+		return format->write_timeline(stdout, &request->profile, request->namer,
+					      &arguments->options);
+	return format->write(stdout, &request->profile, request->namer, &arguments->options);
 }
 
 static int write_report(const struct arguments *arguments, struct op_error *error)
@@ -35,7 +40,7 @@ static int write_report(const struct arguments *arguments, struct op_error *erro
 	};
 	OP_AUTO(diff_free) struct diff diff = { 0 };
 	const char *path = arguments->output_file;
-	int err = arguments->old.namer
+	int err = arguments->old.namer && !arguments->format->write_pair
 			  ? diff_build(&diff, inputs, &arguments->options.report, error)
 			  : 0;
 
@@ -43,7 +48,7 @@ static int write_report(const struct arguments *arguments, struct op_error *erro
 		return err;
 	if (path && !freopen(path, "we", stdout))
 		return op_fail_system(error, op_errno(), "cannot write %s", path);
-	if (print(arguments, arguments->old.namer ? &diff : NULL))
+	if (print(arguments, arguments->old.namer ? inputs : NULL, &diff))
 		return op_fail_memory(error);
 	/* Before the warnings, so that on a terminal they are not scrolled away. */
 	return fflush(stdout) ? op_fail_system(error, op_errno(), "cannot write the report") : 0;

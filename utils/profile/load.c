@@ -145,6 +145,11 @@ static int load_oprofile(struct loader *loader, const struct odb_session *sessio
 
 	if (!odb_oprofile_is_in(session->dir_fd) || fstat(session->dir_fd, &status))
 		return 0;
+	if (loader->is_planning && loader->profile->query.can_lack_steps &&
+	    !profile_is_timed(loader->profile)) {
+		loader->profile->query.most_steps = 0;
+		return 0;
+	}
 	OP_FOR_EACH (known, &loader->of_oprofile)
 		if (known->st_dev == status.st_dev && known->st_ino == status.st_ino)
 			return 0;
@@ -262,8 +267,9 @@ static int plan_steps(struct loader *loader, struct op_error *error)
 	int err = load_sessions(loader, error);
 
 	loader->is_planning = false;
-	if (!err && steps_plan(&profile->steps, loader->wanted, loader->longest_wanted,
-			       profile->query.most_steps))
+	if (!err && profile->query.most_steps &&
+	    steps_plan(&profile->steps, loader->wanted, loader->longest_wanted,
+		       profile->query.most_steps))
 		return op_fail_memory(error);
 	return err;
 }

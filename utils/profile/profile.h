@@ -66,6 +66,8 @@ struct profile_query {
 	/* If not 0, keep about this many steps of time apart, in place of the processes' start
 	 * times. */
 	size_t most_steps;
+	/* Do without them, rather than without OProfile's sessions. */
+	bool can_lack_steps;
 	/* enum profile_aspect. The sum is the smaller for it, and without code, roll-ups can give
 	 * their totals, which are finer in time. */
 	unsigned ignored;

@@ -299,8 +299,16 @@ class Purge(OProfileTest):
         samples = self.dir / "var/lib/oprofile/samples"
         path = Session(samples.parent, "old").add(self.program, {1: 1})
         (samples / "current").mkdir()
-        (samples / ".store").touch()
+        (samples / "2012/march/{kern}").mkdir(parents=True)
+        theirs = ["ibs_bta.log", "operf.data", "operf.log", "oprofile.log"]
+        for name in *theirs, ".store", "oprofiled.log":
+            (samples / name).touch()
         self.environment["DPKG_ROOT"] = str(self.dir)
-        self.execute("sh", Path(__file__).resolve().parents[2] / "debian/opsight.postrm", "purge")
-        self.assertEqual(os.listdir(samples), ["old"])
+        purge = "sh", Path(__file__).resolve().parents[2] / "debian/opsight.postrm", "purge"
+        self.execute(*purge)
+        self.assertCountEqual(os.listdir(samples), ["2012", "old", *theirs])
         self.assertTrue(path.is_file())
+        # Where we have never recorded, the log of that name is its daemon's.
+        (samples / "oprofiled.log").touch()
+        self.execute(*purge)
+        self.assertIn("oprofiled.log", os.listdir(samples))

@@ -118,7 +118,8 @@ int odb_heirloom_set_aside(struct odb_store *store, const char *session, struct 
 void odb_heirloom_spare_log(int samples_fd)
 {
 	OP_AUTO(op_closedirp) DIR *dir = op_list_directory(samples_fd, ".");
-	bool has_heirloom = false;
+	/* This outlasts a reset of all its sessions. */
+	bool has_heirloom = exists(samples_fd, "../abi");
 
 	for (const struct dirent *entry; dir && !has_heirloom && (entry = readdir(dir));)
 		has_heirloom =

@@ -16,6 +16,6 @@ bool odb_is_heirloom(int samples_fd, const char *name);
  *  is free, and tell the store's warner. */
 int odb_heirloom_set_aside(struct odb_store *store, const char *session, struct op_error *error);
 
-/** For a store that is new: a log beside OProfile's sessions is OProfile's, and gets another name,
+/** For a store that is new: a log beside OProfile's files is OProfile's, and gets another name,
  *  since the old lines of ours are deleted in time. */
 void odb_heirloom_spare_log(int samples_fd);

@@ -196,6 +196,17 @@ static void warn(const struct reader *reader, const char *message)
 		reader->entry.key, message);
 }
 
+/* OProfile saved the path as it was typed, and there is no telling where. */
+static int take_vmlinux(struct reader *reader, struct op_error *error)
+{
+	const char *path = reader->entry.value;
+
+	if (!reader->rules.is_lenient || *path == '/' || OP_IS_AMONG(path, "", "none"))
+		return take_paths(reader, "vmlinux", "none", error);
+	warn(reader, "not a full path; going on as with --no-vmlinux");
+	return op_settings_set(&reader->config.settings, "vmlinux", "none", error);
+}
+
 /* What is about to be replaced need not be valid on this machine. */
 static bool is_wanted(const struct reader *reader)
 {
@@ -204,6 +215,8 @@ static bool is_wanted(const struct reader *reader)
 
 	if (reader->rules.wants_only_session_dir)
 		return !strcmp(name, "session-dir");
+	if (!strcmp(name, "session-dir"))
+		return !reader->rules.has_session_dir;
 	if (!strncmp(name, CHOSEN_EVENT, strlen(CHOSEN_EVENT)) ||
 	    OP_IS_AMONG(name, "event", "events", "nr-chosen"))
 		return !op_word_value(words, "event") && !op_word_value(words, "events");
@@ -258,7 +271,7 @@ static int take_entry(struct reader *reader, struct op_error *error)
 	if (OP_IS_AMONG(name, "image", "image-filter"))
 		return take_paths(reader, "image", "all", error);
 	if (!strcmp(name, "vmlinux"))
-		return take_paths(reader, name, "none", error);
+		return take_vmlinux(reader, error);
 	if (!strcmp(name, "group"))
 		return take_group(reader, error);
 	if (!strcmp(name, "session-dir"))

@@ -18,9 +18,11 @@ int op_config_read(const char *path, struct op_config *config, struct op_error *
 struct op_config_rules {
 	/* Pass over all other lines, even wrong ones. */
 	bool wants_only_session_dir;
+	/* The directory is settled, so pass over that line. */
+	bool has_session_dir;
 	/* Words that will be applied afterwards. The lines that they replace are passed over. */
 	struct op_cursor overrides;
-	/* An unknown key is ignored, as OProfile did. */
+	/* An unknown key is ignored, as OProfile did, and so is a relative vmlinux. */
 	bool is_lenient;
 	/* Hears of what is ignored. */
 	struct op_warner warner;

@@ -170,6 +170,13 @@ class Daemonrc(OldTest):
         self.bare("--event=default")
         self.assertEqual(self.status()["settings"]["callgraph"], 3)
 
+    def test_relative_paths(self):
+        self.daemonrc.write_text("SESSION_DIR=prof\nVMLINUX=../linux/vmlinux\nCALLGRAPH=3\n")
+        self.assertRegex(self.opcontrol("--frequency=11").err,
+                         r"\A.*daemonrc:2: VMLINUX: .*as with --no-vmlinux\n\Z")
+        self.assertEqual(self.status()["settings"]["callgraph"], 3)
+        self.assertIn("'prof' is not a full path", self.bare("--status", status=1).err)
+
     def test_file_that_others_can_write_is_not_read(self):
         self.write("CALLGRAPH=3\n")
         for path in self.daemonrc, self.daemonrc.parent:
@@ -390,6 +397,21 @@ class Inheritance(OldTest):
         (self.samples / "named").rename(self.samples / "current")
         self.opcontrol("--reset")
         self.assert_kept("oprofile", "previous")
+
+    def test_log_without_sessions(self):
+        self.need_to_sample("system")
+        for name in self.theirs:
+            shutil.rmtree(self.samples / name)
+        self.start(action="--start-daemon")
+        self.assertEqual((self.samples / "oprofile.log").read_text(), "the daemon's")
+
+    def test_import(self):
+        recording = Path(__file__).resolve().parents[3] / "shared/perfdata/sleep.compressed.data"
+        if not recording.exists():
+            self.skipTest(f"there is no {recording}")
+        for _ in range(3):
+            self.command("opimport", recording)
+        self.assert_kept("oprofile", "oprofile-previous")
 
     def test_samples_of_both_in_one_session_are_parted(self):
         self.operf(*EVERY_FAULT, "true")

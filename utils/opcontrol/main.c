@@ -328,6 +328,7 @@ static int consult_daemonrc(struct call *call, struct op_error *error)
 
 	daemonrc_find(file, warner);
 	file->rules = (struct op_config_rules){
+		.has_session_dir = true,
 		.overrides = op_words_of(&call->changes),
 		.is_lenient = true,
 		.warner = is_of_kind(call, TAKES_SETTINGS) ? warner : (struct op_warner){ 0 },

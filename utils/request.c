@@ -256,7 +256,7 @@ static int check_stacks(const struct request *request, struct op_warner warner,
 		return 0;
 	OP_FOR_EACH (counter, &profile->sum.counters)
 		has_arcs |= counter->counts[ODB_ARCS].count > 0;
-	if (profile->oprofile_files.count &&
+	if (profile_is_of_oprofile(profile) &&
 	    (request->report.tree || request_asks_through(request)))
 		return op_fail(
 			error, -ENODATA,
@@ -264,10 +264,10 @@ static int check_stacks(const struct request *request, struct op_warner warner,
 			"which --callgraph shows",
 			request->report.tree ? asker : "choosing by through or not-through");
 	/* OProfile's scripts count on an answer. */
-	if (profile->oprofile_files.count && !has_arcs)
+	if (profile_is_of_oprofile(profile) && !has_arcs)
 		op_warn(&warner, "these samples were recorded without --callgraph, so they have no "
 				 "callers");
-	if (has_arcs || profile->oprofile_files.count)
+	if (has_arcs || profile_is_of_oprofile(profile))
 		return 0;
 	return op_fail(error, -ENODATA,
 		       "%s needs call stacks, and these samples have none; record with operf "
@@ -312,7 +312,7 @@ static int choose_samples(struct request *request, bool prefers_callers, struct 
 		err = symbol_filter_apply(&request->symbols, profile, request->namer, error);
 	if (err || !profile->query.with_callers)
 		return err;
-	if ((has_any_stacks(profile) || !profile->oprofile_files.count) &&
+	if ((has_any_stacks(profile) || !profile_is_of_oprofile(profile)) &&
 	    wholeness_measure(profile))
 		return op_fail_memory(error);
 	if (!prefers_callers && folds_open_all(profile))

@@ -90,20 +90,23 @@ static int add_entry(struct reader *reader, const char *path)
 	return 0;
 }
 
-static int compare_events(const struct odb_oprofile_name *a, const struct odb_oprofile_name *b)
+static int compare_events(const struct odb_oprofile_name *a, const struct odb_oprofile_name *b,
+			  bool ignores_masks)
 {
-	int order = strcmp(a->event, b->event);
+	int order = ignores_masks ? 0 : OP_COMPARE(a->unit_mask, b->unit_mask);
 
+	if (!order)
+		order = strcmp(a->event, b->event);
 	if (!order)
 		order = OP_COMPARE(a->count, b->count);
 	return order ? order : OP_COMPARE(a->unit_mask, b->unit_mask);
 }
 
-static int by_event(const void *left, const void *right)
+static int by_event(const void *left, const void *right, void *ignores_masks)
 {
 	const struct entry *a = left;
 	const struct entry *b = right;
-	int order = compare_events(&a->name, &b->name);
+	int order = compare_events(&a->name, &b->name, *(bool *)ignores_masks);
 
 	return order ? order : strcmp(a->path, b->path);
 }
@@ -337,7 +340,9 @@ int odb_oprofile_read(const struct odb_session *session, struct odb_oprofile_ses
 	OP_FOR_EACH (path, &ret->listing.paths)
 		if (add_entry(&reader, *path))
 			return -ENOMEM;
-	op_array_sort(&reader.entries, by_event);
+	if (reader.entries.count)
+		qsort_r(reader.entries.items, reader.entries.count, sizeof(struct entry), by_event,
+			&ret->orders_events_by_name);
 	load_abi(&reader);
 	OP_FOR_EACH (entry, &reader.entries)
 		if (read_entry(&reader, entry))

@@ -20,6 +20,8 @@ struct odb_oprofile_part {
 
 /** All zeros is an empty one. */
 struct odb_oprofile_session {
+	/* For the caller to set. Otherwise the unit mask goes first, as in OProfile's columns. */
+	bool orders_events_by_name;
 	struct odb_samples samples;
 	OP_ARRAY(struct odb_oprofile_part) parts;
 	struct odb_oprofile_listing listing;

@@ -126,6 +126,25 @@ class Columns(Known):
                                                         "           tgid:9|          tgid:10|"])
         self.assertEqual(self.fields("-l", "-i", "six"), ["0 0 3 100.000 six"])
 
+    def test_events_go_by_their_masks_unless_those_are_merged(self):
+        self.add({"six": 1, "one": 2}, event="A", unit_mask=0x41)
+        self.add({"six": 4, "one": 3}, event="B")
+        self.assertEqual(self.fields("-l")[0], "4 57.1429 1 33.3333 six")
+        self.assertEqual(self.fields("-l", "-m", "unitmask")[0], "2 66.6667 3 42.8571 one")
+
+    def test_applications_are_named_if_a_column_has_several(self):
+        self.add({"six": 3}, tgid=9, tid=9)
+        self.current.add(self.library, {self.at["aaa"]: 1}, tgid=10, tid=10)
+        self.assertEqual(self.fields("-l")[0], "3 100.000 0 0 six")
+        for choice in ([], ["-i", "six"]):
+            self.assertRegex(self.fields("-l", "-m", "tgid", *choice)[0], r"^3 \S+ split six$")
+
+    def test_anonymous_code_is_merged_like_a_library(self):
+        self.add({"six": 3})
+        self.current.add("{anon:[vdso]}/7.0x1000.0x1fff", {16: 1}, self.program)
+        self.assertEqual(self.fields("-m", "lib"), [
+            "3 75.0000 split", "1 25.0000 [vdso] (tgid:7 range:0x1000-0x1fff)"])
+
     def test_two_axes(self):
         for (event, cpu), count in zip(itertools.product("AB", (0, 1)), (1, 2, 3, 4)):
             self.add({"six": count}, event=event, cpu=cpu)
@@ -229,6 +248,16 @@ class OurSessions(Test):
         self.assertIn("--sort is ignored", done.err)
         self.assertIn("-X -l -s vma", ElementTree.fromstring(done.out).get("title"))
         self.assertIn('name="six"', self.opreport("--format=xml", "-c").out)
+
+    def test_fields_and_titles_stay_ours(self):
+        program = self.build("split.c", "-g")
+        self.operf("--separate-thread", "--callgraph", "--unwind=fp", "sh", "-c",
+                   f"{program} 50; ls -R /usr/include >/dev/null")
+        self.assertRegex(self.opreport().out, r"tgid:\d+\| +tgid:\d+\|")
+        self.assertRegex(self.opreport("-l", "-i", "six").out, r"\nsamples +% +symbol name\n")
+        self.assertIn("image name", self.opreport("-l", "-m", "tgid", "-t", "100").out)
+        self.assertRegex(self.opreport("-c", "-i", "six").out, r"\n(samples +% +){2}")
+        self.assertRegex(self.opreport("-l", "-w", "-m", "tgid").out, r"\n[0-9a-f]{8} .* six\n")
 
     def test_what_does_not_go_together(self):
         for words, saying in ((["-a"], "needs --symbols"), (["-s", "vma"], "needs --symbols"),

@@ -28,10 +28,10 @@ static void print_symbol(struct sheet *sheet, const struct diff *diff, const str
 static void print_symbols(struct sheet *sheet, const struct diff *diff)
 {
 	sheet->shows_changes = true;
-	sheet->shows_applications = diff->reports[DIFF_OLD].has_several_applications ||
-				    diff->reports[DIFF_NEW].has_several_applications;
+	for (enum diff_side side = DIFF_OLD; side < DIFF_SIDES; side++)
+		sheet_allow_for(sheet, &diff->reports[side]);
 	OP_FOR_EACH (row, &diff->rows)
-		sheet_allow_for(sheet, row->row);
+		sheet_allow_for_row(sheet, row->row);
 	sheet_print_titles(sheet);
 	OP_FOR_EACH (row, &diff->rows)
 		print_symbol(sheet, diff, row);

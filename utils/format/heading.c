@@ -60,13 +60,16 @@ static struct axes find_axes(const struct report *report)
 {
 	const struct report_column *first = report->columns.items;
 	struct axes axes = { 0 };
+	bool are_main_threads = true;
 
 	OP_FOR_EACH (column, &report->columns) {
 		axes.by_event |= column->counter != first->counter;
 		axes.by_tgid |= column->tgid != first->tgid;
 		axes.by_tid |= column->tid != first->tid;
 		axes.by_cpu |= column->cpu != first->cpu;
+		are_main_threads &= column->tid == column->tgid;
 	}
+	axes.by_tid &= !are_main_threads || profile_is_of_oprofile(report->profile);
 	axes.by_tgid &= !axes.by_tid;
 	axes.by_event |= !axes.by_tid && !axes.by_tgid && !axes.by_cpu;
 	return axes;

@@ -39,7 +39,19 @@ void sheet_free(struct sheet *sheet)
 	free(sheet->running_nested);
 }
 
-void sheet_allow_for(struct sheet *sheet, const struct report_row *row)
+void sheet_allow_for(struct sheet *sheet, const struct report *report)
+{
+	sheet->shows_applications |= report->has_several_applications;
+	if (profile_is_of_oprofile(report->profile)) {
+		sheet->aligns_addresses = true;
+		return;
+	}
+	/* On our sessions, a threshold takes no field away. */
+	OP_FOR_EACH (row, &report->all_rows)
+		sheet->shows_images |= row->has_dependents;
+}
+
+void sheet_allow_for_row(struct sheet *sheet, const struct report_row *row)
 {
 	sheet->shows_images |= row->image != row->application;
 	sheet->has_long_addresses |= row->address > UINT32_MAX;
@@ -84,8 +96,8 @@ void sheet_add_address(struct sheet *sheet, const struct report_row *row)
 		sheet->line.padding = INDENT;
 	if (!sheet->options->shows_addresses)
 		return;
-	snprintf(number.text, sizeof(number.text), "%0*" PRIx64, sheet->has_long_addresses ? 16 : 8,
-		 row->address);
+	snprintf(number.text, sizeof(number.text), "%0*" PRIx64,
+		 sheet->aligns_addresses && sheet->has_long_addresses ? 16 : 8, row->address);
 	line_add(&sheet->line, row->has_no_address ? NAMES_FOLDED : number.text, NUMBER_WIDTH);
 }
 

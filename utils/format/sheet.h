@@ -8,10 +8,11 @@ struct sheet {
 	struct line line;
 	const struct format_options *options;
 	size_t column_count;
-	/* These two are for the caller to set. */
-	bool shows_applications;
+	/* For the caller to set. */
 	bool shows_changes;
-	/* sheet_allow_for() sets these. */
+	/* sheet_allow_for() and sheet_allow_for_row() set these. */
+	bool shows_applications;
+	bool aligns_addresses;
 	bool shows_images;
 	bool has_long_addresses;
 	/* By column, the running totals: of the top-level rows, and of the nested list at hand. */
@@ -25,8 +26,9 @@ int sheet_init(struct sheet *sheet, FILE *out, const struct format_options *opti
 
 void sheet_free(struct sheet *sheet);
 
-/** Call this for each top-level row, before anything is printed. */
-void sheet_allow_for(struct sheet *sheet, const struct report_row *row);
+/** Call these for each report and each top-level row that is shown, before anything is printed. */
+void sheet_allow_for(struct sheet *sheet, const struct report *report);
+void sheet_allow_for_row(struct sheet *sheet, const struct report_row *row);
 
 void sheet_print_titles(struct sheet *sheet);
 

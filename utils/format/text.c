@@ -114,9 +114,9 @@ static int print_callgraph(struct sheet *sheet, struct report *report)
 
 static int print_symbols(struct sheet *sheet, struct report *report)
 {
-	sheet->shows_applications = report->has_several_applications;
+	sheet_allow_for(sheet, report);
 	for (size_t i = 0; i < report->row_count; i++)
-		sheet_allow_for(sheet, &report->rows[i]);
+		sheet_allow_for_row(sheet, &report->rows[i]);
 	sheet_print_titles(sheet);
 	if (report->view == REPORT_CALLGRAPH)
 		return print_callgraph(sheet, report);

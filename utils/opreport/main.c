@@ -123,8 +123,8 @@ static int run(struct arguments *arguments, const char *const *words, struct op_
 			      : call_paths_check(&request->profile, op_terminal_warner(PROGRAM),
 						 error);
 	/* OProfile's sessions give the summary that they always gave. */
-	arguments->options.report.keeps_small_images =
-		request->profile.oprofile_files.count && arguments->format->write == format_text;
+	arguments->options.report.keeps_small_images = profile_is_of_oprofile(&request->profile) &&
+						       arguments->format->write == format_text;
 	if (!err)
 		err = write_report(arguments, error);
 	explain(&arguments->old, !err);

@@ -280,7 +280,7 @@ int group_keys_check(const struct group_keys *keys, const struct profile *profil
 			return op_fail(error, -ENODATA,
 				       "--by=%s needs a recording with --separate=%s", key->name,
 				       key->separate_name);
-		if (key->aspect == PROFILE_PROCESS && profile->oprofile_files.count &&
+		if (key->aspect == PROFILE_PROCESS && profile_is_of_oprofile(profile) &&
 		    !(profile->separate_seen & OP_SEPARATE_THREAD))
 			return op_fail(error, -ENODATA,
 				       "in OProfile's sessions, --by=%s needs a recording with "

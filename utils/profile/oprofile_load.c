@@ -24,7 +24,9 @@ static int note_file(struct profile *profile, const struct odb_session *session,
 
 int oprofile_load(struct profile *profile, const struct odb_session *session)
 {
-	OP_AUTO(odb_oprofile_session_free) struct odb_oprofile_session read = { 0 };
+	OP_AUTO(odb_oprofile_session_free)
+	struct odb_oprofile_session read = { .orders_events_by_name =
+						     profile->query.merges_unit_masks };
 	const struct odb_samples *samples = &read.samples;
 	OP_AUTO(choice_free) struct choice choice = { profile, samples, NULL, NULL };
 

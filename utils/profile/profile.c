@@ -60,10 +60,12 @@ uint32_t profile_application(const struct profile *profile, const struct odb_sam
 {
 	const struct odb_context *who = &samples->contexts.items[context];
 	unsigned separate = profile->query.merges_libraries ? 0 : who->separate;
+	const struct odb_image *code = &samples->images.items[image];
 
-	return odb_image_is_filed_under_application(&samples->images.items[image], separate)
-		       ? who->application
-		       : image;
+	/* To OProfile, anonymous code is one more library. */
+	if (profile->query.merges_libraries && code->origin == ODB_FROM_OPROFILE)
+		return image;
+	return odb_image_is_filed_under_application(code, separate) ? who->application : image;
 }
 
 bool profile_has_jit_names(const struct profile *profile, const struct odb_image *image)

@@ -202,6 +202,13 @@ static inline double profile_cores(const struct profile *profile, uint32_t count
 	return (double)weight / (double)profile->events.items[counter].duration;
 }
 
+/** Whether samples of OProfile's are among them. Reports then have its columns to the letter, where
+ *  scripts could tell them from ours. */
+static inline bool profile_is_of_oprofile(const struct profile *profile)
+{
+	return profile->oprofile_files.count;
+}
+
 /** The image that a sample in @image is filed under: the context's application, or @image itself.
  */
 uint32_t profile_application(const struct profile *profile, const struct odb_samples *samples,

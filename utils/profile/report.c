@@ -29,7 +29,8 @@ struct builder {
 	/* Numbered like the report's rows. */
 	OP_SET(struct row_key) row_keys;
 	struct known_frame *frames;
-	const char *first_application;
+	/* By column. */
+	const char **first_applications;
 	/* If not NULL: a report by fewer keys, outside whose rows nothing can be shown. */
 	struct report *outline;
 	bool *is_in_outline;
@@ -43,6 +44,7 @@ static void builder_free(struct builder *builder)
 {
 	op_set_free(&builder->row_keys);
 	free(builder->frames);
+	free(builder->first_applications);
 	free(builder->is_in_outline);
 }
 
@@ -106,7 +108,14 @@ static int add_columns(struct builder *builder, const odb_counts *counts)
 	return 0;
 }
 
-/* The choice of symbols takes no column away, so that scripts find their fields. */
+/* Whether the samples outside the chosen symbols keep their columns. Calls are counted from them.
+ */
+static bool counts_unlisted(const struct report *report)
+{
+	return report->view == REPORT_CALLGRAPH ||
+	       (report->view != REPORT_GROUPS && profile_is_of_oprofile(report->profile));
+}
+
 static int make_columns(struct builder *builder)
 {
 	struct report *report = builder->report;
@@ -118,14 +127,15 @@ static int make_columns(struct builder *builder)
 		begin_counter(builder, counter);
 		if (add_columns(builder, &counts[ODB_STACKS]) ||
 		    (report->view == REPORT_CALLGRAPH && add_columns(builder, &counts[ODB_ARCS])) ||
-		    (report->view != REPORT_GROUPS &&
+		    (counts_unlisted(report) &&
 		     add_columns(builder, &profile->events.items[counter].unlisted)))
 			return -ENOMEM;
 	}
 	op_array_sort(&report->columns, by_column);
 	op_set_forget_index(&report->columns.index);
 	report->totals = calloc(report->columns.count + 1, sizeof(*report->totals));
-	return report->totals ? 0 : -ENOMEM;
+	builder->first_applications = calloc(report->columns.count + 1, sizeof(const char *));
+	return report->totals && builder->first_applications ? 0 : -ENOMEM;
 }
 
 /* Put the number of the row of @key in *ret. A new row starts as @row, with an empty cell in the
@@ -174,11 +184,15 @@ static bool has_own_rows(const struct report_options *options, const struct code
 	       (place->precision == CODE_EXACT || !options->separates_inexact);
 }
 
+/* OProfile names applications only if a column has several, which one of a thread seldom has. */
 static void note_application(struct builder *builder, const char *application)
 {
-	if (!builder->first_application)
-		builder->first_application = application;
-	builder->report->has_several_applications |= application != builder->first_application;
+	bool by_column = profile_is_of_oprofile(builder->report->profile);
+	const char **first = &builder->first_applications[by_column ? builder->column : 0];
+
+	if (!*first)
+		*first = application;
+	builder->report->has_several_applications |= application != *first;
 }
 
 static int find_symbol(struct builder *builder, uint32_t frame, struct row_key *key, uint32_t *ret)
@@ -227,7 +241,6 @@ static int learn_frame(struct builder *builder, uint32_t frame, uint32_t applica
 	if (report->view == REPORT_SUMMARY ? find_row(builder, &key, (struct report_row){ 0 }, &row)
 					   : find_symbol(builder, frame, &key, &row))
 		return -ENOMEM;
-	note_application(builder, key.application);
 	report->all_rows.items[row].has_dependents |=
 		namer_image(builder->namer, image) != key.application;
 	builder->frames[frame] = (struct known_frame){ application, row + 1 };
@@ -250,6 +263,7 @@ static int find_top_row(struct builder *builder, uint32_t context, uint32_t fram
 	    learn_frame(builder, frame, application))
 		return -ENOMEM;
 	*ret = known->row_plus_one - 1;
+	note_application(builder, builder->report->all_rows.items[*ret].application);
 	return 0;
 }
 
@@ -330,6 +344,21 @@ static int locate(void *locator, uint32_t context, uint32_t frame, struct cell_k
 	return find_top_row(builder, context, frame, &place->row);
 }
 
+static int note_unlisted(struct builder *builder)
+{
+	const struct profile *profile = builder->report->profile;
+
+	OP_FOR_EACH (count, &profile->events.items[builder->counter].unlisted) {
+		uint32_t frame = profile->sum.nodes.items[count->node].frame;
+		uint32_t application = application_of(profile, count->context, frame);
+
+		if (find_column(builder, count->context))
+			return -ENOMEM;
+		note_application(builder, namer_image(builder->namer, application));
+	}
+	return 0;
+}
+
 static int add_counter(struct builder *builder, uint32_t counter)
 {
 	const struct profile *profile = builder->report->profile;
@@ -338,13 +367,8 @@ static int add_counter(struct builder *builder, uint32_t counter)
 	OP_FOR_EACH (count, &profile->sum.counters.items[counter].counts[ODB_STACKS])
 		if (add_count(builder, count))
 			return -ENOMEM;
-	OP_FOR_EACH (count, &profile->events.items[counter].unlisted) {
-		uint32_t frame = profile->sum.nodes.items[count->node].frame;
-
-		note_application(builder,
-				 namer_image(builder->namer,
-					     application_of(profile, count->context, frame)));
-	}
+	if (counts_unlisted(builder->report) && note_unlisted(builder))
+		return -ENOMEM;
 	return builder->report->graph ? callgraph_add(builder->report, counter, locate, builder)
 				      : 0;
 }

@@ -18,7 +18,7 @@ static enum gap_cause first_cause(const struct report_row *row, enum gap_cause c
 
 	if (place->precision != CODE_EXACT)
 		return place->precision == CODE_FOLDED ? GAP_FOLDED : GAP_ONLY_FUNCTION;
-	return place->binary ? cause : GAP_NO_FILE;
+	return place->binary || (place->jit_lines && cause == GAP_NO_LINES) ? cause : GAP_NO_FILE;
 }
 
 static int add_gap(struct gaps *gaps, struct gap added)
@@ -86,6 +86,8 @@ static const char *why(const struct listing *listing, const struct gap *gap)
 	case GAP_FOLDED:
 		return "they are " NAMES_FOLDED "; to save space, only their image was kept";
 	case GAP_NO_LINES:
+		if (listing->report->profile->sum.images.items[gap->image].kind == ODB_IMAGE_ANON)
+			return "its JIT gave that code no source lines";
 		if (has_some_lines(listing->report, gap->image))
 			return "its debug information leaves out some code, such as PLT stubs; use "
 			       "--assembly";

@@ -23,6 +23,7 @@ struct code {
 	char *why_shed;
 	struct vmlinux vmlinux;
 	struct odb_jit_names *jit;
+	struct jit_lines *jit_lines;
 	/* In place of all those, for an image that OProfile recorded. */
 	struct oprofile_code oprofile;
 	/* Some address had several names at about the time of its sample. */
@@ -78,13 +79,17 @@ static int load_file(struct code *code, uint32_t number, struct op_warner warner
 	return err ? op_fail_system(error, err, "its symbols cannot be read") : 0;
 }
 
-static int load_jit(struct code *code, const struct profile *profile, struct op_error *error)
+static int load_jit(struct code *code, struct op_warner warner, struct op_error *error)
 {
 	int err = -ENOENT;
 
-	OP_FOR_EACH (fd, &profile->image_dirs)
-		if (err == -ENOENT)
-			err = odb_jit_names_load(*fd, code->image->id, &code->jit, error);
+	OP_FOR_EACH (fd, &code->profile->image_dirs) {
+		err = odb_jit_names_load(*fd, code->image->id, &code->jit, error);
+		if (!err)
+			return jit_lines_create(*fd, code->image->id, warner, &code->jit_lines);
+		if (err != -ENOENT)
+			break;
+	}
 	if (err == -EACCES)
 		return op_fail(error, err,
 			       "its JIT's names are private to the user who recorded them");
@@ -172,7 +177,7 @@ int code_open(const struct profile *profile, uint32_t image, struct op_warner wa
 	else if (code->image->kind == ODB_IMAGE_FILE || code->image->kind == ODB_IMAGE_VDSO)
 		err = load_file(code, image, warner, &error);
 	else if (code->image->kind == ODB_IMAGE_ANON && op_id_is_set(code->image->id))
-		err = load_jit(code, profile, &error);
+		err = load_jit(code, warner, &error);
 	else if (code->image->kind == ODB_IMAGE_KERNEL || code->image->kind == ODB_IMAGE_MODULE)
 		err = load_kernel(code, image, warner, &error);
 	if (err == -ENOMEM || (err && !(code->problem = strdup(error.message))))
@@ -188,6 +193,7 @@ void code_close(struct code *code)
 	op_binary_close(code->binary);
 	close_vmlinux(code);
 	odb_jit_names_destroy(code->jit);
+	jit_lines_destroy(code->jit_lines);
 	saved_free(&code->saved);
 	oprofile_code_close(&code->oprofile);
 	free(code->why_shed);
@@ -199,13 +205,18 @@ void code_close(struct code *code)
 
 /* A process's regions are one image here, in which offsets are addresses. */
 static int find_generated(struct code *code, uint64_t address, uint32_t span,
-			  struct odb_jit_span time, struct op_function *ret)
+			  struct odb_jit_span time, struct code_place *place,
+			  struct op_function *ret)
 {
 	struct odb_jit_function function;
 	int err = odb_jit_names_find_range(
 		code->jit, (struct odb_jit_range){ address, address + span }, time, &function);
 
 	code->has_doubts |= err == -ENOTUNIQ;
+	if (!err && function.birth.number) {
+		place->jit_lines = code->jit_lines;
+		place->birth = function.birth;
+	}
 	*ret = err ? (struct op_function){ .offset = address }
 		   : (struct op_function){ function.name, function.address, function.size };
 	return err;
@@ -260,7 +271,7 @@ int code_find(struct code *code, const struct odb_frame *frame, struct code_plac
 		err = find_generated(code, offset, frame->span,
 				     is_timed ? odb_jit_names_span(code->jit, generation)
 					      : ODB_JIT_ANY_TIME,
-				     &function);
+				     &place, &function);
 	} else if (frame->span != ODB_ANYWHERE) {
 		err = find_function(code, offset, frame->span, &function);
 	}

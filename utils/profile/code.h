@@ -3,6 +3,7 @@
 #pragma once
 
 #include "libop/symbols/binary.h"
+#include "utils/profile/jit_lines.h"
 #include "utils/profile/profile.h"
 
 struct code;
@@ -41,6 +42,10 @@ struct code_place {
 	uint64_t binary_offset;
 	/* An exact place in this function would have one. */
 	bool is_in_binary;
+	/* What has the source lines of a JIT's function, even if the place is not exact; or NULL.
+	 */
+	struct jit_lines *jit_lines;
+	struct odb_jit_birth birth;
 };
 
 /** Look up a frame of its image, or of another region with the same JIT names. Returns 0 or

@@ -248,9 +248,13 @@ static int show_source(struct namer *namer, struct op_source_frame *source)
 
 int namer_line(struct namer *namer, const struct code_place *place, struct op_source_frame *ret)
 {
-	int err =
-		place->binary ? op_binary_line(place->binary, place->binary_offset, ret) : -ENOENT;
+	int err = -ENOENT;
 
+	if (place->binary)
+		err = op_binary_line(place->binary, place->binary_offset, ret);
+	else if (place->jit_lines && place->precision == CODE_EXACT)
+		err = jit_lines_find(place->jit_lines, place->birth,
+				     place->address - place->function_address, ret);
 	if (err)
 		*ret = (struct op_source_frame){ 0 };
 	return err == -ENOMEM ? err : show_source(namer, ret);
@@ -277,5 +281,8 @@ int namer_function_line(struct namer *namer, const struct code_place *place,
 
 	*ret = !err && calls.count ? calls.items[calls.count - 1] : (struct op_source_frame){ 0 };
 	op_array_free(&calls);
-	return err;
+	if (err || !place->jit_lines)
+		return err;
+	err = jit_lines_first(place->jit_lines, place->birth, ret);
+	return err == -ENOMEM ? err : show_source(namer, ret);
 }

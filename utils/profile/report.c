@@ -221,8 +221,8 @@ static int find_symbol(struct builder *builder, uint32_t frame, struct row_key *
 
 	struct report_row *row = &builder->report->all_rows.items[*ret];
 
-	/* Only an exact frame leads to the function's source. */
-	if (place->binary && !row->has_exact_frame) {
+	/* In a file, only an exact frame leads to the function's source. */
+	if ((place->binary || place->jit_lines) && !row->has_exact_frame) {
 		row->has_exact_frame = true;
 		row->frame = name;
 		row->address = fresh.address;
@@ -288,6 +288,9 @@ static int find_nested_row(struct builder *builder, uint32_t frame, uint32_t *ro
 		key.offset = fresh.has_no_address ? UINT64_MAX
 						  : place->function_offset + place->address -
 							    place->function_address;
+		/* What a JIT compiles anew to one address has other lines there. */
+		if (builder->options->has_lines && !fresh.has_no_address)
+			key.variant = place->birth.number;
 	}
 	return find_row(builder, &key, fresh, row);
 }

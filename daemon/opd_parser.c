@@ -12,6 +12,8 @@
 /* A large file's symbols may have to come from the disk, and be sorted. */
 enum { PATIENCE_MS = 5000, PATIENCE_FOR_FILES_MS = 20000 };
 
+enum { LARGEST_ERRNO = 4095 };
+
 struct opd_parser {
 	pthread_mutex_t lock;
 	pid_t child;
@@ -98,7 +100,7 @@ static bool receive_answer(int socket_fd, struct opd_parser_header *header,
 			       : -1;
 
 	if (size < (ssize_t)sizeof(*header) || (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) ||
-	    header->result > 0)
+	    header->result > 0 || header->result < -LARGEST_ERRNO)
 		return false;
 	answer->size = (size_t)size - sizeof(*header);
 	return true;

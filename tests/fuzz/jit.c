@@ -191,7 +191,8 @@ void fuzz_echo_parser(void)
 
 		/* A reply that the recorder cannot take at all costs a new child, which is slow. */
 		memcpy(&header, message + skipped, sizeof(header));
-		header.result = header.result == INT32_MAX ? 1 : MIN(header.result, 0);
+		if (header.result != INT32_MAX && header.result != INT32_MIN)
+			header.result = MIN(header.result, 0) % 4096;
 		memcpy(message + skipped, &header, sizeof(header));
 		if (write(STDIN_FILENO, message + skipped, (size_t)MAX(size - skipped, skipped)) <
 		    0)
@@ -239,6 +240,9 @@ static void seed_replies(void)
 		   "file", 4);
 	op_jit_put(&seed, (struct op_jit_code){ 0x1000, 0x40, 110 }, "first", 5);
 	op_jit_put(&seed, (struct op_jit_code){ 0x2000, 0x40, 120, 0x1000 }, "", 0);
+	fuzz_seed(seed.data, seed.size);
+	header.result = INT32_MIN;
+	memcpy(seed.data, &header, sizeof(header));
 	fuzz_seed(seed.data, seed.size);
 }
 

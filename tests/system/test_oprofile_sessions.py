@@ -227,6 +227,7 @@ class Names(OProfileTest):
                          {"vmlinux;six_[k]": 6, "vmlinux;strong_[k]": 3,
                           "no-vmlinux;no-vmlinux+0xffffffff81000000_[k]": 1})
         self.assertIn("split.c:", self.opreport("-l", "-g").out)
+        self.assertRegex(self.opannotate("-s").err, "in /no-vmlinux, .* with --no-vmlinux")
 
     def test_the_running_kernel_names_only_what_this_boot_recorded(self):
         known = {name: int(address, 16) for address, _, name, *_

@@ -48,8 +48,11 @@ int gaps_add(struct gaps *gaps, const struct report_row *row, enum gap_cause cau
 static const char *why_no_file(const struct listing *listing, uint32_t image)
 {
 	const char *problem = code_explain(namer_code(listing->namer, image), 100);
+	const struct odb_image *code = &listing->report->profile->sum.images.items[image];
 
-	switch (listing->report->profile->sum.images.items[image].kind) {
+	if (problem && code->origin == ODB_FROM_OPROFILE && code->kind == ODB_IMAGE_MODULE)
+		return problem;
+	switch (code->kind) {
 	case ODB_IMAGE_KERNEL:
 		return "its code is known only from the right vmlinux; record with --vmlinux, or "
 		       "install the kernel's debug symbols";

@@ -227,6 +227,7 @@ class Names(OProfileTest):
                          {"vmlinux;six_[k]": 6, "vmlinux;strong_[k]": 3,
                           "no-vmlinux;no-vmlinux+0xffffffff81000000_[k]": 1})
         self.assertIn("split.c:", self.opreport("-l", "-g").out)
+        self.assertRegex(self.opannotate("-s").err, "in /no-vmlinux, .* with --no-vmlinux")
 
     def test_the_running_kernel_names_only_what_this_boot_recorded(self):
         known = {name: int(address, 16) for address, _, name, *_
@@ -299,8 +300,16 @@ class Purge(OProfileTest):
         samples = self.dir / "var/lib/oprofile/samples"
         path = Session(samples.parent, "old").add(self.program, {1: 1})
         (samples / "current").mkdir()
-        (samples / ".store").touch()
+        (samples / "2012/march/{kern}").mkdir(parents=True)
+        theirs = ["ibs_bta.log", "operf.data", "operf.log", "oprofile.log"]
+        for name in *theirs, ".store", "oprofiled.log":
+            (samples / name).touch()
         self.environment["DPKG_ROOT"] = str(self.dir)
-        self.execute("sh", Path(__file__).resolve().parents[2] / "debian/opsight.postrm", "purge")
-        self.assertEqual(os.listdir(samples), ["old"])
+        purge = "sh", Path(__file__).resolve().parents[2] / "debian/opsight.postrm", "purge"
+        self.execute(*purge)
+        self.assertCountEqual(os.listdir(samples), ["2012", "old", *theirs])
         self.assertTrue(path.is_file())
+        # Where we have never recorded, the log of that name is its daemon's.
+        (samples / "oprofiled.log").touch()
+        self.execute(*purge)
+        self.assertIn("oprofiled.log", os.listdir(samples))

@@ -18,7 +18,7 @@ static enum gap_cause first_cause(const struct report_row *row, enum gap_cause c
 
 	if (place->precision != CODE_EXACT)
 		return place->precision == CODE_FOLDED ? GAP_FOLDED : GAP_ONLY_FUNCTION;
-	return place->binary ? cause : GAP_NO_FILE;
+	return place->binary || (place->jit_lines && cause == GAP_NO_LINES) ? cause : GAP_NO_FILE;
 }
 
 static int add_gap(struct gaps *gaps, struct gap added)
@@ -48,8 +48,11 @@ int gaps_add(struct gaps *gaps, const struct report_row *row, enum gap_cause cau
 static const char *why_no_file(const struct listing *listing, uint32_t image)
 {
 	const char *problem = code_explain(namer_code(listing->namer, image), 100);
+	const struct odb_image *code = &listing->report->profile->sum.images.items[image];
 
-	switch (listing->report->profile->sum.images.items[image].kind) {
+	if (problem && code->origin == ODB_FROM_OPROFILE && code->kind == ODB_IMAGE_MODULE)
+		return problem;
+	switch (code->kind) {
 	case ODB_IMAGE_KERNEL:
 		return "its code is known only from the right vmlinux; record with --vmlinux, or "
 		       "install the kernel's debug symbols";
@@ -86,6 +89,8 @@ static const char *why(const struct listing *listing, const struct gap *gap)
 	case GAP_FOLDED:
 		return "they are " NAMES_FOLDED "; to save space, only their image was kept";
 	case GAP_NO_LINES:
+		if (listing->report->profile->sum.images.items[gap->image].kind == ODB_IMAGE_ANON)
+			return "its JIT gave that code no source lines";
 		if (has_some_lines(listing->report, gap->image))
 			return "its debug information leaves out some code, such as PLT stubs; use "
 			       "--assembly";

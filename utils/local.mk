@@ -9,12 +9,16 @@ utils_libreport_a_SOURCES = \
 	utils/doctor/recent.c \
 	utils/doctor/unwinding.c \
 	utils/doctor/unwinding.h \
+	utils/format/callgrind.c \
 	utils/format/calls_json.c \
 	utils/format/calls_text.c \
 	utils/format/chart.c \
-	utils/format/columns.c \
-	utils/format/columns.h \
+	utils/format/csv.c \
+	utils/format/csv_writer.c \
+	utils/format/csv_writer.h \
 	utils/format/diff_text.c \
+	utils/format/export.c \
+	utils/format/export.h \
 	utils/format/folded.c \
 	utils/format/format.h \
 	utils/format/heading.c \
@@ -33,6 +37,7 @@ utils_libreport_a_SOURCES = \
 	utils/format/pprof_message.h \
 	utils/format/sheet.c \
 	utils/format/sheet.h \
+	utils/format/speedscope.c \
 	utils/format/table.c \
 	utils/format/text.c \
 	utils/format/tree_json.c \

@@ -40,6 +40,16 @@ format_fn format_json;
 /** Gzipped, with the keys as labels. Needs a profile with callers; fails as pprof_encode(). */
 format_fn format_pprof;
 
+/** These two need a profile with callers. In speedscope, the keys are the outermost frames. */
+format_fn format_speedscope;
+format_fn format_callgrind;
+
+/** Each needs what its like in JSON does. */
+format_fn format_csv;
+format_fn format_csv_tree;
+format_fn format_csv_calls;
+format_fn format_csv_timeline;
+
 /** These two show the first event, and need a profile with callers. */
 format_fn format_text_tree;
 format_fn format_json_tree;
@@ -61,6 +71,7 @@ typedef int format_pair_fn(FILE *out, const struct diff_input inputs[DIFF_SIDES]
 
 format_diff_fn format_text_diff;
 format_diff_fn format_json_diff;
+format_diff_fn format_csv_diff;
 
 /** Append a group's value for one of its @keys, for a terminal. Returns the number of characters.
  */

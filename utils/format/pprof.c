@@ -5,61 +5,25 @@
 #include <zlib.h>
 
 #include "libop/base/cleanup.h"
+#include "utils/format/export.h"
 #include "utils/format/format.h"
 #include "utils/format/pprof_message.h"
 
-struct sample_key {
-	uint32_t node;
-	uint32_t group;
-};
-
-/* Set the width and zero the rest. */
-struct tally {
-	size_t width;
-	OP_SET(struct sample_key) keys;
-	/* A row of the width for each key. */
-	OP_ARRAY(int64_t) values;
-};
-
 typedef OP_ARRAY(struct pprof_sample) sample_list;
-
-static void tally_free(struct tally *tally)
-{
-	op_set_free(&tally->keys);
-	op_array_free(&tally->values);
-}
 
 static void sample_list_free(sample_list *list)
 {
 	op_array_free(list);
 }
 
-/* NULL if memory is short. */
-static int64_t *tally_row(struct tally *tally, struct sample_key key)
-{
-	uint32_t number;
-
-	if (op_set_intern(&tally->keys, &key, &number))
-		return NULL;
-	while (tally->values.count < tally->keys.count * tally->width)
-		if (!op_array_push(&tally->values, 0))
-			return NULL;
-	return &tally->values.items[number * tally->width];
-}
-
-static void add_value(int64_t *sum, uint64_t more)
-{
-	if (__builtin_add_overflow(*sum, more, sum))
-		*sum = INT64_MAX;
-}
-
+/* The keys are a node and a group. */
 static int tally_list(const struct tally *tally, sample_list *list)
 {
 	for (size_t i = 0; i < tally->keys.count; i++) {
-		struct sample_key key = tally->keys.items[i];
+		struct tally_key key = tally->keys.items[i];
 
 		if (!op_array_push(list,
-				   (struct pprof_sample){ key.node, key.group,
+				   (struct pprof_sample){ key.first, key.second,
 							  &tally->values.items[i * tally->width] }))
 			return -ENOMEM;
 	}
@@ -77,12 +41,12 @@ static int tally_counter(struct tally *tally, struct groups *groups, uint32_t co
 		    groups_find(groups, count, &group))
 			return -ENOMEM;
 
-		int64_t *row = tally_row(tally, (struct sample_key){ count->node, group });
+		int64_t *row = tally_row(tally, (struct tally_key){ count->node, group });
 
 		if (!row)
 			return -ENOMEM;
-		add_value(&row[column], count->samples);
-		add_value(&row[column + 1], count->weight);
+		tally_add(&row[column], count->samples);
+		tally_add(&row[column + 1], count->weight);
 	}
 	return 0;
 }
@@ -119,14 +83,14 @@ static int pack_folded(struct pprof_content content, size_t most, struct op_buff
 			groups--;
 		}
 
-		struct sample_key key = { ODB_NONE,
-					  has_room[sample->group] ? sample->group : ODB_NONE };
+		struct tally_key key = { ODB_NONE,
+					 has_room[sample->group] ? sample->group : ODB_NONE };
 		int64_t *row = tally_row(&rest, key);
 
 		if (!row)
 			return -ENOMEM;
 		for (size_t column = 0; column < rest.width; column++)
-			add_value(&row[column], (uint64_t)sample->values[column]);
+			tally_add(&row[column], (uint64_t)sample->values[column]);
 	}
 	if (!has_room || tally_list(&rest, &list))
 		return -ENOMEM;
@@ -219,15 +183,34 @@ struct group_keys pprof_usual_labels(void)
 	return keys;
 }
 
+static bool is_merged(const struct group_key *key, const struct report_options *options)
+{
+	if (key->separate == OP_SEPARATE_CPU)
+		return options->merges_cpus;
+	if (key->separate == OP_SEPARATE_THREAD)
+		return options->merges_threads || options->merges_processes;
+	return key->aspect == PROFILE_PROCESS && options->merges_processes;
+}
+
+static struct group_keys labels_for(const struct report_options *options)
+{
+	struct group_keys usual = pprof_usual_labels();
+	struct group_keys keys = options->keys;
+
+	for (size_t i = 0; !options->keys.count && i < usual.count; i++)
+		if (!is_merged(usual.items[i], options))
+			keys.items[keys.count++] = usual.items[i];
+	return keys;
+}
+
 int format_pprof(FILE *out, const struct profile *profile, struct namer *namer,
 		 const struct format_options *options)
 {
-	const struct group_keys *keys = &options->report.keys;
 	OP_AUTO(op_buffer_free) struct op_buffer bytes = { 0 };
 	int err = pprof_encode(&bytes, profile, namer,
 			       &(struct pprof_options){
 				       .has_later_counters = true,
-				       .labels = keys->count ? *keys : pprof_usual_labels(),
+				       .labels = labels_for(&options->report),
 				       .is_gzipped = true,
 			       });
 

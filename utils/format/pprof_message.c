@@ -7,7 +7,7 @@
 
 #include "libop/base/cleanup.h"
 #include "libop/base/text.h"
-#include "utils/format/columns.h"
+#include "utils/format/export.h"
 
 enum { PAGE = 4096 };
 
@@ -176,10 +176,8 @@ static int add_lines(struct builder *builder, Pprof__Location *location,
 {
 	op_source_frames *calls = &builder->calls;
 
-	if (namer_calls(builder->namer, &name->place, calls) ||
-	    (!calls->count && !op_array_push(calls, (struct op_source_frame){ 0 })))
+	if (export_calls(builder->namer, name, calls))
 		return -ENOMEM;
-	calls->items[calls->count - 1].function = name->symbol;
 
 	Pprof__Line *lines = allocate(builder, calls->count, sizeof(*lines));
 
@@ -204,12 +202,7 @@ static int add_lines(struct builder *builder, Pprof__Location *location,
 static int add_place(struct builder *builder, Pprof__Location *location,
 		     const struct frame_name *name)
 {
-	const struct odb_image *image = &builder->profile->sum.images.items[name->image];
-	const struct code_place *place = &name->place;
-	uint64_t offset = place->function_offset + (place->address - place->function_address);
-
-	if (image->kind == ODB_IMAGE_CUT || image->kind == ODB_IMAGE_WAIT ||
-	    image->kind == ODB_IMAGE_UNKNOWN)
+	if (export_is_mark(&builder->profile->sum.images.items[name->image]))
 		return 0;
 
 	Pprof__Mapping *mapping = mapping_of(builder, name->image);
@@ -217,12 +210,10 @@ static int add_place(struct builder *builder, Pprof__Location *location,
 	if (!mapping)
 		return -ENOMEM;
 	location->mapping = mapping->id;
-	if (place->precision == CODE_FOLDED)
+	if (name->place.precision == CODE_FOLDED)
 		return 0;
-	/* A profile gets passed around, so it does not tell where the kernel was loaded. */
-	location->address =
-		odb_image_is_kernel(image) && !place->is_in_binary ? offset : place->address;
-	widen(mapping, location->address, offset);
+	location->address = export_address(builder->profile, name);
+	widen(mapping, location->address, export_offset(&name->place));
 	if (builder->calls.items[builder->calls.count - 1].file) {
 		mapping->has_files = mapping->has_lines = true;
 		mapping->has_inlines = !builder->profile->query.without_inlined;
@@ -312,6 +303,19 @@ static void add_labels(struct builder *builder, Pprof__Sample *sample, uint32_t 
 	}
 }
 
+/* pprof takes the first mapping for the program. That of the heaviest stack is its outermost one.
+ */
+static void put_program_first(struct builder *builder)
+{
+	const struct odb_samples *sum = &builder->profile->sum;
+	uint32_t node = builder->content->count ? builder->content->samples[0].node : ODB_NONE;
+
+	while (node != ODB_NONE && sum->nodes.items[node].caller != ODB_NONE)
+		node = sum->nodes.items[node].caller;
+	if (node != ODB_NONE && !builder->failed)
+		location_id(builder, sum->nodes.items[node].frame);
+}
+
 static void add_samples(struct builder *builder, Pprof__Profile *message)
 {
 	const struct pprof_content *content = builder->content;
@@ -378,6 +382,7 @@ int pprof_message_pack(const struct pprof_content *content, struct op_buffer *ou
 	builder.labelled = allocate(&builder, groups->all.count, sizeof(Pprof__Sample *));
 	string(&builder, "");
 	add_measures(&builder, &message);
+	put_program_first(&builder);
 	add_samples(&builder, &message);
 	if (builder.failed)
 		return -ENOMEM;

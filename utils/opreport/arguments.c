@@ -1,8 +1,11 @@
 #include "utils/opreport/arguments.h"
 
 #include "libop/base/cleanup.h"
+#include "utils/format/pprof.h"
 #include "utils/opreport/conflicts.h"
 #include "utils/page/page.h"
+
+#define FORMAT_NAMES "text, json, folded, xml, csv, pprof, speedscope, callgrind, svg, html"
 
 static const struct format formats[] = {
 	{ "text", format_text, format_chart, format_text_tree, format_text_calls, format_text_diff,
@@ -10,7 +13,12 @@ static const struct format formats[] = {
 	{ "json", format_json, format_json_timeline, format_json_tree, format_json_calls,
 	  format_json_diff, .needs_callers = false },
 	{ "folded", format_folded, .needs_callers = true },
-	{ "pprof", format_pprof, .needs_callers = true },
+	{ "csv", format_csv, format_csv_timeline, format_csv_tree, format_csv_calls,
+	  format_csv_diff, .needs_callers = false },
+	{ "pprof", format_pprof, .needs_callers = true, .export_options = "bdglw",
+	  .missing = PPROF_MISSING },
+	{ "speedscope", format_speedscope, .needs_callers = true, .export_options = "bl" },
+	{ "callgrind", format_callgrind, .needs_callers = true, .export_options = "cdglw" },
 	{ "xml", format_xml, .needs_callers = false },
 	{ "svg", format_svg, .needs_callers = true, .write_pair = format_svg_pair },
 	{ "html", format_html, .needs_callers = true, .write_pair = format_html_pair,
@@ -48,7 +56,7 @@ static const struct poptOption option_table[] = {
 	  "a call tree: top-down, or with =callers bottom-up", "callees|callers" },
 	OP_FLAG("calls", 0, OPTION_CALLS, "traced calls by path, with their counts and latencies"),
 	OP_FLAG("no-inline", 0, OPTION_NO_INLINE,
-		"no frames for inlined calls in trees and folded"),
+		"no frames for inlined calls in trees and stacks"),
 	OP_VALUED(
 		"by", 0, OPTION_BY, "LIST",
 		"a row per app, comm, unit, container, pod, cgroup, cmdline, pid, tid, cpu, "
@@ -64,7 +72,7 @@ static const struct poptOption option_table[] = {
 	OP_FLAG("show-address", 'w', 'w', "add each symbol's address"),
 	OP_FLAG("long-filenames", 'f', 'f', "show full paths"),
 	OP_FLAG("no-header", 'n', 'n', "leave out the headers"),
-	OP_VALUED("format", 0, OPTION_FORMAT, "FORMAT", "text, json, folded, xml, svg or html"),
+	OP_VALUED("format", 0, OPTION_FORMAT, "FORMAT", FORMAT_NAMES),
 	OP_FLAG("xml", 'X', 'X', "the same as --format=xml"),
 	OP_VALUED("output-file", 'o', 'o', "FILE", "write to this file"),
 	OP_GROUP(request_options, "Samples and names:"),
@@ -76,11 +84,12 @@ static int take_format(struct arguments *arguments, const char *name, struct op_
 	for (size_t i = 0; i < OP_COUNT_OF(formats); i++) {
 		if (!strcmp(name, formats[i].name)) {
 			arguments->format = &formats[i];
-			return 0;
+			return formats[i].missing
+				       ? op_fail(error, -ENOTSUP, "%s", formats[i].missing)
+				       : 0;
 		}
 	}
-	return op_fail(error, -EINVAL,
-		       "--format: '%s' is none of text, json, folded, xml, svg, html", name);
+	return op_fail(error, -EINVAL, "--format: '%s' is none of " FORMAT_NAMES, name);
 }
 
 static int take_tree(struct report_options *report, const char *name, struct op_error *error)
@@ -176,6 +185,24 @@ static unsigned ignored_aspects(const struct request *request)
 	return ignored;
 }
 
+static void settle_export(struct arguments *arguments)
+{
+	struct request *request = &arguments->request;
+	struct profile_query *query = &request->profile.query;
+	struct report_options *report = &request->report;
+
+	arguments->opens_folds =
+		report->view != REPORT_SUMMARY || arguments->format->write == format_callgrind;
+	if (arguments->wants_callgraph)
+		request->needs_stacks = "--callgraph";
+	query->with_callers = true;
+	query->needs_source = report->has_lines;
+	query->merges_libraries &= !query->excludes_dependent;
+	query->ignored = ignored_aspects(request) & ~(unsigned)PROFILE_CODE;
+	if (arguments->format->write == format_pprof && !report->keys.count)
+		query->ignored &= ~(unsigned)(PROFILE_PROCESS | PROFILE_CGROUP);
+}
+
 static void settle_request(struct arguments *arguments)
 {
 	struct request *request = &arguments->request;
@@ -259,7 +286,10 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct o
 		err = group_keys_parse(&request->report.keys, "app", error);
 	if (err)
 		return err;
-	settle_request(arguments);
+	if (arguments->format->export_options)
+		settle_export(arguments);
+	else
+		settle_request(arguments);
 	drop_unused_keys(arguments);
 	arguments->xml.arguments = (const char *const *)argv + 1;
 	arguments->xml.words = arguments->parsed.operands;

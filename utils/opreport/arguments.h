@@ -14,11 +14,16 @@ struct format {
 	format_fn *write_tree;
 	format_fn *write_calls;
 	format_diff_fn *write_diff;
-	/* It shows the stacks of the first event. */
+	/* It shows stacks: those of the first event, unless it is an export. */
 	bool needs_callers;
 	/* Only a flame graph has these. */
 	format_pair_fn *write_pair;
 	void (*prepare)(struct profile_query *query);
+	/* Only an export has this: the letters that it takes of the options that shape a report,
+	 * with b for --by. It has all samples of all events. */
+	const char *export_options;
+	/* Why this build cannot write it, or NULL. */
+	const char *missing;
 };
 
 /** All zeros is empty. */
@@ -30,6 +35,8 @@ struct arguments {
 	const char *output_file;
 	bool wants_callgraph;
 	bool wants_calls;
+	/* An export gives up callers that a roll-up kept, for the functions that it kept. */
+	bool opens_folds;
 	const struct format *format;
 	struct xml_command xml;
 	/* Its report options are the request's, once all are known. */

@@ -1,5 +1,7 @@
 #include "utils/opreport/conflicts.h"
 
+#include "libop/base/cleanup.h"
+
 static int check_stack_views(const struct arguments *arguments, struct op_error *error)
 {
 	const struct report_options *report = &arguments->request.report;
@@ -11,11 +13,12 @@ static int check_stack_views(const struct arguments *arguments, struct op_error 
 			error, -EINVAL,
 			"--callgraph does not go with --details, --by, --tree or --timeline");
 	if (arguments->wants_callgraph && arguments->format->needs_callers)
-		return op_fail(error, -EINVAL, "--callgraph goes with text or json, or with --xml");
+		return op_fail(error, -EINVAL,
+			       "--callgraph goes with text or json, or with csv, callgrind or xml");
 	if (!report->tree)
 		return 0;
 	if (!arguments->format->write_tree)
-		return op_fail(error, -EINVAL, "--tree goes with text or json");
+		return op_fail(error, -EINVAL, "--tree goes with text or json, or with csv");
 	if (report->view != REPORT_SUMMARY || is_timeline || report->has_lines ||
 	    arguments->options.shows_addresses)
 		return op_fail(error, -EINVAL,
@@ -34,7 +37,7 @@ static int check_calls(const struct arguments *arguments, struct op_error *error
 	const struct report_options *report = &request->report;
 
 	if (!arguments->format->write_calls)
-		return op_fail(error, -EINVAL, "--calls goes with text or json");
+		return op_fail(error, -EINVAL, "--calls goes with text or json, or with csv");
 	if (report->view != REPORT_SUMMARY || report->keys.count || report->tree ||
 	    request->profile.query.most_steps || symbol_filter_is_set(&request->symbols))
 		return op_fail(
@@ -72,20 +75,58 @@ static int check_xml(const struct arguments *arguments, struct op_error *error)
 	return 0;
 }
 
-static int check_flame(const struct arguments *arguments, struct op_error *error)
+static int check_keys_say_who(const struct arguments *arguments, struct op_error *error)
 {
-	const struct report_options *report = &arguments->request.report;
+	const struct group_keys *keys = &arguments->request.report.keys;
 
-	if (report->threshold > 0 && arguments->format->prepare)
-		return op_fail(error, -EINVAL,
-			       "--threshold does not go with --format=html, which keeps all");
-	for (size_t i = 0; i < report->keys.count; i++)
-		if (report->keys.items[i]->aspect == PROFILE_CODE || report->keys.items[i]->trait)
+	for (size_t i = 0; i < keys->count; i++)
+		if (keys->items[i]->aspect == PROFILE_CODE || keys->items[i]->trait)
 			return op_fail(
 				error, -EINVAL,
 				"--format=%s goes with keys that say who ran, not with --by=%s",
-				arguments->format->name, report->keys.items[i]->name);
+				arguments->format->name, keys->items[i]->name);
 	return 0;
+}
+
+static int check_flame(const struct arguments *arguments, struct op_error *error)
+{
+	if (arguments->request.report.threshold > 0 && arguments->format->prepare)
+		return op_fail(error, -EINVAL,
+			       "--threshold does not go with --format=html, which keeps all");
+	return check_keys_say_who(arguments, error);
+}
+
+static int check_export(const struct arguments *arguments, struct op_error *error)
+{
+	const struct report_options *report = &arguments->request.report;
+	const struct format_options *options = &arguments->options;
+	const struct {
+		const char *name;
+		char letter;
+		bool is_given;
+	} uses[] = {
+		{ "callgraph", 'c', arguments->wants_callgraph },
+		{ "details", 'd', report->view == REPORT_DETAILS },
+		{ "symbols", 'l', report->view == REPORT_SYMBOLS },
+		{ "by", 'b', report->keys.count },
+		{ "debug-info", 'g', report->has_lines },
+		{ "show-address", 'w', options->shows_addresses },
+		{ "threshold", 't', report->threshold > 0 },
+		{ "sort", 's', report->order.count },
+		{ "reverse-sort", 'r', report->order.is_reversed },
+		{ "accumulated", 'a', options->accumulates },
+		{ "global-percent", '%', report->has_global_percent },
+		{ "no-header", 'n', options->has_no_header },
+		{ "tree", '-', report->tree },
+		{ "calls", '-', arguments->wants_calls },
+		{ "timeline", '-', arguments->request.profile.query.most_steps },
+	};
+
+	for (size_t i = 0; i < OP_COUNT_OF(uses); i++)
+		if (uses[i].is_given && !strchr(arguments->format->export_options, uses[i].letter))
+			return op_fail(error, -EINVAL, "--%s does not go with --format=%s",
+				       uses[i].name, arguments->format->name);
+	return check_keys_say_who(arguments, error);
 }
 
 /* With --exclude-dependent, "all" leaves out lib. */
@@ -95,7 +136,7 @@ static bool merges_all(const struct request *request)
 	       request->profile.query.merges_unit_masks;
 }
 
-int conflicts_check(const struct arguments *arguments, struct op_error *error)
+static int check_report(const struct arguments *arguments, struct op_error *error)
 {
 	const struct request *request = &arguments->request;
 	const struct report_options *report = &request->report;
@@ -114,7 +155,8 @@ int conflicts_check(const struct arguments *arguments, struct op_error *error)
 		return err;
 	if (request->profile.query.most_steps &&
 	    (!is_summary || !arguments->format->write_timeline))
-		return op_fail(error, -EINVAL, "--timeline goes with --by, and with text or json");
+		return op_fail(error, -EINVAL,
+			       "--timeline goes with --by, and with text or json or csv");
 	if (report->keys.count && !is_summary)
 		return op_fail(error, -EINVAL, "--by does not go with --symbols or --details");
 	if (report->keys.count && arguments->format->needs_callers &&
@@ -133,16 +175,29 @@ int conflicts_check(const struct arguments *arguments, struct op_error *error)
 	    !arguments->wants_callgraph)
 		return op_fail(error, -EINVAL,
 			       "--global-percent needs the summary, --details or --callgraph");
-	if (request->profile.query.excludes_dependent && request->profile.query.merges_libraries &&
-	    !merges_all(request))
-		return op_fail(error, -EINVAL, "--exclude-dependent does not go with --merge=lib");
 	return 0;
+}
+
+int conflicts_check(const struct arguments *arguments, struct op_error *error)
+{
+	const struct request *request = &arguments->request;
+	int err =
+		(arguments->format->export_options ? check_export : check_report)(arguments, error);
+
+	if (!err && request->profile.query.excludes_dependent &&
+	    request->profile.query.merges_libraries && !merges_all(request))
+		return op_fail(error, -EINVAL, "--exclude-dependent does not go with --merge=lib");
+	return err;
 }
 
 int conflicts_check_comparison(const struct arguments *arguments, struct op_error *error)
 {
 	const struct report_options *report = &arguments->request.report;
 
+	if (arguments->format->export_options)
+		return op_fail(error, -EINVAL,
+			       "--format=%s holds one profile; export each side on its own",
+			       arguments->format->name);
 	if (arguments->request.needs_stacks)
 		return op_fail(error, -EINVAL,
 			       "a comparison does not go with %s; through: chooses stacks for one",
@@ -155,7 +210,7 @@ int conflicts_check_comparison(const struct arguments *arguments, struct op_erro
 							      : "");
 	if (!arguments->format->write_diff || arguments->request.profile.query.most_steps)
 		return op_fail(error, -EINVAL,
-			       "a comparison is text, json, svg or html, without --timeline");
+			       "a comparison is text, json, csv, svg or html, without --timeline");
 	if (arguments->options.accumulates && !report->compares_columns)
 		return op_fail(error, -EINVAL,
 			       "in a comparison, --accumulated goes with --symbols and text");

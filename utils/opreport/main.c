@@ -4,6 +4,7 @@
 #include "libop/base/cleanup.h"
 #include "utils/opreport/conflicts.h"
 #include "utils/profile/calls.h"
+#include "utils/profile/folds.h"
 #include "utils/profile/merged.h"
 #include "utils/profile/quality.h"
 #include "utils/profile/shortfall.h"
@@ -48,7 +49,16 @@ static int write_report(const struct arguments *arguments, struct op_error *erro
 		return err;
 	if (path && !freopen(path, "we", stdout))
 		return op_fail_system(error, op_errno(), "cannot write %s", path);
-	if (print(arguments, arguments->old.namer ? inputs : NULL, &diff))
+	if (arguments->format->write == format_pprof && isatty(fileno(stdout)))
+		return op_fail(error, -EINVAL,
+			       "--format=pprof is binary, and would garble a terminal; "
+			       "use -o FILE, or a pipe");
+	err = print(arguments, arguments->old.namer ? inputs : NULL, &diff);
+	if (err == -EMSGSIZE)
+		return op_fail(error, err,
+			       "pprof holds at most 2 GiB; choose fewer samples, or fewer labels "
+			       "with --by");
+	if (err)
 		return op_fail_memory(error);
 	/* Before the warnings, so that on a terminal they are not scrolled away. */
 	return fflush(stdout) ? op_fail_system(error, op_errno(), "cannot write the report") : 0;
@@ -119,8 +129,12 @@ static int run(struct arguments *arguments, const char *const *words, struct op_
 		err = load_both(arguments, &pair, error);
 	else if (!err)
 		err = load(request, words,
-			   is_timeline || request->report.tree || arguments->format->needs_callers,
+			   is_timeline || request->report.tree ||
+				   (arguments->format->needs_callers &&
+				    !arguments->format->export_options),
 			   error);
+	if (!err && arguments->opens_folds && folds_open_all(&request->profile))
+		err = op_fail_memory(error);
 	if (!err && arguments->wants_calls)
 		err = request_asks_through(request)
 			      ? op_fail(error, -EINVAL,

@@ -1,4 +1,4 @@
-#include "utils/format/columns.h"
+#include "utils/format/export.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -41,4 +41,44 @@ struct column_name column_name(const struct profile *profile, uint32_t first_cou
 	snprintf(name.text + length, sizeof(name.text) - length, "_" SAMPLES);
 	name.is_time = false;
 	return name;
+}
+
+void tally_free(struct tally *tally)
+{
+	op_set_free(&tally->keys);
+	op_array_free(&tally->values);
+}
+
+int64_t *tally_row(struct tally *tally, struct tally_key key)
+{
+	uint32_t number;
+
+	if (op_set_intern(&tally->keys, &key, &number))
+		return NULL;
+	while (tally->values.count < tally->keys.count * tally->width)
+		if (!op_array_push(&tally->values, 0))
+			return NULL;
+	return &tally->values.items[number * tally->width];
+}
+
+uint64_t export_address(const struct profile *profile, const struct frame_name *name)
+{
+	const struct odb_image *image = &profile->sum.images.items[name->image];
+
+	if (export_is_mark(image))
+		return 0;
+	return odb_image_is_kernel(image) && !name->place.is_in_binary ? export_offset(&name->place)
+								       : name->place.address;
+}
+
+int export_calls(struct namer *namer, const struct frame_name *name, op_source_frames *calls)
+{
+	struct op_source_frame own;
+
+	if (namer_calls(namer, &name->place, calls) ||
+	    (!calls->count &&
+	     (namer_line(namer, &name->place, &own) || !op_array_push(calls, own))))
+		return -ENOMEM;
+	calls->items[calls->count - 1].function = name->symbol;
+	return 0;
 }

@@ -13,7 +13,7 @@
 /* In pixels. */
 enum { WIDTH = 1200, MARGIN = 12, HEAD = 44, ROW = 18, PADDING = 4 };
 #define CHARACTER 6.7
-#define NARROWEST 0.5
+#define NARROWEST 1.0
 
 struct box {
 	/* By side; a single profile is the new one. */
@@ -185,9 +185,11 @@ static unsigned spread(const char *text)
 	return hash;
 }
 
-/* Like the page's: warm by image, blue for the kernel; or red for more and blue for less. */
+/* Like the page's: a hue for each image and blue for the kernel; or red for more and blue for less.
+ */
 static void print_colour(FILE *out, const struct graph *graph, uint32_t node)
 {
+	static const unsigned hues[] = { 4, 16, 28, 38, 47, 84, 346 };
 	const struct flame_function *function = function_of(graph, node);
 	unsigned shade = spread(function->name) % 10;
 
@@ -199,12 +201,14 @@ static void print_colour(FILE *out, const struct graph *graph, uint32_t node)
 			94 - 28 * fabs(new - old) / MAX(old, new));
 	} else if (function->kind >= FLAME_MARK) {
 		fprintf(out, "hsl(220,14%%,85%%)");
-	} else if (function->kind == FLAME_KERNEL) {
-		fprintf(out, "hsl(%u,62%%,%u%%)", 196 + shade, 72 + shade);
 	} else {
-		fprintf(out, "hsl(%u,88%%,%u%%)",
-			8 + spread(op_base_name(function->image)) % 6 * 7 + shade,
-			(function->is_inlined ? 77 : 68) + shade / 2);
+		bool is_kernel = function->kind == FLAME_KERNEL;
+		unsigned hue =
+			is_kernel ? 198
+				  : hues[spread(op_base_name(function->image)) % OP_COUNT_OF(hues)];
+
+		fprintf(out, "hsl(%u,%d%%,%u%%)", hue + shade, is_kernel || hue == 84 ? 58 : 86,
+			(function->is_inlined ? 78 : 70) + shade * 7 / 10);
 	}
 }
 
@@ -259,7 +263,7 @@ static void print_heading(FILE *out, struct graph *graph)
 		WIDTH - MARGIN,
 		graph->flame.side_count == DIFF_SIDES
 			? "Red: a larger share than before. Blue: a smaller one"
-			: "Warm: user code. Blue: the kernel");
+			: "A hue for each image; blue is the kernel");
 }
 
 static void print_graph(FILE *out, struct graph *graph)

@@ -1,5 +1,120 @@
-const data = JSON.parse(document.getElementById("data").textContent);
+// Ties the state to the URL, the keys and the views.
+import { Palette } from "./colours.js";
+import { Profile } from "./data.js";
+import { part, takeKey } from "./dom.js";
+import { FlameView } from "./flame_view.js";
+import { connectHeader, showHeader, showQuality } from "./header_view.js";
+import { fillHistoryFields, showHistory } from "./history_view.js";
+import { Memory, makeScene } from "./scene.js";
+import { fragmentOf, parseState } from "./state.js";
+import { TableView } from "./table_view.js";
+import { TimelineView } from "./timeline_view.js";
+/** @import { Update } from "./state.js" */
 
-document.getElementById("totals").textContent = data.sides.at(-1).events
-	.map((event) => `${event.name}: ${event.rows.samples.reduce((a, b) => a + b, 0)} samples`)
-	.join("\n");
+class Page {
+  #profile = new Profile(JSON.parse(part("data", HTMLElement).textContent ?? ""));
+  #memory = new Memory();
+  #state = parseState(location.hash);
+  #darkness = matchMedia("(prefers-color-scheme: dark)");
+
+  constructor() {
+    const scene = makeScene(this.#profile, this.#state, this.#memory);
+    const palette = this.#palette();
+
+    this.flame = new FlameView(this.update, scene, palette);
+    this.table = new TableView(this.update, scene);
+    this.timelines = this.#profile.data.sides.filter((side) => side.recorded.length > 1)
+      .map((side) => new TimelineView(this.update, scene, palette, side));
+    connectHeader(this.update);
+    fillHistoryFields();
+    this.#connect();
+    this.#show();
+  }
+
+  /** @type {Update} */
+  update = (changes, kind) => {
+    const before = fragmentOf(this.#state);
+
+    this.#state = { ...this.#state, ...changes };
+
+    const fragment = fragmentOf(this.#state);
+
+    if (fragment !== before) this.#show();
+    if (kind === "draft" || fragment === (location.hash || "#")) return;
+    // history.replaceState() would refuse an address that came with a password.
+    if (kind === "step") location.assign(fragment);
+    else location.replace(fragment);
+  };
+
+  #isDark() {
+    return this.#state.theme ? this.#state.theme === "dark" : this.#darkness.matches;
+  }
+
+  #palette() {
+    const isDark = this.#isDark();
+
+    document.documentElement.classList.toggle("dark", isDark);
+    return this.#memory.recall("palette", [isDark], () => new Palette(isDark));
+  }
+
+  #show() {
+    const scene = makeScene(this.#profile, this.#state, this.#memory);
+    const palette = this.#palette();
+
+    showHeader(scene);
+    this.#memory.recall("quality", [scene.event], () => showQuality(scene));
+    if (this.#profile.data.isServed) showHistory(scene);
+    for (const timeline of this.timelines) timeline.show(scene, palette);
+    this.flame.show(scene, palette);
+    this.table.show(scene);
+  }
+
+  /** Undo the narrowest choice. */
+  #backOut() {
+    const { search, zoom, range } = this.#state;
+
+    if (search) this.update({ search: "" });
+    else if (zoom.length) this.update({ zoom: [], function: "" }, "step");
+    else this.update(range ? { range: "" } : { baseline: "", function: "" }, "step");
+  }
+
+  #connect() {
+    const search = part("search", HTMLInputElement);
+    const help = part("help", HTMLDialogElement);
+    /** @type {Record<string, () => void>} */
+    const actions = {
+      "/": () => search.select(),
+      "?": () => help.showModal(),
+      b: () => {
+        if (!this.#profile.isPair) this.update({ baseline: this.#state.range, range: "" }, "step");
+      },
+      g: () => part("flame", HTMLElement).focus(),
+      f: () => part("functions", HTMLElement).focus(),
+      r: () => part("timelines", HTMLElement).querySelector("canvas")?.focus(),
+      i: () => this.update({ view: this.#state.view ? "" : "inverted", zoom: [] }),
+      t: () => this.update({ theme: this.#isDark() ? "light" : "dark" }),
+      Escape: () => this.#backOut(),
+    };
+
+    part("set-baseline", HTMLElement).onclick = actions.b;
+    part("theme", HTMLElement).onclick = actions.t;
+    part("open-help", HTMLElement).onclick = actions["?"];
+    search.onkeydown = (event) => takeKey(event, {
+      Enter: () => {
+        actions.f();
+        this.table.step(0);
+      },
+      Escape: () => {
+        this.update({ search: "" });
+        actions.g();
+      },
+    });
+    document.onkeydown = (event) => {
+      if (!help.open && !document.activeElement?.matches("input, select")) takeKey(event, actions);
+    };
+    onhashchange = () => this.update(parseState(location.hash), "draft");
+    this.#darkness.onchange = () => this.#show();
+  }
+}
+
+new Page();

@@ -103,6 +103,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/shortfall.h \
 	utils/profile/spec.c \
 	utils/profile/spec.h \
+	utils/profile/stand_ins.c \
+	utils/profile/stand_ins.h \
 	utils/profile/steps.c \
 	utils/profile/steps.h \
 	utils/profile/taken.c \

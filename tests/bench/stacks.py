@@ -14,7 +14,6 @@ PERIOD_NS = "100000"
 DAEMON_HZ = 97
 # Of the CPU that perf takes.
 GOALS = {"bpf": 1 / 12, "tables": 1 / 5}
-# A call graph grows faster than a list of symbols.
 CALLGRAPH_SAMPLES = (9_000, 30_000)
 CALLGRAPH_ROUNDS = 21
 
@@ -95,10 +94,12 @@ def measure_callgraph(build: pathlib.Path, folder: pathlib.Path) -> None:
     run_ns = 1_000_000 * record(1_000_000)
     for wanted in CALLGRAPH_SAMPLES:
         samples = record(run_ns // wanted)
-        cost = medians([{view: own_cpu([opreport, view], folder) for view in ("-l", "-c")}
-                        for _ in range(CALLGRAPH_ROUNDS)])
+        rounds = [{view: own_cpu([opreport, view], folder) for view in ("-l", "-c")}
+                  for _ in range(CALLGRAPH_ROUNDS)]
+        cost = medians(rounds)
         print(f"  {samples:,} samples: -l {cost['-l']:.3f} s, -c {cost['-c']:.3f} s")
-        show("CPU of opreport -c, to that of -l", cost["-c"] / cost["-l"], 2)
+        show("CPU of opreport -c, to that of -l",
+             statistics.median(one["-c"] / one["-l"] for one in rounds), 2)
 
 
 def measure_stolen(build: pathlib.Path, folder: pathlib.Path) -> None:

@@ -240,6 +240,8 @@ class OurSessions(Test):
         rows = self.report("--by=symbol", *own, "-s", "symbol", "{}", "{}")["rows"]
         self.assertEqual([row["symbol"] for row in rows], ["one", "six", "three"])
 
+        self.assertEqual(*([(row["symbol"], row["samples"]) for row in self.report(view)["rows"]
+                            if row["samples"]] for view in ("-c", "-l")))
         [main] = self.report("-c", "-i", "main")["rows"]
         self.assertEqual((main["callees"][0]["symbol"], main["callees"][0]["samples"]),
                          ("six", matching(self.folded(), ";main;six(;|$)")))

@@ -4,6 +4,7 @@
 
 #include "libop/base/cleanup.h"
 #include "utils/profile/callgraph.h"
+#include "utils/profile/stand_ins.h"
 #include "utils/profile/waits.h"
 
 struct row_key {
@@ -31,6 +32,8 @@ struct builder {
 	struct known_frame *frames;
 	/* By column. */
 	const char **first_applications;
+	/* In a call graph. */
+	uint32_t *stand_ins;
 	/* If not NULL: a report by fewer keys, outside whose rows nothing can be shown. */
 	struct report *outline;
 	bool *is_in_outline;
@@ -45,6 +48,7 @@ static void builder_free(struct builder *builder)
 	op_set_free(&builder->row_keys);
 	free(builder->frames);
 	free(builder->first_applications);
+	free(builder->stand_ins);
 	free(builder->is_in_outline);
 }
 
@@ -256,6 +260,9 @@ static uint32_t application_of(const struct profile *profile, uint32_t context, 
 /* Puts the number of the top-level row in *ret. */
 static int find_top_row(struct builder *builder, uint32_t context, uint32_t frame, uint32_t *ret)
 {
+	if (builder->stand_ins)
+		frame = builder->stand_ins[frame];
+
 	const struct known_frame *known = &builder->frames[frame];
 	uint32_t application = application_of(builder->report->profile, context, frame);
 
@@ -304,7 +311,9 @@ static int add_to_image(struct builder *builder, const struct odb_count *count,
 	uint32_t frame =
 		is_by_place ? waits_frame(sum, count->node) : sum->nodes.items[count->node].frame;
 
-	if (find_top_row(builder, count->context, frame, &cell->row) ||
+	/* Warnings are about the frames that have been named. */
+	if ((builder->stand_ins && !namer_frame(builder->namer, frame)) ||
+	    find_top_row(builder, count->context, frame, &cell->row) ||
 	    cells_add(&report->cells, cell))
 		return -ENOMEM;
 	if (report->view == REPORT_SYMBOLS || report->view == REPORT_CALLGRAPH)
@@ -493,6 +502,9 @@ static int fill(struct builder *builder)
 	builder->frames = calloc(sum->frames.count + 1, sizeof(*builder->frames));
 	if (!builder->frames || make_columns(builder) ||
 	    (report->view == REPORT_CALLGRAPH && callgraph_create(report, options)))
+		return -ENOMEM;
+	if (report->graph &&
+	    !(builder->stand_ins = stand_ins_find(report->profile, builder->namer)))
 		return -ENOMEM;
 	for (uint32_t counter = 0; counter < sum->counters.count; counter++)
 		if (add_counter(builder, counter))

@@ -11,12 +11,12 @@ static const struct {
 	/* The keys of --by that stand for it. */
 	const char *groups[2];
 } sort_keys[SORT_KEYS] = {
-	[SORT_SAMPLE] = { "sample", { NULL } },
+	[SORT_SAMPLE] = { .name = "sample" },
 	[SORT_IMAGE] = { "image", { "image" } },
 	[SORT_APPLICATION] = { "app-name", { "app" } },
 	[SORT_SYMBOL] = { "symbol", { "symbol" } },
 	[SORT_SOURCE] = { "debug", { "line", "file" } },
-	[SORT_ADDRESS] = { "vma", { NULL } },
+	[SORT_ADDRESS] = { .name = "vma" },
 };
 
 bool row_order_has(const struct row_order *order, enum sort_key key)

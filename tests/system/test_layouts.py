@@ -260,6 +260,7 @@ class OurSessions(Test):
         self.assertIn("image name", self.opreport("-l", "-m", "tgid", "-t", "100").out)
         self.assertRegex(self.opreport("-c", "-i", "six").out, r"\n(samples +% +){2}")
         self.assertRegex(self.opreport("-l", "-w", "-m", "tgid").out, r"\n[0-9a-f]{8} .* six\n")
+        self.assertRegex(self.opreport("-l", "{}", "{}").out, r"\nsamples +% +diff % +image name")
 
     def test_what_does_not_go_together(self):
         for words, saying in ((["-a"], "needs --symbols"), (["-s", "vma"], "needs --symbols"),

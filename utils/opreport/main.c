@@ -125,6 +125,9 @@ static int run(struct arguments *arguments, const char *const *words, struct op_
 	/* OProfile's sessions give the summary that they always gave. */
 	arguments->options.report.keeps_small_images = profile_is_of_oprofile(&request->profile) &&
 						       arguments->format->write == format_text;
+	/* Scripts know comparisons of our own sessions with one column. */
+	arguments->options.report.compares_columns &= request->profile.oprofile_files.count ||
+						      arguments->old.profile.oprofile_files.count;
 	if (!err)
 		err = write_report(arguments, error);
 	explain(&arguments->old, !err);

@@ -116,6 +116,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/spec.h \
 	utils/profile/stacks.c \
 	utils/profile/stacks.h \
+	utils/profile/stand_ins.c \
+	utils/profile/stand_ins.h \
 	utils/profile/steps.c \
 	utils/profile/steps.h \
 	utils/profile/taken.c \

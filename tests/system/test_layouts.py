@@ -240,6 +240,8 @@ class OurSessions(Test):
         rows = self.report("--by=symbol", *own, "-s", "symbol", "{}", "{}")["rows"]
         self.assertEqual([row["symbol"] for row in rows], ["one", "six", "three"])
 
+        self.assertEqual(*([(row["symbol"], row["samples"]) for row in self.report(view)["rows"]
+                            if row["samples"]] for view in ("-c", "-l")))
         [main] = self.report("-c", "-i", "main")["rows"]
         self.assertEqual((main["callees"][0]["symbol"], main["callees"][0]["samples"]),
                          ("six", matching(self.folded(), ";main;six(;|$)")))
@@ -258,6 +260,7 @@ class OurSessions(Test):
         self.assertIn("image name", self.opreport("-l", "-m", "tgid", "-t", "100").out)
         self.assertRegex(self.opreport("-c", "-i", "six").out, r"\n(samples +% +){2}")
         self.assertRegex(self.opreport("-l", "-w", "-m", "tgid").out, r"\n[0-9a-f]{8} .* six\n")
+        self.assertRegex(self.opreport("-l", "{}", "{}").out, r"\nsamples +% +diff % +image name")
 
     def test_what_does_not_go_together(self):
         for words, saying in ((["-a"], "needs --symbols"), (["-s", "vma"], "needs --symbols"),

@@ -13,7 +13,7 @@ STORE_LIBS = libdb/libdb.a libop/libop.a
 
 dist_doc_DATA = README.md docs/architecture.md docs/cgroups.md docs/format.md docs/history.md \
 	docs/performance.md docs/service.md
-dist_doc_DATA += docs/events.md docs/extras.md docs/oprofile.md
+dist_doc_DATA += docs/events.md docs/exports.md docs/extras.md docs/oprofile.md
 EXTRA_DIST = .npmrc package.json package-lock.json packages.txt scripts utils/completion.bash
 EXTRA_DIST += debian/changelog debian/clean debian/control debian/copyright \
 	debian/opsight.install debian/opsight.links debian/opsight.postrm debian/rules debian/source

@@ -4,6 +4,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/text.h"
 #include "tests/fuzz/fuzz.h"
+#include "utils/format/pprof.h"
 #include "utils/format/xml.h"
 #include "utils/profile/calls.h"
 #include "utils/profile/quality.h"
@@ -21,6 +22,7 @@ static void print_diff(FILE *out, const struct diff_input *input,
 		return;
 	format_text_diff(out, &diff, options);
 	format_json_diff(out, &diff, options);
+	format_csv_diff(out, &diff, options);
 }
 
 /* Only markup has angle brackets, so they tell whether every element was closed. */
@@ -45,6 +47,47 @@ static void print_xml(const struct profile *profile, struct namer *namer,
 	expect(!depth);
 }
 
+/* Every record has the header's number of fields, and no control character. */
+static void print_csv(const struct profile *profile, struct namer *namer,
+		      const struct format_options *options)
+{
+	OP_AUTO(op_freep) char *text = NULL;
+	size_t size = 0;
+	FILE *out = open_memstream(&text, &size);
+	size_t expected = 0;
+	size_t commas = 0;
+	bool is_quoted = false;
+
+	expect(out && !format_csv(out, profile, namer, options) && !fclose(out));
+	for (size_t i = 0; i < size; i++) {
+		is_quoted ^= text[i] == '"';
+		commas += !is_quoted && text[i] == ',';
+		if ((unsigned char)text[i] >= ' ')
+			continue;
+		expected = expected ? expected : commas;
+		expect(text[i] == '\r' && text[i + 1] == '\n' && !is_quoted && commas == expected);
+		commas = 0;
+		i++;
+	}
+}
+
+static void print_exports(FILE *out, const struct profile *profile, struct namer *namer)
+{
+	OP_AUTO(op_buffer_free) struct op_buffer bytes = { 0 };
+	struct pprof_options limits = { .has_later_counters = true,
+					.labels = pprof_usual_labels(),
+					.most_samples = 8,
+					.most_bytes = 600 };
+	struct format_options options = { 0 };
+
+	if (profile->sum.frames.count % 2)
+		options.report.keys = limits.labels;
+	expect(!format_speedscope(out, profile, namer, &options));
+	expect(!format_callgrind(out, profile, namer, &options));
+	format_pprof(out, profile, namer, &options);
+	expect(pprof_encode(&bytes, profile, namer, &limits) || bytes.size <= limits.most_bytes);
+}
+
 static void print_views(FILE *out, const struct profile *profile, struct namer *namer,
 			struct format_options options)
 {
@@ -57,6 +100,7 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 		options.accumulates = profile->sum.frames.count % 2;
 		format_text(out, profile, namer, &options);
 		format_json(out, profile, namer, &options);
+		print_csv(profile, namer, &options);
 		if (view != REPORT_SUMMARY && view != REPORT_GROUPS)
 			print_xml(profile, namer, options);
 		if (view == REPORT_SYMBOLS || view == REPORT_GROUPS)
@@ -65,6 +109,7 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 	if (!call_paths_check(profile, (struct op_warner){ 0 }, &(struct op_error){ 0 })) {
 		format_text_calls(out, profile, namer, &options);
 		format_json_calls(out, profile, namer, &options);
+		format_csv_calls(out, profile, namer, &options);
 	}
 	if (!profile->events.items[0].samples)
 		return;
@@ -75,6 +120,7 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 		options.report.tree = tree;
 		format_text_tree(out, profile, namer, &options);
 		format_json_tree(out, profile, namer, &options);
+		format_csv_tree(out, profile, namer, &options);
 	}
 }
 
@@ -105,9 +151,11 @@ static void report(const struct odb_samples *samples, struct profile_query query
 	if (!query.most_steps) {
 		expect(!wholeness_measure(&profile));
 		print_views(out, &profile, namer, options);
+		print_exports(out, &profile, namer);
 	} else if (profile.events.items[0].samples) {
 		format_chart(out, &profile, namer, &options);
 		format_json_timeline(out, &profile, namer, &options);
+		format_csv_timeline(out, &profile, namer, &options);
 	}
 	shortfall_explain(&profile, namer, true, (struct op_warner){ 0 });
 	profile_warn_about_quality(&profile, (struct op_warner){ 0 });
@@ -131,6 +179,7 @@ static void report_details(const struct odb_samples *samples, const struct spec 
 	expect(!namer_create(&profile, NAMES_SHORT, (struct op_warner){ 0 }, &namer));
 	format_text(out, &profile, namer, &options);
 	format_json(out, &profile, namer, &options);
+	print_csv(&profile, namer, &options);
 }
 
 void fuzz_report(const struct odb_samples *samples, const char *const *words)

@@ -14,6 +14,7 @@ tests_unit_run_SOURCES = \
 	tests/unit/details_test.c \
 	tests/unit/doctor_test.c \
 	tests/unit/event_test.c \
+	tests/unit/exports_test.c \
 	tests/unit/functions_test.c \
 	tests/unit/governor_test.c \
 	tests/unit/folding_test.c \
@@ -40,6 +41,8 @@ tests_unit_run_SOURCES = \
 	tests/unit/session_test.c \
 	tests/unit/sfile_test.c \
 	tests/unit/stack_views_test.c \
+	tests/unit/stage.c \
+	tests/unit/stage.h \
 	tests/unit/store_test.c \
 	tests/unit/subjects.h \
 	tests/unit/support.c \
@@ -66,7 +69,11 @@ tests_unit_run_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=strdup \
 	-Wl,--wrap=fsync,--wrap=write,--wrap=renameat,--wrap=unlinkat
 tests_unit_run_LDADD = utils/libcount.a utils/libreport.a $(SYMBOL_LIBS) $(RECORDER_LIBS) $(STORE_LIBS) \
-	$(BASE_LIBS) $(JSON_LIBS) $(CHECK_LIBS)
+	$(BASE_LIBS) $(JSON_LIBS) $(PPROF_LIBS) $(CHECK_LIBS)
+
+if HAVE_PROTOBUF
+tests/unit/run-exports_test.$(OBJEXT): generated/pprof.pb-c.c
+endif
 
 check-unit: tests/unit/run$(EXEEXT)
 	tests/unit/run$(EXEEXT)

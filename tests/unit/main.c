@@ -51,6 +51,7 @@ static const struct {
 	{ "vault", add_vault_tests },
 	{ "verify", add_verify_tests },
 	{ "event", add_event_tests },
+	{ "exports", add_exports_tests },
 	{ "when", add_when_tests },
 	{ "worker", add_worker_tests },
 };

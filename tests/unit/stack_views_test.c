@@ -1,107 +1,15 @@
 /* Call graphs, trees, the choice of stacks and their wholeness, on samples built by hand. */
-#include <ctype.h>
-
-#include "libdb/odb_symbols.h"
 #include "libop/base/clock.h"
+#include "tests/unit/stage.h"
 #include "tests/unit/subjects.h"
-#include "tests/unit/support.h"
-#include "utils/format/format.h"
 #include "utils/profile/folds.h"
 #include "utils/profile/shortfall.h"
 #include "utils/profile/through.h"
 #include "utils/profile/tree.h"
 
-struct stage {
-	struct spec spec;
-	struct profile profile;
-	struct namer *namer;
-	struct op_buffer warnings;
-	char *text;
-};
-
-static void stage_free(struct stage *stage)
-{
-	namer_destroy(stage->namer);
-	profile_free(&stage->profile);
-	op_buffer_free(&stage->warnings);
-	free(stage->text);
-}
-
 static void note_warning(void *stage, const char *message)
 {
 	op_buffer_printf(&((struct stage *)stage)->warnings, "%s\n", message);
-}
-
-static const struct odb_image module = { "m", { 1 }, .start = 0x1000, .kind = ODB_IMAGE_MODULE };
-
-/* @script has words such as "abc:5": a stack from the outermost frame on, and its samples. A letter
- * is a function, a digit a cut with that cause, '!' one with an unknown cause, and '*' is folded.
- * After a '=' comes a roll-up's leaf. */
-static void add_slice(struct stage *stage, const char *script, uint32_t depth, uint32_t cpu)
-{
-	OP_AUTO(odb_samples_free) struct odb_samples samples = { 0 };
-	struct odb_context who = { .tid = ODB_NONE, .cpu = cpu, .separate = OP_SEPARATE_CPU };
-	struct odb_count count = { 0 };
-	uint32_t cut;
-
-	require(op_array_push(&samples.counters,
-			      (struct odb_counter){ .event = { "ticks", 10, .depth = depth } }));
-	require_ok(odb_samples_image(&samples, module, &who.application));
-	require_ok(odb_samples_image(
-		&samples, (struct odb_image){ ODB_CUT_NAME, .kind = ODB_IMAGE_CUT }, &cut));
-	require_ok(odb_samples_context(&samples, &who, &count.context));
-	for (char *end; *script; script = end + (*end == ' ')) {
-		int kind = *script == '=' ? ODB_LEAVES : ODB_STACKS;
-
-		count.node = ODB_NONE;
-		for (script += kind == ODB_LEAVES; *script != ':'; script++) {
-			struct odb_frame frame = { (uint8_t)*script, who.application };
-
-			if (*script == '*')
-				frame = odb_anywhere_in(who.application);
-			else if (!isalpha(*script))
-				frame = (struct odb_frame){ *script == '!' ? 30 : *script - '0',
-							    cut };
-			require_ok(odb_samples_node(&samples, count.node, frame, &count.node));
-		}
-		count.samples = strtoul(script + 1, &end, 10);
-		count.weight = 10 * count.samples;
-		require(op_array_push(&samples.counters.items[0].counts[kind], count));
-	}
-	stage->profile.query = (struct profile_query){ &stage->spec, .with_callers = true };
-	require_ok(profile_add(&stage->profile, &samples));
-}
-
-static void set_stage(struct stage *stage, const char *script)
-{
-	OP_AUTO(op_symtab_free) struct op_symtab table = { 0 };
-	OP_AUTO(op_buffer_free) struct op_buffer file = { 0 };
-	int fd = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	struct op_error error;
-
-	add_slice(stage, script, 64, 0);
-	require_ok(profile_finish(&stage->profile, &error));
-	require(op_array_push(&stage->profile.image_dirs, fd));
-	for (int name = 'a'; name <= 'z'; name++)
-		require_ok(op_symtab_add(&table, (struct op_symbol){ name, 1 },
-					 &(char){ (char)name }, 1));
-	op_symtab_finish(&table);
-	require_ok(odb_symbols_add(&file, &table));
-	require_ok(odb_symbols_save(fd, module.id, &file));
-	require_ok(namer_create(&stage->profile, NAMES_FULL, no_warnings(), &stage->namer));
-}
-
-static const char *show(struct stage *stage, format_fn *format, struct format_options options)
-{
-	size_t size;
-
-	free(stage->text);
-
-	FILE *out = open_memstream(&stage->text, &size);
-
-	require_ok(format(out, &stage->profile, stage->namer, &options));
-	require_ok(fclose(out));
-	return stage->text;
 }
 
 #define RULE "-------------------------------------------------------------------------------\n"
@@ -327,7 +235,7 @@ START_TEST(every_stack_is_whole_or_has_a_reason)
 	OP_AUTO(stage_free) struct stage stage = { 0 };
 	struct format_options options = { .report.tree = REPORT_TREE_OF_CALLEES };
 
-	add_slice(&stage, "a:7", 0, 0);
+	stage_add_slice(&stage, "a:7", 0, 0);
 	set_stage(&stage, "a:10 ab:40 0ab:20 1b:8 2*:4 !a:2 a*:6 *b:3");
 	require_ok(wholeness_measure(&stage.profile));
 	assert_contains(
@@ -484,7 +392,7 @@ START_TEST(cpus_are_columns_of_a_call_graph_and_roots_of_a_tree)
 	struct format_options options = { .report.view = REPORT_CALLGRAPH };
 	struct op_error error;
 
-	add_slice(&stage, "ab:3 cb:3", 64, 1);
+	stage_add_slice(&stage, "ab:3 cb:3", 64, 1);
 	set_stage(&stage, "ab:2");
 	assert_contains(show(&stage, format_text, options),
 			RULE "  0              0  3        50.0000  c\n"

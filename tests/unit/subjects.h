@@ -11,6 +11,7 @@ void add_damage_tests(TCase *tests);
 void add_details_tests(TCase *tests);
 void add_doctor_tests(TCase *tests);
 void add_event_tests(TCase *tests);
+void add_exports_tests(TCase *tests);
 void add_functions_tests(TCase *tests);
 void add_governor_tests(TCase *tests);
 void add_folding_tests(TCase *tests);

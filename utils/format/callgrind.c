@@ -40,7 +40,7 @@ struct graph {
 	uint32_t *site_numbers;
 	/* By site, and by the function called there or else ODB_NONE: the number of calls, and then
 	 * the columns. */
-	struct tally costs;
+	struct sums costs;
 	struct op_pool made_up;
 	name_list images, files, symbols;
 	op_source_frames calls;
@@ -55,7 +55,7 @@ struct flow {
 
 struct entry {
 	uint32_t function;
-	struct tally_key key;
+	struct sums_key key;
 	const int64_t *values;
 };
 
@@ -65,7 +65,7 @@ static void graph_free(struct graph *graph)
 	op_array_free(&graph->starts);
 	op_array_free(&graph->sites);
 	free(graph->site_numbers);
-	tally_free(&graph->costs);
+	sums_free(&graph->costs);
 	op_pool_free(&graph->made_up);
 	op_set_free(&graph->images);
 	op_set_free(&graph->files);
@@ -138,16 +138,16 @@ static uint32_t site_of_thread(struct graph *graph, uint32_t context)
 		       : graph->site_numbers[slot] - 1;
 }
 
-static int add_cost(struct graph *graph, uint32_t counter, struct tally_key key,
+static int add_cost(struct graph *graph, uint32_t counter, struct sums_key key,
 		    struct amount amount, uint64_t calls)
 {
-	int64_t *row = key.first == ODB_NONE ? NULL : tally_row(&graph->costs, key);
+	int64_t *row = key.first == ODB_NONE ? NULL : sums_row(&graph->costs, key);
 
 	if (!row)
 		return -ENOMEM;
-	tally_add(&row[0], counter ? 0 : calls);
-	tally_add(&row[1 + 2 * counter], amount.samples);
-	tally_add(&row[2 + 2 * counter], amount.weight);
+	sums_add(&row[0], counter ? 0 : calls);
+	sums_add(&row[1 + 2 * counter], amount.samples);
+	sums_add(&row[2 + 2 * counter], amount.weight);
 	return 0;
 }
 
@@ -174,7 +174,7 @@ static int add_call(struct graph *graph, uint32_t counter, uint32_t from, uint32
 		if (graph->sites.items[site].function == callee)
 			flow.through = (struct amount){ 0 };
 	}
-	return add_cost(graph, counter, (struct tally_key){ from, callee }, flow.through, calls);
+	return add_cost(graph, counter, (struct sums_key){ from, callee }, flow.through, calls);
 }
 
 /* A function at the top of a cut stack has a caller this way, as it has in the whole ones. */
@@ -198,7 +198,7 @@ static int add_counter(struct graph *graph, uint32_t counter)
 	if (!flows)
 		return -ENOMEM;
 	OP_FOR_EACH (count, &source->counts[ODB_STACKS]) {
-		struct tally_key key = { site_of_node(graph, count->node), ODB_NONE };
+		struct sums_key key = { site_of_node(graph, count->node), ODB_NONE };
 
 		if (add_cost(graph, counter, key, amount_of(count), 0) ||
 		    (source->event.depth && add_thread_call(graph, counter, count)))
@@ -334,7 +334,7 @@ static int by_function(const void *a, const void *b)
 
 static int print_graph(FILE *out, struct graph *graph)
 {
-	const struct tally *costs = &graph->costs;
+	const struct sums *costs = &graph->costs;
 	OP_AUTO(op_freep) struct entry *entries = calloc(costs->keys.count + 1, sizeof(*entries));
 
 	if (!entries)

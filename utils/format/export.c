@@ -43,22 +43,22 @@ struct column_name column_name(const struct profile *profile, uint32_t first_cou
 	return name;
 }
 
-void tally_free(struct tally *tally)
+void sums_free(struct sums *sums)
 {
-	op_set_free(&tally->keys);
-	op_array_free(&tally->values);
+	op_set_free(&sums->keys);
+	op_array_free(&sums->values);
 }
 
-int64_t *tally_row(struct tally *tally, struct tally_key key)
+int64_t *sums_row(struct sums *sums, struct sums_key key)
 {
 	uint32_t number;
 
-	if (op_set_intern(&tally->keys, &key, &number))
+	if (op_set_intern(&sums->keys, &key, &number))
 		return NULL;
-	while (tally->values.count < tally->keys.count * tally->width)
-		if (!op_array_push(&tally->values, 0))
+	while (sums->values.count < sums->keys.count * sums->width)
+		if (!op_array_push(&sums->values, 0))
 			return NULL;
-	return &tally->values.items[number * tally->width];
+	return &sums->values.items[number * sums->width];
 }
 
 uint64_t export_address(const struct profile *profile, const struct frame_name *name)

@@ -15,24 +15,24 @@ struct column_name {
 struct column_name column_name(const struct profile *profile, uint32_t first_counter,
 			       size_t column);
 
-struct tally_key {
+struct sums_key {
 	uint32_t first;
 	uint32_t second;
 };
 
-/** Rows of sums. Set the width and zero the rest. */
-struct tally {
+/** Rows of numbers. Set the width and zero the rest. */
+struct sums {
 	size_t width;
-	OP_SET(struct tally_key) keys;
+	OP_SET(struct sums_key) keys;
 	OP_ARRAY(int64_t) values;
 };
 
-void tally_free(struct tally *tally);
+void sums_free(struct sums *sums);
 
 /** Find or add a row, which is valid until the next is added. NULL if memory is short. */
-int64_t *tally_row(struct tally *tally, struct tally_key key);
+int64_t *sums_row(struct sums *sums, struct sums_key key);
 
-static inline void tally_add(int64_t *sum, uint64_t more)
+static inline void sums_add(int64_t *sum, uint64_t more)
 {
 	if (__builtin_add_overflow(*sum, more, sum))
 		*sum = INT64_MAX;

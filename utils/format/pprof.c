@@ -17,21 +17,20 @@ static void sample_list_free(sample_list *list)
 }
 
 /* The keys are a node and a group. */
-static int tally_list(const struct tally *tally, sample_list *list)
+static int list_sums(const struct sums *sums, sample_list *list)
 {
-	for (size_t i = 0; i < tally->keys.count; i++) {
-		struct tally_key key = tally->keys.items[i];
+	for (size_t i = 0; i < sums->keys.count; i++) {
+		struct sums_key key = sums->keys.items[i];
 
 		if (!op_array_push(list,
 				   (struct pprof_sample){ key.first, key.second,
-							  &tally->values.items[i * tally->width] }))
+							  &sums->values.items[i * sums->width] }))
 			return -ENOMEM;
 	}
 	return 0;
 }
 
-static int tally_counter(struct tally *tally, struct groups *groups, uint32_t counter,
-			 size_t column)
+static int add_counter(struct sums *sums, struct groups *groups, uint32_t counter, size_t column)
 {
 	const odb_counts *counts = &groups->profile->sum.counters.items[counter].counts[ODB_STACKS];
 	uint32_t group = 0;
@@ -41,12 +40,12 @@ static int tally_counter(struct tally *tally, struct groups *groups, uint32_t co
 		    groups_find(groups, count, &group))
 			return -ENOMEM;
 
-		int64_t *row = tally_row(tally, (struct tally_key){ count->node, group });
+		int64_t *row = sums_row(sums, (struct sums_key){ count->node, group });
 
 		if (!row)
 			return -ENOMEM;
-		tally_add(&row[column], count->samples);
-		tally_add(&row[column + 1], count->weight);
+		sums_add(&row[column], count->samples);
+		sums_add(&row[column + 1], count->weight);
 	}
 	return 0;
 }
@@ -64,7 +63,7 @@ static int heaviest_first(const void *a, const void *b)
  * sums of the others by their labels. */
 static int pack_folded(struct pprof_content content, size_t most, struct op_buffer *out)
 {
-	OP_AUTO(tally_free) struct tally rest = { .width = 2 * (size_t)content.counters };
+	OP_AUTO(sums_free) struct sums rest = { .width = 2 * (size_t)content.counters };
 	OP_AUTO(sample_list_free) sample_list list = { 0 };
 	size_t groups = MIN(content.groups->all.count, most / 4);
 	size_t kept = most - 1 - groups;
@@ -83,16 +82,16 @@ static int pack_folded(struct pprof_content content, size_t most, struct op_buff
 			groups--;
 		}
 
-		struct tally_key key = { ODB_NONE,
-					 has_room[sample->group] ? sample->group : ODB_NONE };
-		int64_t *row = tally_row(&rest, key);
+		struct sums_key key = { ODB_NONE,
+					has_room[sample->group] ? sample->group : ODB_NONE };
+		int64_t *row = sums_row(&rest, key);
 
 		if (!row)
 			return -ENOMEM;
 		for (size_t column = 0; column < rest.width; column++)
-			tally_add(&row[column], (uint64_t)sample->values[column]);
+			sums_add(&row[column], (uint64_t)sample->values[column]);
 	}
-	if (!has_room || tally_list(&rest, &list))
+	if (!has_room || list_sums(&rest, &list))
 		return -ENOMEM;
 	content.samples = list.items;
 	content.count = list.count;
@@ -151,14 +150,14 @@ int pprof_encode(struct op_buffer *out, const struct profile *profile, struct na
 				    : 1;
 	OP_AUTO(groups_free)
 	struct groups groups = { .keys = options->labels, .profile = profile, .namer = namer };
-	OP_AUTO(tally_free) struct tally tally = { .width = 2 * (size_t)counters };
+	OP_AUTO(sums_free) struct sums sums = { .width = 2 * (size_t)counters };
 	OP_AUTO(sample_list_free) sample_list list = { 0 };
 	OP_AUTO(op_buffer_free) struct op_buffer plain = { 0 };
 
 	for (uint32_t i = 0; i < counters; i++)
-		if (tally_counter(&tally, &groups, options->counter + i, 2 * (size_t)i))
+		if (add_counter(&sums, &groups, options->counter + i, 2 * (size_t)i))
 			return -ENOMEM;
-	if (tally_list(&tally, &list))
+	if (list_sums(&sums, &list))
 		return -ENOMEM;
 	op_array_sort(&list, heaviest_first);
 

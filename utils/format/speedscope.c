@@ -84,7 +84,7 @@ static int find_root(struct exporter *exporter, const struct odb_count *count, u
 }
 
 /* @key has the root and the stack. */
-static int add_sample(struct exporter *exporter, struct tally_key key, int64_t weight)
+static int add_sample(struct exporter *exporter, struct sums_key key, int64_t weight)
 {
 	const struct stack *stacks = exporter->stacks.all.items;
 	const struct stack *roots = exporter->roots.items;
@@ -129,8 +129,8 @@ static int by_frames(const void *a, const void *b, void *list)
 /* In the order of their frames, so that speedscope's first view is a flame graph. */
 static int find_samples(struct exporter *exporter, const odb_counts *counts)
 {
-	OP_AUTO(tally_free) struct tally tally = { .width = 1 };
-	struct tally_key key = { 0 };
+	OP_AUTO(sums_free) struct sums sums = { .width = 1 };
+	struct sums_key key = { 0 };
 
 	exporter->samples.count = exporter->list.count = 0;
 	OP_FOR_EACH (count, counts) {
@@ -139,12 +139,12 @@ static int find_samples(struct exporter *exporter, const odb_counts *counts)
 
 		if ((is_new && find_root(exporter, count, &key.first)) ||
 		    stacks_find(&exporter->stacks, count->node, &key.second) ||
-		    !(weight = tally_row(&tally, key)))
+		    !(weight = sums_row(&sums, key)))
 			return -ENOMEM;
-		tally_add(weight, count->weight);
+		sums_add(weight, count->weight);
 	}
-	for (size_t i = 0; i < tally.keys.count; i++)
-		if (add_sample(exporter, tally.keys.items[i], tally.values.items[i]))
+	for (size_t i = 0; i < sums.keys.count; i++)
+		if (add_sample(exporter, sums.keys.items[i], sums.values.items[i]))
 			return -ENOMEM;
 	if (exporter->samples.count)
 		qsort_r(exporter->samples.items, exporter->samples.count, sizeof(struct sample),

@@ -39,7 +39,9 @@ AC_DEFUN([OP_OPTIONAL], [
 OP_OPTIONAL([debuginfod], [DEBUGINFOD], [libdebuginfod], [fetching debug files])
 OP_OPTIONAL([curl], [CURL], [libcurl], [opship and opreport --from])
 OP_OPTIONAL([microhttpd], [MICROHTTPD], [libmicrohttpd], [opserve])
+AM_CONDITIONAL([HAVE_MICROHTTPD], [test "$with_microhttpd" != no])
 OP_OPTIONAL([ncurses], [NCURSES], [ncursesw], [optop])
+AM_CONDITIONAL([HAVE_NCURSES], [test "$with_ncurses" != no])
 OP_OPTIONAL([protobuf], [PROTOBUF], [libprotobuf-c], [pprof and Pyroscope])
 AM_CONDITIONAL([HAVE_PROTOBUF], [test "$with_protobuf" != no])
 AS_IF([test "$with_protobuf" != no], [

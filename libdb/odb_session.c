@@ -200,7 +200,7 @@ static int read_listing(struct reading *reading, const odb_entries *entries)
 int odb_session_read_some(const struct odb_session *session, const struct odb_reader *reader)
 {
 	OP_AUTO(odb_entries_free) odb_entries entries = { 0 };
-	struct reading reading = { session, .reader = reader };
+	struct reading reading = { session, reader, .covered = reader->after };
 	int err;
 
 	do {

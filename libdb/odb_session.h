@@ -32,6 +32,8 @@ struct odb_reader {
 	enum odb_extent extent;
 	/* If not NULL, is set before each take() to the file that the slice was listed as. */
 	struct odb_entry *entry;
+	/* Only files that start after this sequence number are looked at. */
+	uint64_t after;
 };
 
 /** The same for a reader that picks. */

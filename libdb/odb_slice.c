@@ -440,6 +440,8 @@ int odb_slice_decode_part(struct op_cursor file, enum odb_extent extent,
 		types &= ~(1U << SECTION_FRAMES | 1U << SECTION_NODES | 1U << SECTION_STACKS |
 			   1U << SECTION_ARCS | 1U << SECTION_LEAVES | 1U << SECTION_CALLS |
 			   1U << SECTION_DETAILS);
+	if (extent == ODB_STATS_ONLY)
+		types = 1U << SECTION_INFO | 1U << SECTION_COUNTER | 1U << SECTION_MOMENTS;
 	return odb_file_read_some(file, MAGIC, types, decode_section, samples, error);
 }
 

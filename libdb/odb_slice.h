@@ -16,6 +16,8 @@ enum odb_extent {
 	ODB_WHOLE,
 	/* No frames, stacks or their counts. */
 	ODB_TOTALS_ONLY,
+	/* Just times, events and statistics. */
+	ODB_STATS_ONLY,
 };
 
 int odb_slice_decode_part(struct op_cursor file, enum odb_extent extent,

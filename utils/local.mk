@@ -77,6 +77,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/filter.h \
 	utils/profile/folds.c \
 	utils/profile/folds.h \
+	utils/profile/follow.c \
+	utils/profile/follow.h \
 	utils/profile/groups.c \
 	utils/profile/groups.h \
 	utils/profile/image_paths.c \
@@ -120,6 +122,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/stand_ins.h \
 	utils/profile/steps.c \
 	utils/profile/steps.h \
+	utils/profile/stock.c \
+	utils/profile/stock.h \
 	utils/profile/taken.c \
 	utils/profile/taken.h \
 	utils/profile/through.c \

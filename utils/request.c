@@ -347,7 +347,8 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 	if (!err)
 		err = find_samples(request, error);
 	if (!err)
-		err = profile_load(profile, request->loaded_dir, warner, error);
+		err = request->load ? request->load(request->load_context, profile, error)
+				    : profile_load(profile, request->loaded_dir, warner, error);
 	if (!err)
 		err = check_stacks(request, warner, error);
 	if (err)
@@ -355,7 +356,7 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 	if (namer_create(profile, request->style, warner, &request->namer))
 		return op_fail_memory(error);
 	tell(request);
-	if (profile_is_timed(profile)) {
+	if (profile_is_timed(profile) && !request->load) {
 		struct when_range extent = coverage_extent(&profile->covered);
 
 		op_text_say(stderr, "Samples", "from %s to %s, in %s",

@@ -26,6 +26,9 @@ struct request {
 	const char *needs_stacks;
 	bool tells_statistics;
 	bool tells_images;
+	/* If not NULL, takes the place of profile_load(), and tells of the times itself. */
+	int (*load)(void *context, struct profile *profile, struct op_error *error);
+	void *load_context;
 
 	/* The options set its query, and request_load() the rest. */
 	struct profile profile;

@@ -202,7 +202,7 @@ static int load_session(struct loader *loader, const char *name, struct op_error
 	struct odb_reader reader = { is_choosy ? is_wanted : NULL, take_slice, loader,
 				     profile_takes_totals(loader->profile) ? ODB_TOTALS_ONLY
 									   : ODB_WHOLE,
-				     &loader->slice.entry };
+				     .entry = &loader->slice.entry };
 
 	loader->slice.session = path;
 

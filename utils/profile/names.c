@@ -177,13 +177,9 @@ const char *namer_function(struct namer *namer, uint32_t image, const struct op_
 			      : stand_in_name(namer, image, function->offset);
 }
 
-const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
+const struct frame_name *namer_look_up(struct namer *namer, const struct odb_frame *frame,
+				       struct frame_name *name)
 {
-	const struct odb_frame *frame = &namer->profile->sum.frames.items[number];
-	struct frame_name *name = &namer->frames[number];
-
-	if (name->symbol)
-		return name;
 	name->image = namer->images[frame->image].first;
 	if (load_code(namer, name->image) ||
 	    code_find(namer->images[name->image].code, frame, &name->place))
@@ -196,6 +192,14 @@ const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
 			       ? op_pool_intern(&namer->strings, NAMES_FOLDED)
 			       : namer_function(namer, frame->image, &function);
 	return name->symbol ? name : NULL;
+}
+
+const struct frame_name *namer_frame(struct namer *namer, uint32_t number)
+{
+	struct frame_name *name = &namer->frames[number];
+
+	return name->symbol ? name
+			    : namer_look_up(namer, &namer->profile->sum.frames.items[number], name);
 }
 
 int namer_variable(struct namer *namer, uint32_t number, const char **name)

@@ -52,7 +52,11 @@ const struct code *namer_code(const struct namer *namer, uint32_t image);
 /** The name of the frame with this number; NULL if memory is short. */
 const struct frame_name *namer_frame(struct namer *namer, uint32_t number);
 
-/** The same if the frame has been named, else NULL. */
+/** The same for any @frame of the profile's images, if its query needs all symbols. Fills @name. */
+const struct frame_name *namer_look_up(struct namer *namer, const struct odb_frame *frame,
+				       struct frame_name *name);
+
+/** As namer_frame() if the frame has been named, else NULL. */
 const struct frame_name *namer_known_frame(const struct namer *namer, uint32_t number);
 
 /** What a row of symbols calls the frame: an image without symbols goes by its own name. */

@@ -57,6 +57,8 @@ struct profile_query {
 	bool excludes_dependent;
 	/* Source lines or instructions will be shown. */
 	bool needs_source;
+	/* Frames will be named that the profile does not have. */
+	bool needs_all_symbols;
 	/* Where else to look for files: under this root, and in this list of directories. May be
 	 * NULL. */
 	const char *root;

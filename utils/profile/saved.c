@@ -8,6 +8,7 @@ struct loader {
 	odb_offsets wanted;
 	/* The first of those that is not before the last run. */
 	size_t next;
+	bool wants_all;
 };
 
 static void loader_free(struct loader *loader)
@@ -52,7 +53,7 @@ static int take_run(void *context, const struct odb_run *run)
 	struct odb_run kept = *run;
 
 	loader->saved->has_functions = true;
-	if (!is_wanted(loader, run))
+	if (!loader->wants_all && !is_wanted(loader, run))
 		return 0;
 	kept.name = op_pool_intern(&loader->saved->names, run->name);
 	return kept.name && op_array_push(&loader->saved->runs, kept) ? 0 : -ENOMEM;
@@ -66,6 +67,7 @@ int saved_load(struct saved *saved, const struct profile *profile, uint32_t numb
 	struct odb_symbols_reader reader = { take_run, &loader, &saved->extra };
 	int err = -ENOENT;
 
+	loader.wants_all = profile->query.needs_all_symbols;
 	OP_FOR_EACH (frame, &profile->sum.frames)
 		if (frame->image == number && !op_array_push(&loader.wanted, frame->offset))
 			return op_fail_memory(error);

@@ -7,7 +7,7 @@
 
 /** All zeros has none. */
 struct saved {
-	/* Only those that have frames in the profile. */
+	/* Only those that have frames in the profile, unless its query needs all. */
 	odb_runs runs;
 	struct op_pool names;
 	bool has_functions;

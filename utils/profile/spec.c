@@ -53,10 +53,8 @@ static enum spec_tag tag_of(const char *word)
 static int add_value(struct spec *spec, enum spec_tag tag, const char *text, struct op_error *error)
 {
 	/* Images are recorded under their real paths. */
-	OP_AUTO(op_freep)
-	char *real = tags[tag].kind == PATTERN || (tag == SPEC_APP && strchr(text, '/'))
-			     ? realpath(text, NULL)
-			     : NULL;
+	bool is_path = tags[tag].kind == PATTERN || (tag == SPEC_APP && strchr(text, '/'));
+	OP_AUTO(op_freep) char *real = is_path && !spec->is_untrusted ? realpath(text, NULL) : NULL;
 	struct spec_value value = { op_pool_intern(&spec->strings, real ? real : text), 0 };
 
 	if (!*text)

@@ -50,6 +50,8 @@ struct spec_value {
 struct spec {
 	OP_ARRAY(struct spec_value) values[SPEC_TAGS];
 	struct op_pool strings;
+	/* The words are a stranger's, so the paths in them are not looked up on this machine. */
+	bool is_untrusted;
 };
 
 /** Parse @words, which end with NULL, into the empty @spec; free it whatever the result. */

@@ -55,6 +55,7 @@ include daemon/service/local.mk
 include utils/local.mk
 include utils/opimport/local.mk
 include utils/page/local.mk
+include utils/opserve/local.mk
 include utils/optop/local.mk
 include tests/unit/local.mk
 include tests/system/local.mk

@@ -17,8 +17,10 @@ dist_example_DATA = daemon/service/daemonrc
 nodist_example_SCRIPTS = daemon/service/opsight.init
 
 SERVICE_FILES = daemon/service/opsight.service daemon/service/opsight.init
+SERVICE_FILES += daemon/service/opserve.service
 $(SERVICE_FILES): daemon/service/%: daemon/service/%.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && sed 's|@bindir[@]|$(bindir)|g' $< >$@
 
 CLEANFILES += $(SERVICE_FILES)
 EXTRA_DIST += daemon/service/opsight.service.in daemon/service/opsight.init.in
+EXTRA_DIST += daemon/service/opserve.service.in

@@ -19,8 +19,8 @@ struct fuzz_target {
 
 /* Each list ends with a row of zeros. */
 extern const struct fuzz_target command_targets[], elf_targets[], event_targets[], import_targets[],
-	jit_targets[], oprofile_targets[], proc_targets[], record_targets[], session_targets[],
-	store_targets[], symbols_targets[], trace_targets[], unwind_targets[];
+	jit_targets[], oprofile_targets[], proc_targets[], record_targets[], serve_targets[],
+	session_targets[], store_targets[], symbols_targets[], trace_targets[], unwind_targets[];
 
 /** A promise of the code under test. Breaking it is a finding, like a crash. */
 #define expect(condition)                                                                          \

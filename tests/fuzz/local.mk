@@ -17,6 +17,7 @@ tests_fuzz_fuzz_SOURCES = \
 	tests/fuzz/proc.c \
 	tests/fuzz/records.c \
 	tests/fuzz/report.c \
+	tests/fuzz/serve.c \
 	tests/fuzz/session.c \
 	tests/fuzz/store.c \
 	tests/fuzz/support.c \
@@ -30,8 +31,8 @@ tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer \
 # All of the daemon but its main.
 FUZZ_DAEMON = $(filter-out daemon/oprofiled.$(OBJEXT),$(bin_oprofiled_OBJECTS))
 tests_fuzz_fuzz_DEPENDENCIES = $(FUZZ_DAEMON) $(noinst_LIBRARIES)
-tests_fuzz_fuzz_LDADD = $(FUZZ_DAEMON) utils/libimport.a utils/libreport.a $(SYMBOL_LIBS) \
-	$(TRACE_LIBS) $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS) $(PPROF_LIBS)
+tests_fuzz_fuzz_LDADD = $(FUZZ_DAEMON) utils/libimport.a utils/libserve.a utils/libreport.a \
+	$(SYMBOL_LIBS) $(TRACE_LIBS) $(RECORDER_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(JSON_LIBS) $(PPROF_LIBS)
 
 FUZZ_CC = clang
 FUZZ_COMPILE_FLAGS = -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined \

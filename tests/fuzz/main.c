@@ -9,9 +9,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const struct fuzz_target *const lists[] = {
-	record_targets, elf_targets,	 proc_targets,	  jit_targets,	   symbols_targets,
-	unwind_targets, session_targets, store_targets,	  command_targets, import_targets,
-	trace_targets,	event_targets,	 oprofile_targets
+	record_targets, elf_targets,	 proc_targets,	   jit_targets,	    symbols_targets,
+	unwind_targets, session_targets, store_targets,	   command_targets, import_targets,
+	trace_targets,	event_targets,	 oprofile_targets, serve_targets
 };
 
 /* libFuzzer passes no context. */

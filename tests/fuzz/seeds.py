@@ -65,6 +65,11 @@ TEXTS = {
     "specification": ["event:cpu-clock\ncount:1000\ntgid:7,8\n*program\nimage-exclude:/a*\n",
                       "comm:w*\napp:program\n{\nsince:2h\nuntil:1h\n}\n{\nsession:a\n}\n",
                       "unit:a.service\ncontainer:0123\ncgroup:/a\n"],
+    "http-question": [
+        "/\fsince\f1h\funtil\f10m\fsession\fa,b\funit\fa.service\fimage\f/a*",
+        "/debug/pprof/profile\fseconds\f10\fevent\fcpu-clock\ftgid\f7,8", "/metrics",
+        "/\fsession\fa,../b", "/\farchive\f/a"],
+    "http-headers": ["localhost:80\fBearer 0123456789abcdef", "[::1]:7\fbearer  x", "a.test\f"],
     "lists": ["app,unit,container,cgroup,comm,pid,tid,image,symbol,line", "f(int\\, int),g"],
 }
 

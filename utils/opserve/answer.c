@@ -84,7 +84,7 @@ static int write_pprof(const struct answer_order *order, struct request *request
 
 	if (missing)
 		return op_fail(error, -ENOTSUP, "%s", missing);
-	request->style = NAMES_BRIEF;
+	request->style = NAMES_FULL;
 	request->profile.query.with_callers = true;
 	request->profile.query.ignored = PROFILE_CMDLINE;
 	request->load = order->question->seconds ? follow : NULL;

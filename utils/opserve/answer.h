@@ -1,6 +1,8 @@
 /* The work of a job: a page or a pprof file. */
 #pragma once
 
+#include <stdio.h>
+
 #include "utils/opserve/question.h"
 #include "utils/opserve/relay.h"
 

@@ -2,11 +2,11 @@
  * of the child, the server goes on. */
 #pragma once
 
+#include <stdint.h>
 #include <stdio.h>
 #include <sys/types.h>
 
 #include "libop/base/error.h"
-#include <stdint.h>
 
 struct job_limits {
 	uint64_t time;

@@ -91,7 +91,7 @@ static int take_tag(struct question *question, const char *tag, const char *valu
 /* NULL if it has a NUL. */
 static char *text_of(struct op_cursor bytes)
 {
-	const char *start = bytes.left ? (const char *)bytes.at : "";
+	const char *start = bytes.left ? (const char *)bytes.next : "";
 
 	return memchr(start, '\0', bytes.left) ? NULL : strndup(start, bytes.left);
 }

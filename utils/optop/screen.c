@@ -192,14 +192,14 @@ static void draw_time(struct pen *pen, const struct top *top)
 		profile->covered.count ? coverage_extent(&profile->covered) : top->reel.past;
 	uint64_t length = time.until - time.since;
 	struct when_text start = when_for_people(is_live ? time.until : time.since);
-	const int date = sizeof("2026-03-01");
+	const unsigned date = sizeof("2026-03-01");
 	bool is_today = !strncmp(start.text, when_for_people(op_clock(CLOCK_REALTIME)).text, date);
 
 	if (!time.until)
 		return;
 	if (length >= OP_SECOND)
 		length += OP_SECOND / 2;
-	print(pen, A_BOLD, " %.*s", is_today ? 8 : date + 8, start.text + (is_today ? date : 0));
+	print(pen, A_BOLD, " %.*s", is_today ? 8 : (int)date + 8, start.text + (is_today ? date : 0));
 	print(pen, A_NORMAL, is_live ? ", last %s" : " for %s", when_length(length).text);
 }
 

@@ -7,8 +7,10 @@
 
 #include "libdb/odb_store.h"
 #include "libop/base/cleanup.h"
+#include "utils/profile/amount.h"
 
 #define CURRENT ODB_SAMPLES_DIR "/" ODB_CURRENT
+#define WAIT_FOR_ID (3 * OP_SECOND / 2)
 
 struct follow_counter {
 	uint64_t sequence;
@@ -19,6 +21,7 @@ struct follow_counter {
 
 struct follow_seen {
 	uint64_t sequence;
+	uint64_t first_met;
 	uint64_t samples;
 	uint64_t weight;
 };
@@ -114,6 +117,8 @@ struct hashes {
 	uint64_t *images;
 	uint64_t *contexts;
 	uint64_t *nodes;
+	/* By node. */
+	bool *is_early;
 };
 
 static void hashes_free(struct hashes *hashes)
@@ -121,6 +126,7 @@ static void hashes_free(struct hashes *hashes)
 	free(hashes->images);
 	free(hashes->contexts);
 	free(hashes->nodes);
+	free(hashes->is_early);
 }
 
 static int hash_parts(const struct odb_samples *samples, struct hashes *hashes)
@@ -128,7 +134,8 @@ static int hash_parts(const struct odb_samples *samples, struct hashes *hashes)
 	hashes->images = calloc(samples->images.count + 1, sizeof(uint64_t));
 	hashes->contexts = calloc(samples->contexts.count + 1, sizeof(uint64_t));
 	hashes->nodes = calloc(samples->nodes.count + 1, sizeof(uint64_t));
-	if (!hashes->images || !hashes->contexts || !hashes->nodes)
+	hashes->is_early = calloc(samples->nodes.count + 1, sizeof(bool));
+	if (!hashes->images || !hashes->contexts || !hashes->nodes || !hashes->is_early)
 		return -ENOMEM;
 	for (size_t i = 0; i < samples->images.count; i++) {
 		const struct odb_image *image = &samples->images.items[i];
@@ -158,7 +165,8 @@ static int hash_parts(const struct odb_samples *samples, struct hashes *hashes)
 struct reading {
 	struct follow_mark *mark;
 	/* By key: how much has been met in this pass. A key may occur more than once in a slice. */
-	OP_ARRAY(struct follow_seen) met;
+	OP_ARRAY(struct amount) met;
+	uint64_t now;
 	struct odb_entry entry;
 	bool has_met_open;
 	odb_slice_fn *take;
@@ -170,26 +178,59 @@ static void reading_free(struct reading *reading)
 	op_array_free(&reading->met);
 }
 
+static int find_key(struct reading *reading, uint64_t key, uint32_t *number)
+{
+	struct follow_mark *mark = reading->mark;
+
+	if (!op_array_reserve(&mark->seen, 1) || op_set_intern(&mark->keys, &key, number))
+		return -ENOMEM;
+	if (*number == mark->seen.count)
+		mark->seen.items[mark->seen.count++] =
+			(struct follow_seen){ reading->entry.first, .first_met = reading->now };
+	return 0;
+}
+
+/* A new program has samples a moment before it has the id that it is named by. Mark the stacks
+ * that had better wait for that. */
+static int find_early(struct reading *reading, const struct odb_samples *samples,
+		      const struct hashes *hashes)
+{
+	if (reading->entry.kind != ODB_ENTRY_LIVE || !reading->take)
+		return 0;
+	for (uint32_t i = 0; i < samples->nodes.count; i++) {
+		uint32_t caller = samples->nodes.items[i].caller;
+		uint32_t within = odb_samples_leaf(samples, i)->image;
+		const struct odb_image *image = &samples->images.items[within];
+		uint32_t number;
+
+		hashes->is_early[i] = caller != ODB_NONE && hashes->is_early[caller];
+		if (op_id_is_set(image->id) || image->kind != ODB_IMAGE_FILE)
+			continue;
+		if (find_key(reading, op_hash_mix(reading->entry.first, hashes->images[within]),
+			     &number))
+			return -ENOMEM;
+		hashes->is_early[i] |=
+			reading->now < reading->mark->seen.items[number].first_met + WAIT_FOR_ID;
+	}
+	return 0;
+}
+
 /* Cut @count down to what is new of it. */
 static int take_count(struct reading *reading, uint64_t key, struct odb_count *count)
 {
 	struct follow_mark *mark = reading->mark;
-	const struct follow_seen none = { reading->entry.first, 0, 0 };
 	uint32_t number;
 
-	if (!op_array_reserve(&mark->seen, 1) || op_set_intern(&mark->keys, &key, &number))
+	if (find_key(reading, key, &number))
 		return -ENOMEM;
-	if (number == mark->seen.count)
-		mark->seen.items[mark->seen.count++] = none;
 	while (reading->met.count <= number)
-		if (!op_array_push(&reading->met, none))
+		if (!op_array_push(&reading->met, (struct amount){ 0 }))
 			return -ENOMEM;
 
 	struct follow_seen *seen = &mark->seen.items[number];
-	struct follow_seen *met = &reading->met.items[number];
+	struct amount *met = &reading->met.items[number];
 
-	met->samples += count->samples;
-	met->weight += count->weight;
+	amount_add(met, amount_of(count));
 	count->samples = met->samples - MIN(met->samples, seen->samples);
 	count->weight = count->samples ? met->weight - MIN(met->weight, seen->weight) : 0;
 	seen->samples += count->samples;
@@ -234,6 +275,8 @@ static int take_counter(struct reading *reading, const struct odb_samples *sampl
 		uint64_t key = op_hash_mix(op_hash_mix(salt, hashes->contexts[count.context]),
 					   hashes->nodes[count.node]);
 
+		if (hashes->is_early[count.node])
+			continue;
 		if (take_count(reading, key, &count) ||
 		    (count.samples && !op_array_push(&new->counts[ODB_STACKS], count)))
 			return -ENOMEM;
@@ -256,12 +299,13 @@ static int take_news(struct reading *reading, const struct odb_samples *samples)
 	bool has_any = false;
 
 	memset(&news.counters, 0, sizeof(news.counters));
-	if (hash_parts(samples, &hashes))
+	if (hash_parts(samples, &hashes) || find_early(reading, samples, &hashes))
 		return -ENOMEM;
 	for (size_t i = 0; i < samples->counters.count; i++) {
 		if (take_counter(reading, samples, i, &hashes, &news))
 			return -ENOMEM;
-		has_any |= news.counters.items[i].stats.of[ODB_RECEIVED] > 0;
+		has_any |= news.counters.items[i].stats.of[ODB_RECEIVED] ||
+			   news.counters.items[i].counts[ODB_STACKS].count;
 	}
 	news.info.wall_start += news.info.start - samples->info.start;
 	has_any |= news.info.end > news.info.start;
@@ -317,7 +361,8 @@ static void forget_settled(struct follow_mark *mark)
 static int read_held(struct follower *follower, odb_slice_fn *take, void *context)
 {
 	OP_AUTO(reading_free)
-	struct reading reading = { &follower->mark, .take = take, .context = context };
+	struct reading reading = { &follower->mark, .now = op_now(), .take = take,
+				   .context = context };
 	struct odb_session session = { follower->dir.fd, CURRENT, follower->warner };
 	struct odb_reader reader = { .take = take_slice,
 				     .context = &reading,

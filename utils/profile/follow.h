@@ -50,7 +50,8 @@ int follower_open(struct follower *follower, const char *session_dir, struct op_
 void follower_free(struct follower *follower);
 
 /** Pass on what is new of each slice, with the times and statistics of that part, and without its
- *  arcs, calls and details. @take may be NULL. Returns 0 or -errno. */
+ *  arcs, calls and details. Samples in a file that has no id yet are held back for a moment. A
+ * @take of NULL skips all. Returns 0 or -errno. */
 int follower_read(struct follower *follower, odb_slice_fn *take, void *context,
 		  struct op_error *error);
 

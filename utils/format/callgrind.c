@@ -161,7 +161,7 @@ static int add_call(struct graph *graph, uint32_t counter, uint32_t from, uint32
 	uint64_t calls = is_traced ? flow.own_samples : flow.through.samples;
 	uint32_t to = site_of_node(graph, node);
 
-	if (to == ODB_NONE)
+	if (to >= graph->sites.count)
 		return -ENOMEM;
 
 	uint32_t callee = graph->sites.items[to].function;

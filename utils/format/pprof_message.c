@@ -303,17 +303,40 @@ static void add_labels(struct builder *builder, Pprof__Sample *sample, uint32_t 
 	}
 }
 
-/* pprof takes the first mapping for the program. That of the heaviest stack is its outermost one.
- */
+static uint32_t busiest_application(struct builder *builder)
+{
+	const struct odb_samples *sum = &builder->profile->sum;
+	uint64_t *weights = allocate(builder, sum->images.count, sizeof(*weights));
+	uint32_t busiest = 0;
+
+	if (!weights)
+		return ODB_NONE;
+	OP_FOR_EACH (count,
+		     &sum->counters.items[builder->content->first_counter].counts[ODB_STACKS]) {
+		uint32_t image = sum->contexts.items[count->context].application;
+
+		weights[image] += count->weight;
+		busiest = weights[image] > weights[busiest] ? image : busiest;
+	}
+	return busiest;
+}
+
+/* pprof takes the first mapping for the program. */
 static void put_program_first(struct builder *builder)
 {
 	const struct odb_samples *sum = &builder->profile->sum;
-	uint32_t node = builder->content->count ? builder->content->samples[0].node : ODB_NONE;
+	uint32_t program = busiest_application(builder);
 
-	while (node != ODB_NONE && sum->nodes.items[node].caller != ODB_NONE)
-		node = sum->nodes.items[node].caller;
-	if (node != ODB_NONE && !builder->failed)
-		location_id(builder, sum->nodes.items[node].frame);
+	for (size_t i = 0; !builder->failed && i < builder->content->count; i++) {
+		uint32_t node = builder->content->samples[i].node;
+
+		while (node != ODB_NONE && odb_samples_leaf(sum, node)->image != program)
+			node = sum->nodes.items[node].caller;
+		if (node != ODB_NONE) {
+			location_id(builder, sum->nodes.items[node].frame);
+			return;
+		}
+	}
 }
 
 static void add_samples(struct builder *builder, Pprof__Profile *message)
@@ -323,7 +346,7 @@ static void add_samples(struct builder *builder, Pprof__Profile *message)
 
 	message->samples = allocate(builder, content->count, sizeof(Pprof__Sample *));
 	message->n_samples = content->count;
-	for (size_t i = 0; !builder->failed && i < content->count; i++) {
+	for (size_t i = 0; samples && !builder->failed && i < content->count; i++) {
 		Pprof__Sample *sample = message->samples[i] = &samples[i];
 
 		pprof__sample__init(sample);

@@ -77,7 +77,10 @@ static struct axes find_axes(const struct report *report)
 
 static bool is_timer(const struct profile *profile, uint32_t counter)
 {
-	return !strcmp(profile->sum.counters.items[counter].event.name, TIMER_EVENT);
+	const struct odb_event *event = &profile->sum.counters.items[counter].event;
+
+	/* Ours of that name is a clock like any other. */
+	return !strcmp(event->name, TIMER_EVENT) && !(event->flags & ODB_EVENT_IS_TIME);
 }
 
 uint64_t shown_period(const struct profile *profile, uint32_t counter)

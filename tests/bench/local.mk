@@ -2,7 +2,7 @@ BENCH_HELPERS = tests/bench/month tests/bench/replay tests/bench/stolen tests/be
 EXTRA_PROGRAMS += $(BENCH_HELPERS)
 CLEANFILES += $(BENCH_HELPERS)
 EXTRA_DIST += tests/bench/common.py tests/bench/daemon.py tests/bench/history.py
-EXTRA_DIST += tests/bench/imports.py
+EXTRA_DIST += tests/bench/imports.py tests/bench/page.py
 EXTRA_DIST += tests/bench/run.py tests/bench/stacks.py tests/bench/work.cc tests/bench/work.sql
 PHONY_TARGETS += bench
 
@@ -20,5 +20,5 @@ tests_bench_stolen_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR) -fno-omit-frame-p
 tests_bench_switches_SOURCES = tests/bench/switches.c
 tests_bench_switches_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
 
-bench: $(bin_PROGRAMS) $(BENCH_HELPERS)
+bench: $(bin_PROGRAMS) $(BENCH_HELPERS) tests/tools/invent$(EXEEXT)
 	$(PYTHON) -B $(srcdir)/tests/bench/run.py .

@@ -20,6 +20,7 @@ import time
 import daemon
 import history
 import imports
+import page
 import stacks
 from common import COMPILER, HERE, WORKLOAD, has_tools, medians, own_cpu, show, size_of
 
@@ -217,6 +218,7 @@ SECTIONS = {
     "short": measure_short_run,
     "replay": measure_replays,
     "import": imports.measure_import,
+    "page": page.measure_page,
     "month": history.measure_month,
 }
 

@@ -11,3 +11,10 @@ export function launch(executablePath) {
       "--disable-component-update", "--disable-sync"],
   });
 }
+
+/** The texts of the cells in one of the page's tables, once it is up to date. */
+export async function readTable(page, id = "rows") {
+  await page.waitForFunction(() => document.getElementById("tables").ariaBusy === "false");
+  return page.evaluate((table) => [...document.getElementById(table).rows]
+    .map((row) => [...row.cells].map((cell) => cell.textContent)), id);
+}

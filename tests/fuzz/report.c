@@ -6,6 +6,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "utils/format/pprof.h"
 #include "utils/format/xml.h"
+#include "utils/page/page.h"
 #include "utils/profile/calls.h"
 #include "utils/profile/quality.h"
 #include "utils/profile/shortfall.h"
@@ -26,8 +27,8 @@ static void print_diff(FILE *out, const struct diff_input *input,
 }
 
 /* Only markup has angle brackets, so they tell whether every element was closed. */
-static void print_xml(const struct profile *profile, struct namer *namer,
-		      struct format_options options)
+static void print_markup(format_fn *format, const struct profile *profile, struct namer *namer,
+			 struct format_options options)
 {
 	OP_AUTO(op_freep) char *text = NULL;
 	size_t size = 0;
@@ -35,7 +36,7 @@ static void print_xml(const struct profile *profile, struct namer *namer,
 	long depth = 0;
 
 	options.command = &(struct xml_command){ .arguments = (const char *[]){ "-X", NULL } };
-	expect(out && !format_xml(out, profile, namer, &options) && !fclose(out));
+	expect(out && !format(out, profile, namer, &options) && !fclose(out));
 	for (size_t i = 0; i < size; i++) {
 		expect((unsigned char)text[i] >= ' ' || text[i] == '\n');
 		if (text[i] == '<')
@@ -88,6 +89,41 @@ static void print_exports(FILE *out, const struct profile *profile, struct namer
 	expect(pprof_encode(&bytes, profile, namer, &limits) || bytes.size <= limits.most_bytes);
 }
 
+/* After the fixed part, only the tags around the data have a '<'. */
+static void print_html(const struct diff_input *sides, size_t count,
+		       const struct format_options *options)
+{
+	OP_AUTO(op_freep) char *text = NULL;
+	size_t size = 0;
+	FILE *out = open_memstream(&text, &size);
+
+	expect(out);
+	expect(!(count == 1 ? format_html(out, sides->profile, sides->namer, options)
+			    : format_html_pair(out, sides, options)));
+	expect(!fclose(out));
+
+	const char *data = strstr(text, "id=\"data\">");
+
+	expect(data && !strcmp(data + strcspn(data, "<\n"), "</script>\n"));
+}
+
+static int format_svg_against_itself(FILE *out, const struct profile *profile, struct namer *namer,
+				     const struct format_options *options)
+{
+	return format_svg_pair(out, (struct diff_input[]){ { profile, namer }, { profile, namer } },
+			       options);
+}
+
+static void print_flames(const struct profile *profile, struct namer *namer)
+{
+	const struct diff_input sides[DIFF_SIDES] = { { profile, namer }, { profile, namer } };
+	const struct format_options options = { 0 };
+
+	print_html(sides, 1 + profile->sum.frames.count % 2, &options);
+	print_markup(format_svg, profile, namer, options);
+	print_markup(format_svg_against_itself, profile, namer, options);
+}
+
 static void print_views(FILE *out, const struct profile *profile, struct namer *namer,
 			struct format_options options)
 {
@@ -102,7 +138,7 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 		format_json(out, profile, namer, &options);
 		print_csv(profile, namer, &options);
 		if (view != REPORT_SUMMARY && view != REPORT_GROUPS)
-			print_xml(profile, namer, options);
+			print_markup(format_xml, profile, namer, options);
 		if (view == REPORT_SYMBOLS || view == REPORT_GROUPS)
 			print_diff(out, &(struct diff_input){ profile, namer }, &options);
 	}
@@ -157,6 +193,8 @@ static void report(const struct odb_samples *samples, struct profile_query query
 		format_json_timeline(out, &profile, namer, &options);
 		format_csv_timeline(out, &profile, namer, &options);
 	}
+	if (query.with_callers)
+		print_flames(&profile, namer);
 	shortfall_explain(&profile, namer, true, (struct op_warner){ 0 });
 	profile_warn_about_quality(&profile, (struct op_warner){ 0 });
 }
@@ -190,7 +228,7 @@ void fuzz_report(const struct odb_samples *samples, const char *const *words)
 	if (spec_parse(words ? words : (const char *[]){ NULL }, &spec, &error))
 		return;
 	report(samples, (struct profile_query){ &spec, .with_callers = true });
-	report(samples, (struct profile_query){ &spec, .most_steps = 8 });
+	report(samples, (struct profile_query){ &spec, .with_callers = true, .most_steps = 8 });
 	report(samples,
 	       (struct profile_query){ &spec, .most_steps = 8, .ignored = PROFILE_ASPECTS });
 	report_details(samples, &spec,

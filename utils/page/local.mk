@@ -11,7 +11,9 @@ PAGE_PARTS = \
 	utils/page/web/body.html \
 	utils/page/web/style.css \
 	utils/page/web/data.js \
+	utils/page/web/entries.js \
 	utils/page/web/amounts.js \
+	utils/page/web/shape.js \
 	utils/page/web/tree.js \
 	utils/page/web/functions.js \
 	utils/page/web/state.js \

@@ -1,5 +1,6 @@
 // How much of the chosen time belongs to each entry, and what that comes to.
-/** @import { Entries, Side, Track } from "./data.js" */
+/** @import { Side, Track } from "./data.js" */
+/** @import { Entries } from "./entries.js" */
 
 /**
  * @typedef {[number, number]} Steps from the first up to, and not including, the second
@@ -28,7 +29,13 @@ export class Amounts {
    * @param {number} from
    */
   add(to, others, from) {
-    for (let i = 0; i < 4; i++) this.numbers[4 * to + i] += others.numbers[4 * from + i];
+    const sums = this.numbers;
+    const more = others.numbers;
+
+    sums[4 * to] += more[4 * from];
+    sums[4 * to + 1] += more[4 * from + 1];
+    sums[4 * to + 2] += more[4 * from + 2];
+    sums[4 * to + 3] += more[4 * from + 3];
   }
 
   /** @param {number} i */
@@ -51,11 +58,45 @@ export class Amounts {
     };
   }
 
-  /** @param {Uint32Array} some their numbers */
-  sum(some) {
+  /**
+   * Make each amount after `first`, up to `last`, the one before it plus the next of `others`.
+   * @param {Amounts} others
+   * @param {Uint32Array} order in which those are taken
+   * @param {number} first
+   * @param {number} last
+   */
+  accumulate(others, order, first, last) {
+    const sums = this.numbers;
+
+    for (let i = first; i < last; i++)
+      for (let member = 0; member < 4; member++)
+        sums[4 * i + 4 + member] = sums[4 * i + member] + others.numbers[4 * order[i] + member];
+  }
+
+  /**
+   * The difference of two running sums. Weights may have been rounded, but counts are exact.
+   * @param {number} first
+   * @param {number} end
+   * @returns {Amount}
+   */
+  between(first, end) {
+    const sums = this.numbers;
+    const samples = sums[4 * end + 1] - sums[4 * first + 1];
+    const oldSamples = sums[4 * end + 3] - sums[4 * first + 3];
+
+    return {
+      weight: samples && sums[4 * end] - sums[4 * first],
+      samples,
+      oldWeight: oldSamples && sums[4 * end + 2] - sums[4 * first + 2],
+      oldSamples,
+    };
+  }
+
+  /** @param {Uint8Array} [marks] 1 for each that counts, unless all do */
+  sum(marks) {
     const total = new Amounts(1);
 
-    for (let i = 0; i < some.length; i++) total.add(0, this, some[i]);
+    for (let i = 0; 4 * i < this.numbers.length; i++) if (!marks || marks[i]) total.add(0, this, i);
     return total.get(0);
   }
 }
@@ -86,11 +127,7 @@ export class Choice {
     this.amounts = new Amounts(entries.count);
     this.#take(track, entries.ofRow, range, 0);
     if (this.isDiff && oldTrack) this.#take(oldTrack, entries.ofOldRow, baseline, 2);
-
-    /** The entries that have samples. */
-    this.members = new Uint32Array(entries.count).map((_, i) => i)
-      .filter((i) => this.amounts.has(i));
-    this.total = this.amounts.sum(this.members);
+    this.total = this.amounts.sum();
     this.duration = durationOf(profile.newest, track, range);
     this.oldDuration = durationOf(profile.oldest, oldTrack, baseline);
     this.hasRates = this.duration > 0 && this.oldDuration > 0;

@@ -17,6 +17,8 @@ function spread(text) {
 
 export class Palette {
   static SERIES = SERIES.length;
+  /** @type {Map<Label, string>} */
+  #ofLabels = new Map();
 
   /** @param {boolean} isDark as the document is by now */
   constructor(isDark) {
@@ -29,7 +31,7 @@ export class Palette {
     this.sans = style.getPropertyValue("--sans");
     /** Boxes are light in both themes, and this is written on them. */
     this.onBox = "#16181d";
-    this.neutral = isDark ? "hsl(222 11% 60%)" : "hsl(220 14% 86%)";
+    this.neutral = isDark ? "hsl(222 11% 64%)" : "hsl(220 14% 86%)";
     this.dimmed = isDark ? "hsl(222 12% 21%)" : "hsl(220 16% 93%)";
     this.rest = isDark ? "hsl(222 12% 32%)" : this.neutral;
     this.match = isDark ? "hsl(285 60% 71%)" : "hsl(288 78% 80%)";
@@ -39,12 +41,20 @@ export class Palette {
    * A hue for each image, and blue for the kernel. A name always has the same shade.
    * @param {Label} label
    */
-  ofLabel({ name, image, kind, isInlined }) {
+  ofLabel(label) {
+    let colour = this.#ofLabels.get(label);
+
+    if (!colour) this.#ofLabels.set(label, (colour = this.#mix(label)));
+    return colour;
+  }
+
+  /** @param {Label} label */
+  #mix({ name, image, kind, isInlined }) {
     const shade = spread(name) % 10;
     const isKernel = kind === Kind.KERNEL;
     const hue = isKernel ? 198 : IMAGE_HUES[spread(baseName(image)) % IMAGE_HUES.length];
     const saturation = (isKernel || hue === 84 ? 58 : 86) * (this.isDark ? 0.72 : 1);
-    const light = (this.isDark ? 58 : 70) + (isInlined ? 8 : 0) + shade * 0.7;
+    const light = (this.isDark ? 63 : 70) + (isInlined ? 8 : 0) + shade * 0.7;
 
     return kind >= Kind.MARK ? this.neutral : `hsl(${hue + shade} ${saturation}% ${light}%)`;
   }
@@ -55,7 +65,7 @@ export class Palette {
    */
   ofTrend(trend) {
     const force = Math.sqrt(Math.abs(trend));
-    const light = this.isDark ? 60 + 4 * force : 89 - 19 * force;
+    const light = this.isDark ? 62 + 4 * force : 89 - 19 * force;
 
     return `hsl(${trend > 0 ? 6 : 214} ${(this.isDark ? 76 : 88) * force}% ${light}%)`;
   }

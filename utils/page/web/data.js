@@ -1,4 +1,4 @@
-// The profile that html.c has put in the document, and the arrays that the views work on.
+// The profile that html.c has put in the document, and the labels of its boxes.
 
 /**
  * Rows are the samples of one stack, group and step. Their members are columns.
@@ -69,9 +69,6 @@ export class Profile {
     name.forEach((_, i) => this.#add(name[i], data.images[image[i]], kind[i], inlined[i] > 0));
     /** @type {Map<string, Uint32Array>} For each key, the label of each group. */
     this.keys = new Map(data.keys.map((key) => [key.name, this.#addValues(key.name, key.values)]));
-
-    this.depths = new Uint32Array(data.stacks.back.length);
-    data.stacks.back.forEach((back, i) => (this.depths[i] = back ? this.depths[i - back] + 1 : 1));
   }
 
   /**
@@ -118,54 +115,5 @@ export class Profile {
     const alike = (/** @type {Side} */ side) => side.events.filter((it) => it.name === track.name);
 
     return alike(this.oldest)[alike(this.newest).indexOf(track)];
-  }
-}
-
-/** An event's distinct pairs of group and stack, on both sides, with their functions in a row. */
-export class Entries {
-  /**
-   * @param {Profile} profile
-   * @param {number} event
-   */
-  constructor(profile, event) {
-    const { back, function: functions } = profile.data.stacks;
-    /** @type {Map<number, number>} */
-    const known = new Map();
-    /** @type {number[]} */
-    const stacks = [];
-
-    this.profile = profile;
-    this.track = profile.newest.events[event];
-    this.oldTrack = profile.oldTrack(event);
-    /** @type {number[]} */
-    this.groups = [];
-    /** @type {number[]} The function that has the entry's samples as its own. */
-    this.places = [];
-
-    const number = (/** @type {Rows} */ rows) => new Uint32Array(rows.stack).map((stack, row) => {
-      const key = rows.group[row] * back.length + stack;
-      let entry = known.get(key);
-
-      if (entry === undefined) {
-        known.set(key, (entry = stacks.push(stack) - 1));
-        this.groups.push(rows.group[row]);
-        this.places.push(functions[rows.place ? rows.place[row] : stack]);
-      }
-      return entry;
-    });
-
-    /** The entry of each row. */
-    this.ofRow = number(this.track.rows);
-    this.ofOldRow = profile.isPair && this.oldTrack ? number(this.oldTrack.rows) : this.ofRow;
-    this.count = stacks.length;
-
-    /** An entry's frames, outermost first, are from its start up to that of the next. */
-    this.starts = new Uint32Array(this.count + 1);
-    stacks.forEach((stack, i) => (this.starts[i + 1] = this.starts[i] + profile.depths[stack]));
-    this.frames = new Uint32Array(this.starts[this.count]);
-    stacks.forEach((stack, i) => {
-      for (let at = this.starts[i + 1]; at > this.starts[i]; stack -= back[stack])
-        this.frames[--at] = functions[stack];
-    });
   }
 }

@@ -33,11 +33,13 @@ export function part(id, type) {
  */
 export function prepareCanvas(canvas, width, height) {
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  const [across, down] = [width, height].map((pixels) => Math.round(pixels * devicePixelRatio));
 
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  if (canvas.width !== across || canvas.height !== down)
+    [canvas.width, canvas.height] = [across, down];
   canvas.style.height = `${height}px`;
-  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.clearRect(0, 0, width + 1, height + 1);
   pen.textBaseline = "middle";
   return pen;
 }

@@ -1,7 +1,7 @@
 // The flame graph. Its canvas is as large as the window on it, and only what shows there is drawn.
 import { Kind } from "./data.js";
 import { hideTip, part, prepareCanvas, showTip, takeKey } from "./dom.js";
-import { amountLines, originText } from "./text.js";
+import { amountLines, countText, originText, withoutScope } from "./text.js";
 import { lineage } from "./tree.js";
 /** @import { Palette } from "./colours.js" */
 /** @import { Scene } from "./scene.js" */
@@ -11,19 +11,19 @@ import { lineage } from "./tree.js";
 const ROW_PIXELS = 20;
 const NARROWEST_PIXELS = 1;
 const PADDING_PIXELS = 5;
+const CALLERS_IN_SIGHT = 3;
 const GLIDE_MS = 160;
 
 export class FlameView {
   #window = part("flame", HTMLElement);
   #canvas = part("flame-canvas", HTMLCanvasElement);
-  /** @type {Branch[][]} Those that are wide enough, by depth. */
+  /** @type {Branch[][]} Those that are wide enough, by depth, as far as has been seen. */
   #rows = [];
   #width = 0;
   /** While it glides to a new focus: from which, and since when. */
   #glide = { start: 0, size: 0, time: -Infinity };
   #frame = 0;
-  /** @type {Branch | undefined} */
-  #pointed;
+  #isPlaced = false;
 
   /**
    * @param {Update} update
@@ -55,13 +55,20 @@ export class FlameView {
 
     this.scene = scene;
     this.palette = palette;
-    if (hasMoved || this.#width !== this.#window.clientWidth) this.#layOut();
-    if (hasMoved) this.cursor = scene.focus;
+    if (hasMoved || this.#width !== this.#window.clientWidth) {
+      this.#width = this.#window.clientWidth;
+      this.#rows = lineage(scene.focus).map((branch) => [branch]);
+      this.cursor = scene.focus;
+      this.#outline(undefined);
+    }
     if (scene.tree !== tree) this.#glide.time = -Infinity;
     if (hasMoved && scene.tree === tree && !matchMedia("(prefers-reduced-motion)").matches)
       this.#glide = { start: focus.start, size: focus.size, time: performance.now() };
-    if (hasMoved && scene.focus.depth !== focus.depth)
-      this.#window.scrollTop = (scene.focus.depth - 3) * ROW_PIXELS;
+    if (!this.#isPlaced || scene.focus.depth !== focus.depth) {
+      this.#reach(scene.focus.depth + Math.ceil(this.#window.clientHeight / ROW_PIXELS));
+      this.#window.scrollTop = (scene.focus.depth - CALLERS_IN_SIGHT) * ROW_PIXELS;
+      this.#isPlaced = true;
+    }
     this.#describe(this.cursor);
     this.#paint();
   }
@@ -70,49 +77,45 @@ export class FlameView {
     return (this.scene.focus.size * NARROWEST_PIXELS) / this.#width;
   }
 
-  #layOut() {
-    const { tree, focus } = this.scene;
-
-    this.#width = this.#window.clientWidth;
-    this.#rows = lineage(focus).map((branch) => [branch]);
-
+  /**
+   * Lay out the rows down to this depth, and let the window scroll further if there may be more.
+   * @param {number} depth
+   */
+  #reach(depth) {
+    const { tree } = this.scene;
+    const rows = this.#rows;
     const least = this.#leastSize();
 
-    for (let row = [focus]; row.length;) {
+    for (let row = rows[rows.length - 1]; row.length && rows.length <= depth; rows.push(row))
       row = row.flatMap((branch) => tree.children(branch).filter((child) => child.size >= least));
-      if (row.length) this.#rows.push(row);
-    }
-    part("flame-extent", HTMLElement).style.height = `${this.#rows.length * ROW_PIXELS}px`;
+
+    const more = rows[rows.length - 1].length ? this.#window.clientHeight : 0;
+
+    part("flame-extent", HTMLElement).style.height = `${rows.length * ROW_PIXELS + more}px`;
   }
 
   #paint() {
-    const { focus, tree } = this.scene;
+    if (!this.#width) return;
+
+    const { focus } = this.scene;
     const { scrollTop, clientHeight } = this.#window;
     const pen = prepareCanvas(this.#canvas, this.#width, clientHeight);
     const remaining = Math.max(0, 1 - (performance.now() - this.#glide.time) / GLIDE_MS) ** 2;
     const start = focus.start + (this.#glide.start - focus.start) * remaining;
     const scale = this.#width / (focus.size + (this.#glide.size - focus.size) * remaining);
-    const shown = this.#rows.slice(Math.max(0, Math.floor(scrollTop / ROW_PIXELS)),
-      Math.ceil((scrollTop + clientHeight) / ROW_PIXELS) + 1);
+    const first = Math.max(0, Math.floor(scrollTop / ROW_PIXELS) - 1);
+    const end = Math.ceil((scrollTop + clientHeight) / ROW_PIXELS);
 
+    this.#reach(end - 1);
     pen.font = `12px ${this.palette.sans}`;
     pen.translate(0, -scrollTop);
-    for (const branch of focus.size ? shown.flat() : []) {
+    for (const branch of focus.size ? this.#rows.slice(first, end).flat() : []) {
       const left = (branch.start - start) * scale;
       const right = left + branch.size * scale;
 
       this.#paintBox(pen, branch, Math.max(left, 0), Math.min(right, this.#width));
-      if (branch.depth < focus.depth) continue;
-
-      // Children that are too narrow still show as a stub.
-      const children = tree.children(branch);
-      const first = children.find((child) => child.size < this.#leastSize());
-      const last = children[children.length - 1];
-
-      pen.fillStyle = this.palette.rest;
-      if (first)
-        pen.fillRect((first.start - start) * scale, first.depth * ROW_PIXELS,
-          (last.start + last.size - first.start) * scale, ROW_PIXELS / 3);
+      if (branch.depth >= focus.depth && branch.depth + 1 < end)
+        this.#paintNarrow(pen, branch, left, scale);
     }
     if (!focus.size) {
       pen.fillStyle = this.palette.faint;
@@ -120,6 +123,32 @@ export class FlameView {
     }
     cancelAnimationFrame(this.#frame);
     if (remaining) this.#frame = requestAnimationFrame(() => this.#paint());
+  }
+
+  /**
+   * One box for all the children that are too narrow for their own.
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Branch} parent
+   * @param {number} parentLeft
+   * @param {number} scale
+   */
+  #paintNarrow(pen, parent, parentLeft, scale) {
+    const children = this.scene.tree.children(parent);
+    const first = children.findIndex((child) => child.size < this.#leastSize());
+
+    if (first < 0) return;
+
+    const { start, depth } = children[first];
+    const last = children[children.length - 1];
+    const left = parentLeft + (start - parent.start) * scale;
+    const width = (last.start + last.size - start) * scale;
+    const text = `${countText(children.length - first)} more`;
+
+    pen.fillStyle = this.palette.dimmed;
+    pen.fillRect(left, depth * ROW_PIXELS, width, ROW_PIXELS - 1);
+    pen.fillStyle = this.palette.faint;
+    if (width > 6 * PADDING_PIXELS && width > pen.measureText(text).width + 2 * PADDING_PIXELS)
+      pen.fillText(text, left + PADDING_PIXELS, (depth + 0.5) * ROW_PIXELS);
   }
 
   /** @param {Branch} branch */
@@ -147,11 +176,15 @@ export class FlameView {
 
     pen.globalAlpha = branch.depth < focus.depth ? 0.7 : 1;
     pen.fillStyle = this.#colour(branch);
-    pen.beginPath();
-    pen.roundRect(left, top, width, ROW_PIXELS - 1, width > 6 ? 2 : 0);
-    pen.fill();
+    if (width < 2 * PADDING_PIXELS) {
+      pen.fillRect(left, top, width, ROW_PIXELS - 1);
+    } else {
+      pen.beginPath();
+      pen.roundRect(left, top, width, ROW_PIXELS - 1, 2);
+      pen.fill();
+    }
     pen.globalAlpha = 1;
-    if (hasCursor || branch === this.#pointed || (branch.parent && branch.label === selected)) {
+    if (hasCursor || (branch.parent && branch.label === selected)) {
       pen.strokeStyle = hasCursor ? this.palette.accent : this.palette.ink;
       pen.lineWidth = hasCursor ? 2 : 1;
       pen.strokeRect(left + 0.5, top + 0.5, width - 1, ROW_PIXELS - 2);
@@ -197,10 +230,24 @@ export class FlameView {
     } else {
       hideTip();
     }
-    if (branch === this.#pointed) return;
-    this.#pointed = branch;
+    this.#outline(branch);
+  }
+
+  /**
+   * With an element, so that pointing costs no painting.
+   * @param {Branch | undefined} branch
+   */
+  #outline(branch) {
+    const { focus } = this.scene;
+    const outline = part("flame-outline", HTMLElement);
+
+    outline.hidden = !branch;
     this.#canvas.style.cursor = branch ? "pointer" : "";
-    this.#paint();
+    if (!branch) return;
+    outline.style.top = `${branch.depth * ROW_PIXELS}px`;
+    outline.style.height = `${ROW_PIXELS - 1}px`;
+    outline.style.left = `${100 * Math.max(0, (branch.start - focus.start) / focus.size)}%`;
+    outline.style.width = `${100 * Math.min(1, branch.size / focus.size)}%`;
   }
 
   /** @param {Branch | null | undefined} branch */
@@ -233,6 +280,9 @@ export class FlameView {
   /** @param {KeyboardEvent} event */
   #takeKey(event) {
     const { cursor } = this;
+
+    this.#reach(cursor.depth + 1);
+
     const [row = [], below = []] = this.#rows.slice(cursor.depth);
 
     takeKey(event, {
@@ -247,15 +297,18 @@ export class FlameView {
 }
 
 /**
- * As much of a text as fits a width.
+ * As much of a name as fits a width.
  * @param {CanvasRenderingContext2D} pen
- * @param {string} text
+ * @param {string} name
  * @param {number} room
  */
-function shorten(pen, text, room) {
+function shorten(pen, name, room) {
+  const fits = pen.measureText(name).width <= room;
+  const text = fits ? name : withoutScope(name);
   let shown = text;
 
-  for (let length = text.length, width; length && (width = pen.measureText(shown).width) > room;) {
+  for (let length = fits ? 0 : text.length, width; length > 0;) {
+    if ((width = pen.measureText(shown).width) <= room) break;
     length = Math.min(length - 1, Math.floor((length * room) / width));
     shown = `${text.slice(0, length)}…`;
   }

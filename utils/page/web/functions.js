@@ -3,7 +3,7 @@ import { Amounts } from "./amounts.js";
 import { Kind } from "./data.js";
 /** @import { Amount, Choice } from "./amounts.js" */
 /** @import { Label } from "./data.js" */
-/** @import { Reading } from "./tree.js" */
+/** @import { Shape } from "./shape.js" */
 
 /**
  * @typedef {{label: number, self: Amount, total: Amount}} FunctionSum
@@ -101,24 +101,24 @@ export function searchLabels(labels, text) {
 
 /**
  * 1 for each entry that starts with a path, and has one of the matches if there are any.
- * @param {Reading} reading
+ * @param {Shape} shape
  * @param {number[]} path
  * @param {Uint8Array | null} matches by label
  */
-export function markEntries(reading, path, matches) {
-  const { count, groups, starts, frames } = reading.entries;
+export function markEntries(shape, path, matches) {
+  const { count, groups, starts, frames } = shape.entries;
   const marks = new Uint8Array(count);
 
   for (let entry = 0; entry < count; entry++) {
     let level = 0;
 
-    while (level < path.length && reading.label(entry, level) === path[level]) level++;
+    while (level < path.length && shape.label(entry, level) === path[level]) level++;
     if (level < path.length) continue;
 
     let found = matches ? 0 : 1;
 
     if (matches) {
-      for (const labels of reading.levels) found |= matches[labels[groups[entry]]];
+      for (const labels of shape.levels) found |= matches[labels[groups[entry]]];
       for (let at = starts[entry]; !found && at < starts[entry + 1]; at++)
         found = matches[frames[at]];
     }

@@ -63,12 +63,11 @@ export function showQuality({ profile, choice: { entries } }) {
 }
 
 /** @param {Scene} scene */
-function showTotals({ profile, choice, marks, matches, focus }) {
+function showTotals({ profile, choice, marks, matches }) {
   const { track, total, duration, oldDuration } = choice;
   const { since, until } = profile.newest;
   const before = `, against ${sumText(track, total.oldWeight, total.oldSamples, oldDuration)}`;
-  const found = matches && marks &&
-    choice.amounts.sum(focus.members.filter((entry) => marks[entry]));
+  const found = matches && marks && choice.amounts.sum(marks);
 
   document.title = ["Opsight", track.name, ...(since && until ? [spanText(since, until)] : [])]
     .join(" · ");

@@ -22,6 +22,17 @@ function addressOf({ state }, since, until) {
   return `?${query}${fragmentOf({ ...state, range: "", baseline: "" })}`;
 }
 
+/**
+ * To the browser, the same query is the same page; but "the last hour" has moved on.
+ * @param {string} address
+ */
+function reloadIfHere(address) {
+  const isHere = new URL(address, location.href).search === location.search;
+
+  if (isHere) location.reload();
+  return isHere;
+}
+
 export function fillHistoryFields() {
   for (const name of ["since", "until"])
     part(name, HTMLInputElement).value = new URLSearchParams(location.search).get(name) ?? "";
@@ -36,6 +47,7 @@ export function showHistory(scene) {
   /** @type {(text: string, from: string, to?: string) => HTMLElement} */
   const link = (text, from, to = "") => element("a", {
     href: addressOf(scene, from, to),
+    onclick: () => !reloadIfHere(addressOf(scene, from, to)),
     ariaCurrent: String(from === query.get("since") && to === (query.get("until") ?? "")),
   }, text);
   /** @type {(text: string, from: number, to: number) => HTMLElement[]} */
@@ -46,9 +58,10 @@ export function showHistory(scene) {
   form.hidden = false;
   form.onsubmit = (event) => {
     const value = (/** @type {string} */ id) => part(id, HTMLInputElement).value.trim();
+    const address = addressOf(scene, value("since"), value("until"));
 
     event.preventDefault();
-    location.assign(addressOf(scene, value("since"), value("until")));
+    if (!reloadIfHere(address)) location.assign(address);
   };
   part("ranges", HTMLElement).replaceChildren(
     ...span("‹ Earlier", 2 * start - end, start),

@@ -11,10 +11,15 @@ import { TableView } from "./table_view.js";
 import { TimelineView } from "./timeline_view.js";
 /** @import { Update } from "./state.js" */
 
+/** Browsers ignore a page that changes its address as fast as a key repeats. */
+const URL_DELAY_MS = 100;
+
 class Page {
   #profile = new Profile(JSON.parse(part("data", HTMLElement).textContent ?? ""));
   #memory = new Memory();
   #state = parseState(location.hash);
+  #recorded = location.hash;
+  #timer = 0;
   #darkness = matchMedia("(prefers-color-scheme: dark)");
 
   constructor() {
@@ -36,15 +41,20 @@ class Page {
     const before = fragmentOf(this.#state);
 
     this.#state = { ...this.#state, ...changes };
-
-    const fragment = fragmentOf(this.#state);
-
-    if (fragment !== before) this.#show();
-    if (kind === "draft" || fragment === (location.hash || "#")) return;
-    // history.replaceState() would refuse an address that came with a password.
-    if (kind === "step") location.assign(fragment);
-    else location.replace(fragment);
+    if (fragmentOf(this.#state) !== before) this.#show();
+    clearTimeout(this.#timer);
+    if (kind === "step") this.#record("assign");
+    else if (!kind) this.#timer = setTimeout(() => this.#record("replace"), URL_DELAY_MS);
   };
+
+  /**
+   * Not by history.replaceState(), which refuses an address that came with a password.
+   * @param {"assign" | "replace"} how
+   */
+  #record(how) {
+    if (fragmentOf(this.#state) !== (location.hash || "#")) location[how](fragmentOf(this.#state));
+    this.#recorded = location.hash;
+  }
 
   #isDark() {
     return this.#state.theme ? this.#state.theme === "dark" : this.#darkness.matches;
@@ -112,7 +122,10 @@ class Page {
     document.onkeydown = (event) => {
       if (!help.open && !document.activeElement?.matches("input, select")) takeKey(event, actions);
     };
-    onhashchange = () => this.update(parseState(location.hash), "draft");
+    onhashchange = () => {
+      if (location.hash !== this.#recorded) this.update(parseState(location.hash), "draft");
+      this.#recorded = location.hash;
+    };
     this.#darkness.onchange = () => this.#show();
   }
 }

@@ -1,9 +1,10 @@
 // All that the views show, worked out from the state. Each stage is kept until its inputs change.
 import { Choice } from "./amounts.js";
-import { Entries } from "./data.js";
+import { Entries } from "./entries.js";
 import { findNeighbours, markEntries, searchLabels, sumFunctions } from "./functions.js";
+import { Shape } from "./shape.js";
 import { stepsOf } from "./state.js";
-import { Reading, Tree, lineage } from "./tree.js";
+import { Tree, lineage } from "./tree.js";
 /** @import { Profile } from "./data.js" */
 /** @import { State } from "./state.js" */
 
@@ -66,15 +67,15 @@ export function makeScene(profile, state, memory) {
   const entries = memory.recall("entries", [event], () => new Entries(profile, event));
   const choice = memory.recall("choice", [entries, `${range}/${baseline}`, state.compare], () =>
     new Choice(entries, range, baseline, state.compare === "rate"));
-  const reading = memory.recall("reading", [entries, state.by, state.view], () =>
-    new Reading(entries, keys, state.view === "inverted"));
-  const tree = memory.recall("tree", [choice, reading], () => new Tree(choice, reading));
+  const shape = memory.recall("shape", [entries, state.by, state.view], () =>
+    new Shape(entries, keys, state.view === "inverted"));
+  const tree = memory.recall("tree", [choice, shape], () => new Tree(choice, shape));
   const focus = tree.follow(state.zoom.map((id) => profile.byId.get(id) ?? -1));
   const path = lineage(focus).slice(1).map((branch) => branch.label);
   const matches = memory.recall("matches", [state.search], () =>
     (state.search ? searchLabels(profile.labels, state.search) : null));
-  const marks = memory.recall("marks", [reading, path.join(), matches], () =>
-    (path.length || matches ? markEntries(reading, path, matches) : null));
+  const marks = memory.recall("marks", [shape, path.join(), matches], () =>
+    (path.length || matches ? markEntries(shape, path, matches) : null));
   const selected = profile.byId.get(state.function) ?? -1;
 
   return {
@@ -94,8 +95,9 @@ export function makeScene(profile, state, memory) {
     marks,
     /** The label whose callers and callees are shown, or -1. */
     selected,
-    functions: () => memory.recall("functions", [focus], () => sumFunctions(choice, focus.members)),
+    functions: () => memory.recall("functions", [focus], () =>
+      sumFunctions(choice, tree.members(focus))),
     neighbours: () => memory.recall("neighbours", [focus, selected], () =>
-      findNeighbours(choice, focus.members, selected)),
+      findNeighbours(choice, tree.members(focus), selected)),
   };
 }

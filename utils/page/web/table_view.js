@@ -16,6 +16,7 @@ import { changeText, countText, measureText, originText, percentText } from "./t
  */
 
 const ROWS_AT_ONCE = 100;
+const PAUSE_MS = 120;
 
 export class TableView {
   #body = part("rows", HTMLElement);
@@ -23,6 +24,9 @@ export class TableView {
   /** @type {FunctionSum[]} */
   #sorted = [];
   #limit = ROWS_AT_ONCE;
+  #timer = 0;
+  /** @type {Scene["focus"] | null} */
+  #summed = null;
 
   /**
    * @param {Update} update
@@ -35,16 +39,30 @@ export class TableView {
       takeKey(event, { ArrowDown: () => this.step(1), ArrowUp: () => this.step(-1) });
     part("more", HTMLElement).onclick = () => {
       this.#limit *= 4;
-      this.show(this.scene);
+      this.#catchUp();
     };
   }
 
-  /** @param {Scene} scene */
+  /**
+   * Summing all frames takes longer than drawing, so it waits for a pause in the changes.
+   * @param {Scene} scene
+   */
   show(scene) {
-    const { state, matches, selected, focus, choice } = scene;
+    const mustSum = scene.focus !== this.#summed;
 
     this.scene = scene;
+    clearTimeout(this.#timer);
+    part("tables", HTMLElement).ariaBusy = "true";
+    if (mustSum) this.#timer = setTimeout(() => this.#catchUp(), PAUSE_MS);
+    else this.#catchUp();
+  }
+
+  #catchUp() {
+    const { state, matches, selected, focus, choice } = this.scene;
+
+    part("tables", HTMLElement).ariaBusy = "false";
     if (state.show === "graph") return;
+    this.#summed = focus;
     this.#memory.recall("titles", [state.sort, choice.isDiff, choice.track],
       () => this.#showTitles());
     this.#sorted = this.#memory.recall("sorted", [focus, matches, state.sort], () => this.#sort());
@@ -60,11 +78,13 @@ export class TableView {
    * @param {number} by
    */
   step(by) {
+    this.#catchUp();
+
     const at = this.#sorted.findIndex(({ label }) => label === this.scene.selected);
     const next = at < 0 ? 0 : at + by;
 
     if (!this.#sorted[next]) return;
-    this.#limit = Math.max(this.#limit, next + 2);
+    if (next >= this.#limit) this.#limit = 2 * next;
     this.#select(this.#sorted[next].label);
     this.#body.children[next]?.scrollIntoView({ block: "nearest" });
   }
@@ -108,7 +128,7 @@ export class TableView {
         ? {
           id: `${id}-change`,
           title: "Change",
-          value: (row) => choice.change(row[id]),
+          value: (row) => Math.abs(choice.change(row[id])),
           cell: (row) => this.#changeCell(row[id]),
         }
         : {

@@ -61,7 +61,7 @@ export function changeText(choice, amount) {
  */
 export function sumText(track, weight, samples, duration) {
   return [
-    `${countText(samples)} ${samples === 1 ? "sample" : "samples"}`,
+    ...(track.isWait ? [] : [`${countText(samples)} ${samples === 1 ? "sample" : "samples"}`]),
     track.isTime ? lengthText(weight) : `${countText(weight)} events`,
     ...(duration ? [rateText(track, weight / duration)] : []),
   ].join(" · ");
@@ -101,4 +101,19 @@ export const baseName = (path) => (path[0] === "/" ? path.slice(path.lastIndexOf
 /** @param {Label} label */
 export function originText({ kind, image, isInlined }) {
   return (kind === Kind.GROUP ? image : baseName(image)) + (isInlined ? ", inlined" : "");
+}
+
+/**
+ * The end of a qualified name says more than its start.
+ * @param {string} name
+ */
+export function withoutScope(name) {
+  let start = 0;
+
+  for (let i = 0, depth = 0; i < name.length; i++) {
+    if ("<({".includes(name[i])) depth++;
+    else if (">)}".includes(name[i])) depth--;
+    else if (!depth && name.startsWith("::", i)) start = i + 2;
+  }
+  return start ? `…${name.slice(start)}` : name;
 }

@@ -68,7 +68,7 @@ export class TimelineView {
 
     this.scene = scene;
     this.palette = palette;
-    this.#series = this.#memory.recall("series", [tree.reading, marks, palette], () => this.#sum());
+    this.#series = this.#memory.recall("series", [tree.shape, marks, palette], () => this.#sum());
     this.#caption.textContent = (profile.isPair ? (this.isOld ? "Old: " : "New: ") : "") + (steps
       ? spanText(edges[steps[0]], edges[steps[1]])
       : `${spanText(since, until)}, in steps of ${length}`);
@@ -82,7 +82,7 @@ export class TimelineView {
    */
   #sum() {
     const { profile, tree, marks, matches } = this.scene;
-    const { entries, levels } = tree.reading;
+    const { entries, levels } = tree.shape;
     const track = this.isOld ? entries.oldTrack : entries.track;
     const ofRow = this.isOld ? entries.ofOldRow : entries.ofRow;
 

@@ -1,134 +1,81 @@
-// The tree behind the flame graph. A branch finds its children when they are first wanted, so the
-// work follows what is wide enough to be seen.
+// The tree behind the flame graph: a shape with the amounts of a choice. Those come from running
+// sums, so another range of time costs one pass over the entries.
 import { Amounts } from "./amounts.js";
 /** @import { Amount, Choice } from "./amounts.js" */
-/** @import { Entries } from "./data.js" */
+/** @import { Fork, Shape } from "./shape.js" */
 
 /**
  * @typedef {object} Branch
+ * @property {Fork} fork
  * @property {number} label -1 for the root
  * @property {Branch | null} parent
  * @property {number} depth
  * @property {Amount} amount
  * @property {number} start
  * @property {number} size
- * @property {Uint32Array} members its entries
  * @property {Branch[] | null} children
  */
 
-/** The order in which an entry's labels are read: its group's, and then its functions. */
-export class Reading {
-  /**
-   * @param {Entries} entries
-   * @param {string[]} keys
-   * @param {boolean} isInverted from the innermost function
-   */
-  constructor(entries, keys, isInverted) {
-    this.entries = entries;
-    this.levels = keys.flatMap((key) => entries.profile.keys.get(key) ?? []);
-    this.isInverted = isInverted;
-  }
-
-  /**
-   * -1 beyond the last.
-   * @param {number} entry
-   * @param {number} level
-   */
-  label(entry, level) {
-    const { groups, starts, frames } = this.entries;
-    const frame = level - this.levels.length;
-
-    if (frame < 0) return this.levels[level][groups[entry]];
-    if (frame >= starts[entry + 1] - starts[entry]) return -1;
-    return frames[this.isInverted ? starts[entry + 1] - 1 - frame : starts[entry] + frame];
-  }
-}
-
+/** Only the newest tree of a shape can be used, since splitting changes the order. */
 export class Tree {
   /**
    * @param {Choice} choice
-   * @param {Reading} reading
+   * @param {Shape} shape
    */
-  constructor(choice, reading) {
+  constructor(choice, shape) {
     this.choice = choice;
-    this.reading = reading;
-    /** For each label, one more than its number among the children at hand. */
-    this.slots = new Uint32Array(choice.entries.profile.labels.length);
-    /** @type {Branch} */
-    this.root = {
-      label: -1,
-      parent: null,
-      depth: 0,
-      amount: choice.total,
-      start: 0,
-      size: choice.size(choice.total),
-      members: choice.members.slice(),
-      children: null,
-    };
+    this.shape = shape;
+    /** For each position in the shape's order, the sum of the entries before it. */
+    this.sums = new Amounts(shape.order.length + 1);
+    this.sums.accumulate(choice.amounts, shape.order, 0, shape.order.length);
+    this.root = this.#grow(shape.root, null);
   }
 
   /**
-   * The largest first.
+   * @param {Fork} fork
+   * @param {Branch | null} parent
+   * @returns {Branch}
+   */
+  #grow(fork, parent) {
+    const amount = this.sums.between(fork.first, fork.end);
+    const size = this.choice.size(amount);
+    const depth = parent ? parent.depth + 1 : 0;
+
+    return { fork, label: fork.label, parent, depth, amount, start: 0, size, children: null };
+  }
+
+  /**
+   * Those with samples, the largest first.
    * @param {Branch} branch
+   * @returns {Branch[]}
    */
   children(branch) {
     if (branch.children) return branch.children;
 
-    const children = this.#split(branch).sort((a, b) => b.size - a.size || a.label - b.label);
-    let start = branch.start;
+    let { start, fork: { parts } } = branch;
 
-    for (const child of children) {
+    if (!parts) {
+      parts = this.shape.split(branch.fork, branch.depth);
+      this.sums.accumulate(this.choice.amounts, this.shape.order, branch.fork.first,
+        branch.fork.end - 1);
+    }
+    branch.children = parts.map((fork) => this.#grow(fork, branch))
+      .filter(({ amount }) => amount.samples || amount.oldSamples)
+      .sort((a, b) => b.size - a.size || a.label - b.label);
+    for (const child of branch.children) {
       child.start = start;
       start += child.size;
     }
-    return (branch.children = children);
+    return branch.children;
   }
 
   /**
-   * Sort the members by their next label, in place, and give each label its part of them.
-   * @param {Branch} parent
-   * @returns {Branch[]}
+   * A branch's entries that have samples.
+   * @param {Branch} branch
    */
-  #split(parent) {
-    const { slots, choice, reading } = this;
-    const members = parent.members.slice();
-    const slotOf = new Uint32Array(members.length);
-    const labels = [-1];
-    const counts = [0];
-
-    for (let i = 0; i < members.length; i++) {
-      const label = reading.label(members[i], parent.depth);
-
-      if (label >= 0) {
-        if (!slots[label]) slots[label] = labels.push(label) - 1;
-        slotOf[i] = slots[label];
-      }
-      counts[slotOf[i]] = (counts[slotOf[i]] ?? 0) + 1;
-    }
-
-    const amounts = new Amounts(labels.length);
-    const next = [0];
-
-    counts.forEach((count, slot) => next.push(next[slot] + count));
-    for (let i = 0; i < members.length; i++) {
-      parent.members[next[slotOf[i]]++] = members[i];
-      amounts.add(slotOf[i], choice.amounts, members[i]);
-    }
-    return labels.slice(1).map((label, i) => {
-      const amount = amounts.get(i + 1);
-
-      slots[label] = 0;
-      return {
-        label,
-        parent,
-        depth: parent.depth + 1,
-        amount,
-        start: 0,
-        size: choice.size(amount),
-        members: parent.members.subarray(next[i], next[i + 1]),
-        children: null,
-      };
-    });
+  members({ fork }) {
+    return this.shape.order.subarray(fork.first, fork.end)
+      .filter((entry) => this.choice.amounts.has(entry)).sort();
   }
 
   /**

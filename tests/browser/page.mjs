@@ -237,7 +237,7 @@ on("stored", "there are several events, and a line on their quality", async () =
   assert.match(await text("quality-line"), /^no samples lost/);
 });
 
-on("oprofile", "a flat session without times has its functions on their images", async () => {
+on("oprofile", "a flat session without times has its functions under their images", async () => {
   assert.equal(await samples(), 40);
   assert.equal(await page.locator("#timelines canvas").count(), 0);
   assert.equal(await nameAt(3, 0.9), "main");

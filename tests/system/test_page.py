@@ -113,7 +113,7 @@ class Svg(PageTest):
             boxes.setdefault(name, Box(about, left, left + width, top, rect.get("fill")))
         return boxes
 
-    def test_boxes_lie_on_their_callers_and_are_as_wide_as_their_share(self):
+    def test_boxes_hang_from_their_callers_and_are_as_wide_as_their_share(self):
         self.invent()
         boxes = self.boxes()
         self.assertEqual(boxes["all"].about, f"{self.total()} samples, 100.00%")
@@ -122,7 +122,7 @@ class Svg(PageTest):
         self.assertAlmostEqual((boxes["sort"].right - boxes["sort"].left) / whole, 0.6, places=2)
         self.assertLess(boxes["parse"].right, boxes["sort"].left)
         for caller, callee in (("all", "db"), ("query", "sort"), ("listen", MARKUP)):
-            self.assertGreater(boxes[caller].top, boxes[callee].top)
+            self.assertLess(boxes[caller].top, boxes[callee].top)
             self.assertLessEqual(boxes[caller].left, boxes[callee].left)
             self.assertLessEqual(boxes[callee].right, boxes[caller].right + 0.1)
 
@@ -144,13 +144,13 @@ class Svg(PageTest):
         self.assertRegex(boxes["sort"].colour, r"hsl\(6,")
         self.assertRegex(boxes["query"].colour, r"hsl\(214,")
 
-    def test_flat_samples_lie_on_their_image(self):
+    def test_flat_samples_hang_from_their_image(self):
         self.write_oprofile_session()
         boxes = self.boxes()
         self.assertEqual(boxes["main"].about, "10 samples, 25.00%")
         # The application is between the root and the image.
-        row = boxes["all"].top - boxes["program"].top
-        self.assertEqual(boxes["main"].top, boxes["all"].top - 3 * row)
+        row = boxes["program"].top - boxes["all"].top
+        self.assertEqual(boxes["main"].top, boxes["all"].top + 3 * row)
 
 
 class Browser(PageTest):

@@ -11,7 +11,7 @@ enum flame_kind {
 	FLAME_KERNEL,
 	/* Stands in for callers, or says what kind a wait was. */
 	FLAME_MARK,
-	/* In a flat profile, a function is drawn on its image. */
+	/* In a flat profile, a function is drawn under its image. */
 	FLAME_IMAGE,
 	/* The value of a key. */
 	FLAME_GROUP,

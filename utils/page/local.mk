@@ -28,6 +28,7 @@ PAGE_PARTS = \
 	utils/page/web/header_view.js \
 	utils/page/web/main.js
 
+dist_doc_DATA += docs/flame.svg docs/viewing.md
 EXTRA_DIST += utils/page/assemble $(PAGE_PARTS) utils/page/web/tsconfig.json eslint.config.mjs
 CLEANFILES += utils/page/page.html
 

@@ -1,4 +1,5 @@
-/* A flame graph as an image: no script, and nothing that it has to fetch. */
+/* A flame graph as an image: no script, and nothing that it has to fetch. The root is at the top,
+ * or one thin tower of calls would push all the rest out of sight. */
 #include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
@@ -189,7 +190,7 @@ static unsigned spread(const char *text)
  */
 static void print_colour(FILE *out, const struct graph *graph, uint32_t node)
 {
-	static const unsigned hues[] = { 4, 16, 28, 38, 47, 84, 346 };
+	static const unsigned hues[] = { 4, 16, 28, 36, 43, 84, 346 };
 	const struct flame_function *function = function_of(graph, node);
 	unsigned shade = spread(function->name) % 10;
 
@@ -220,13 +221,13 @@ static void print_amount(FILE *out, const struct profile *profile, struct amount
 		fprintf(out, "%" PRIu64 " samples", amount.samples);
 }
 
-static void print_box(FILE *out, struct graph *graph, uint32_t node, uint32_t deepest)
+static void print_box(FILE *out, struct graph *graph, uint32_t node)
 {
 	const struct box *box = &graph->boxes.items[node];
 	const char *name = function_of(graph, node)->name;
 	double x = MARGIN + pixels(amount_percent((struct amount){ .weight = box->start },
 						  graph->boxes.items[0].amounts[DIFF_NEW].weight));
-	uint32_t y = HEAD + (deepest - box->depth) * ROW;
+	uint32_t y = HEAD + box->depth * ROW;
 	double width = pixels(share_of(graph, node, DIFF_NEW));
 	double characters = (width - 2 * PADDING) / CHARACTER;
 
@@ -281,7 +282,7 @@ static void print_graph(FILE *out, struct graph *graph)
 		WIDTH, height, WIDTH, height);
 	print_heading(out, graph);
 	OP_FOR_EACH (node, &graph->shown)
-		print_box(out, graph, *node, deepest);
+		print_box(out, graph, *node);
 	fputs("</svg>\n", out);
 }
 

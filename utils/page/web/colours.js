@@ -5,7 +5,7 @@ import { baseName } from "./text.js";
 
 const SERIES = ["#ef8f55", "#5fa3dd", "#66bb8f", "#a98bdc", "#e3bd52", "#e2809f"];
 /** svg.c has the same. */
-const IMAGE_HUES = [4, 16, 28, 38, 47, 84, 346];
+const IMAGE_HUES = [4, 16, 28, 36, 43, 84, 346];
 
 /** @param {string} text */
 function spread(text) {

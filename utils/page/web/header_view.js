@@ -65,15 +65,17 @@ export function showQuality({ profile, choice: { entries } }) {
 /** @param {Scene} scene */
 function showTotals({ profile, choice, marks, matches }) {
   const { track, total, duration, oldDuration } = choice;
-  const { since, until } = profile.newest;
+  const { since, until, recorded } = profile.newest;
+  const { words, notice } = profile.data;
+  const span = since && until ? spanText(since, until) : "";
   const before = `, against ${sumText(track, total.oldWeight, total.oldSamples, oldDuration)}`;
   const found = matches && marks && choice.amounts.sum(marks);
 
-  document.title = ["Opsight", track.name, ...(since && until ? [spanText(since, until)] : [])]
-    .join(" · ");
+  document.title = ["Opsight", track.name, span].filter(Boolean).join(" · ");
   part("totals", HTMLElement).textContent =
     sumText(track, total.weight, total.samples, duration) + (choice.isDiff ? before : "");
-  part("subject", HTMLElement).textContent = [...profile.data.words, profile.data.notice].join(" ");
+  part("subject", HTMLElement).textContent =
+    [recorded.length > 1 ? "" : span, words.join(" "), notice].filter(Boolean).join(" · ");
   part("found", HTMLElement).textContent = found ? percentText(choice.share(found)) : "";
 }
 

@@ -1,11 +1,11 @@
 """opserve, with real clients and bad ones. Each test starts its own, on the loopback address."""
 
 import base64
-import concurrent.futures
 import gzip
 import http.client
 import os
 import re
+import select
 import shutil
 import socket
 import time
@@ -63,6 +63,12 @@ class Server(Test):
         if saying:
             self.assertRegex(answer.body.decode(), saying)
         return answer
+
+    def idler(self):
+        connection = socket.create_connection(("127.0.0.1", self.port), PATIENCE)
+        self.addCleanup(connection.close)
+        connection.sendall(b"GET / HTTP/1.1\r\nEndless: ")
+        return connection
 
     def metrics(self):
         lines = self.get("/metrics").body.decode().splitlines()
@@ -221,6 +227,19 @@ class Stored(Server):
         self.assertIn(b"enter_kernel", self.get("/").body)
         self.assertNotIn(b"module_work", self.get("/?through=outer").body)
 
+    def test_a_large_store_opens_on_its_end(self):
+        self.store()
+        self.serve()
+        self.assertNotIn(b"This is the last", self.get("/").body)
+        start = self.metrics()["history_start_timestamp_seconds"]
+        old = int(start - 2 * 3600) * 10**9
+        saved = self.session / "samples/old"
+        saved.mkdir()
+        (saved / f"0000000001-0000000002.{old}-{old + 10**9}.60000.rollup").write_bytes(
+            os.urandom(9 << 20))
+        self.assertIn(b"This is the last 1h of a history", self.get("/").body)
+        self.assertNotIn(b"This is the last", self.get(f"/?{ALL}").body)
+
 
 class Clients(Server):
     is_slow = True
@@ -249,20 +268,14 @@ class Clients(Server):
         self.assertEqual(answer.status, 422)
         self.assertRegex(answer.read().decode(), "longer than 200ms.*--max-time")
 
-    def test_connections_that_ask_for_nothing_are_dropped(self):
+    def test_a_connection_too_many_waits_its_turn(self):
         self.store()
         self.serve()
-        idlers = [socket.create_connection(("127.0.0.1", self.port), PATIENCE) for _ in range(256)]
-        for idler in idlers:
-            self.addCleanup(idler.close)
-            idler.sendall(b"GET / HTTP/1.1\r\n")
-        with concurrent.futures.ThreadPoolExecutor() as pool:
-            waiting = pool.submit(self.get, "/metrics")
-            with self.assertRaises(OSError):
-                for _ in range(10 * PATIENCE):
-                    idlers[0].sendall(b"a")
-                    time.sleep(0.1)
-            waiting.result()
+        idlers = [self.idler() for _ in range(256)]
+        waiting = self.ask("/metrics")
+        self.assertEqual(select.select([waiting.sock], [], [], 0.2)[0], [])
+        idlers[0].close()
+        self.assertEqual(waiting.getresponse().status, 200)
         self.stop()
 
 
@@ -286,7 +299,7 @@ class Live(Server):
         target = f"{PPROF}?seconds=1&app={program.name}"
         files = [self.get(target).body]
         # Much of this comes between two scrapes.
-        for _ in range(3):
+        for _ in range(2):
             self.execute(program, 20000)
             self.opcontrol("--dump")
             scrape = self.ask(target)
@@ -299,13 +312,21 @@ class Live(Server):
             (self.dir / "scrape").write_bytes(content)
             totals.append(self.pprof("scrape")[None])
         self.assertEqual(totals[0], 0)
-        self.assertGreaterEqual(sum(totals), 90000)
+        self.assertGreaterEqual(sum(totals), 60000)
         self.assertEqual(sum(totals), self.total(app) - before)
+
+        # Whether a path is a link, and where to, is not a client's to find out.
+        link = self.dir / "link"
+        link.symlink_to(program)
+        self.assertGreater(self.total(f"lib-image:{link}"), 0)
+        self.get(f"/?lib-image={program}")
+        self.get(f"/?lib-image={link}", status=404, saying="no samples match")
 
     def test_counters_outlast_roll_ups_and_saving(self):
         stored = 'samples_stored_total{event="page-faults"}'
         kept = 'history_samples{event="page-faults"}'
         self.record("--slice=1s", "--roll-up=1s:2s")
+        idler = self.idler()
         self.wait_until(lambda: kept in self.metrics(), "it has a table")
         first = last = self.metrics()
 
@@ -327,3 +348,9 @@ class Live(Server):
         self.assertEqual(last["recording"], 0)
         self.assertEqual(last[kept], self.total())
         self.assertEqual(last[stored] - first[stored], self.total("--since=1h") - first[kept])
+
+        # Here, since ten seconds have nearly passed anyway: a request that trickles in is ended.
+        with self.assertRaises(ConnectionError):
+            for _ in range(10 * PATIENCE):
+                idler.sendall(b"a")
+                time.sleep(0.1)

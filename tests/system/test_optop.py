@@ -79,7 +79,7 @@ class Stored(Terminal):
         self.resize(1, 1)
         self.tmux("send-keys", "?", "x", "Home")
         self.resize(120, 30)
-        self.see(r"^ 60\.0%  80\.0% .* inner +program(.*\n){27}\? help  q quit .*\n\Z")
+        self.see(r"^ 60\.0%  80\.0% .* inner +program(.*\n){26}\? help  q quit .*\n\Z")
 
     def test_specification(self):
         self.optop("through:outer")
@@ -114,7 +114,7 @@ class Live(Terminal):
 
     def test_only_what_is_recent_and_then_the_past(self):
         early, late = self.toucher("early", "first"), self.toucher("late", "second")
-        self.start(*EVERY_FAULT, "--callgraph=8", "--slice=1h")
+        self.start(*EVERY_FAULT, "--callgraph=8", "--slice=1h", f"--image={early},{late}")
         self.optop("--delay=200ms", "--span=1s", "app:early,late")
         self.see("LIVE")
         self.execute(early, 20000)
@@ -124,7 +124,7 @@ class Live(Terminal):
 
         self.execute(late, 30000)
         self.see(r" 30\d\d\d samples of page-faults\n(.*\n){2}.* second +late", without="first")
-        self.see(r"PAUSED[\s\S]*^Callers of second\n.*\n.* main +late", "Space", "Enter")
+        self.see(r"PAUSED[\s\S]*^Callers of second .*\n.*\n.* main +late", "Space", "Enter")
         self.opcontrol("--stop")
         self.see(r"STOPPED", "f", "n")
         self.see(r"PAST .*\n(.*\n){2} 59\.\d% .* second .*\n 39\.\d% .* first ", "[")

@@ -14,5 +14,6 @@ struct answer_order {
 	struct baton to;
 };
 
-/** Answer the struct answer_order. Fails with -EAGAIN if that takes a recording, and none runs. */
-int answer_write(const void *order, FILE *out, struct op_error *error);
+/** The @context is a struct answer_order. Fails with -EAGAIN if that takes a recording, and none
+ * runs. */
+int answer_write(const void *context, FILE *out, struct op_error *error);

@@ -28,6 +28,7 @@ bin_opserve_SOURCES += utils/opserve/reply.c utils/opserve/reply.h utils/opserve
 else
 bin_opserve_SOURCES += utils/opserve/absent.c
 endif
+bin_opserve_CPPFLAGS = $(AM_CPPFLAGS) $(MICROHTTPD_CFLAGS)
 bin_opserve_LDADD = utils/libserve.a utils/libreport.a $(PPROF_LIBS) $(SYMBOL_LIBS) $(STORE_LIBS) \
 	$(BASE_LIBS) $(JSON_LIBS) $(MICROHTTPD_LIBS)
 

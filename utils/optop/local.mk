@@ -14,8 +14,14 @@ bin_optop_SOURCES = \
 	utils/request.c \
 	utils/request.h
 if HAVE_NCURSES
-bin_optop_SOURCES += utils/optop/interact.c utils/optop/screen.c utils/optop/screen.h
+bin_optop_SOURCES += \
+	utils/optop/interact.c \
+	utils/optop/pen.c \
+	utils/optop/pen.h \
+	utils/optop/screen.c \
+	utils/optop/screen.h
 else
 bin_optop_SOURCES += utils/optop/absent.c
 endif
+bin_optop_CPPFLAGS = $(AM_CPPFLAGS) $(NCURSES_CFLAGS)
 bin_optop_LDADD = utils/libreport.a $(SYMBOL_LIBS) $(STORE_LIBS) $(BASE_LIBS) $(NCURSES_LIBS)

@@ -72,6 +72,7 @@ static int describe_owner(struct maker *maker, const struct odb_context *who, st
 	struct odb_labels labels = odb_labels_of(maker->sum, who);
 	/* A kernel thread has no program, and a process's threads may have many names. */
 	bool goes_by_thread = program->kind != ODB_IMAGE_FILE && who->comm[0];
+	const char *command = *labels.cmdline || goes_by_thread ? labels.cmdline : program->name;
 
 	cgroup_unit(labels.cgroup, &unit);
 	if (!unit.size)
@@ -79,7 +80,7 @@ static int describe_owner(struct maker *maker, const struct odb_context *who, st
 	*owner = (struct owner){
 		{ op_pool_intern(&maker->rows->strings, op_buffer_text(&unit)), "", ODB_NONE },
 		{ goes_by_thread ? who->comm : op_base_name(program->name), "", who->tgid },
-		who->tgid == ODB_NONE && !goes_by_thread ? GROUP_FOLDED : labels.cmdline,
+		who->tgid == ODB_NONE && !goes_by_thread ? GROUP_FOLDED : command,
 		true,
 	};
 	if (unit.failed || !owner->unit.name)

@@ -37,7 +37,7 @@ struct rows_query {
 
 struct row {
 	struct subject subject;
-	/* A process's command line, or a function's image. */
+	/* A process's command line, or else its program; or a function's image. */
 	const char *detail;
 	bool is_kernel;
 	/* Samples in the function itself; for callers, in the function that was entered first. */

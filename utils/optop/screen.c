@@ -1,14 +1,10 @@
 #include "utils/optop/screen.h"
 
-#define NCURSES_WIDECHAR 1
-#include <curses.h>
 #include <inttypes.h>
-#include <langinfo.h>
 #include <sys/param.h>
-#include <wchar.h>
 
 #include "libop/base/cleanup.h"
-#include "libop/base/text.h"
+#include "utils/optop/pen.h"
 
 enum { PAIR_ACCENT = 1, PAIR_KERNEL, PAIR_GOOD, PAIR_NOTICE };
 
@@ -21,11 +17,6 @@ enum {
 	COLUMNS_FOR_BAR = 80,
 	BAR_WIDTH = 10,
 };
-
-static bool has_unicode(void)
-{
-	return !strcmp(nl_langinfo(CODESET), "UTF-8");
-}
 
 int screen_open(void **terminal, struct op_error *error)
 {
@@ -67,108 +58,6 @@ int screen_page(void)
 	return MAX(LINES < ROOMY_LINES ? LINES - 2 : LINES - 4, 1);
 }
 
-/* Text as the terminal can show it. */
-typedef OP_ARRAY(wchar_t) glyphs;
-
-static void glyphs_free(glyphs *text)
-{
-	op_array_free(text);
-}
-
-/* Returns the width. What the locale cannot print becomes \xNN. */
-static int shape(const char *text, glyphs *out)
-{
-	OP_AUTO(op_buffer_free) struct op_buffer safe = { 0 };
-	int width = 0;
-
-	op_text_add(&safe, text, OP_TEXT_TERMINAL);
-	for (const char *at = op_buffer_text(&safe); *at && op_array_reserve(out, 5);) {
-		wchar_t *glyph = &out->items[out->count];
-		size_t length = mbrtowc(glyph, at, strnlen(at, MB_CUR_MAX), &(mbstate_t){ 0 });
-
-		/* A combining mark needs something of the same text to sit on. */
-		if (length <= MB_CUR_MAX && wcwidth(*glyph) >= (width ? 0 : 1)) {
-			width += wcwidth(*glyph);
-			out->count++;
-			at += length;
-		} else {
-			width += swprintf(glyph, 5, L"\\x%02x", (unsigned char)*at++);
-			out->count += 4;
-		}
-	}
-	return width;
-}
-
-static int width_of(const char *text)
-{
-	OP_AUTO(glyphs_free) glyphs shaped = { 0 };
-
-	return shape(text, &shaped);
-}
-
-/* Writes along one line, and never beyond its end. */
-struct pen {
-	int line;
-	int column;
-	int end;
-	/* If not 0, takes the place of each text's own. */
-	attr_t style;
-};
-
-static struct pen pen_on(int line)
-{
-	return (struct pen){ line, 0, COLS, 0 };
-}
-
-static void put(struct pen *pen, attr_t style, const char *text)
-{
-	OP_AUTO(glyphs_free) glyphs shaped = { 0 };
-	bool is_cut = pen->column + shape(text, &shaped) > pen->end;
-
-	if (pen->column >= pen->end)
-		return;
-	attrset((int)(pen->style ? pen->style : style));
-	move(pen->line, pen->column);
-	OP_FOR_EACH (glyph, &shaped) {
-		if (pen->column + wcwidth(*glyph) > pen->end - is_cut)
-			break;
-		addnwstr(glyph, 1);
-		pen->column += wcwidth(*glyph);
-	}
-	if (is_cut) {
-		addwstr(has_unicode() ? L"\u2026" : L"~");
-		pen->column = pen->end;
-	}
-}
-
-OP_PRINTF(3, 4) static void print(struct pen *pen, attr_t style, const char *format, ...)
-{
-	char text[128];
-	va_list values;
-
-	va_start(values, format);
-	vsnprintf(text, sizeof(text), format, values);
-	va_end(values);
-	put(pen, style, text);
-}
-
-/* In a column of that width, and a gap after it. */
-static void put_cell(struct pen *pen, attr_t style, const char *text, int width)
-{
-	struct pen cell = *pen;
-
-	cell.end = MIN(pen->end, pen->column + width);
-	put(&cell, style, text);
-	pen->column += width + 2;
-}
-
-static void fill_line(struct pen *pen, attr_t style)
-{
-	attrset(A_NORMAL);
-	mvhline(pen->line, 0, ' ' | style, COLS);
-	pen->style = style;
-}
-
 static const struct odb_counter *counter_of(const struct top *top)
 {
 	const struct profile *profile = top_profile(top);
@@ -199,8 +88,9 @@ static void draw_time(struct pen *pen, const struct top *top)
 		return;
 	if (length >= OP_SECOND)
 		length += OP_SECOND / 2;
-	print(pen, A_BOLD, " %.*s", is_today ? 8 : (int)date + 8, start.text + (is_today ? date : 0));
-	print(pen, A_NORMAL, is_live ? ", last %s" : " for %s", when_length(length).text);
+	pen_print(pen, A_BOLD, " %.*s", is_today ? 8 : (int)date + 8,
+		  start.text + (is_today ? date : 0));
+	pen_print(pen, A_NORMAL, is_live ? ", last %s" : " for %s", when_length(length).text);
 }
 
 static void draw_headline(const struct top *top)
@@ -211,16 +101,17 @@ static void draw_headline(const struct top *top)
 	bool is_live = reel_is_live(&top->reel);
 	struct pen pen = pen_on(0);
 
-	put(&pen,
-	    A_REVERSE | A_BOLD |
-		    COLOR_PAIR(is_live && is_sampling && !top->is_paused ? PAIR_GOOD : PAIR_NOTICE),
-	    !is_live	     ? " PAST "
-	    : top->is_paused ? " PAUSED "
-	    : is_sampling    ? " LIVE "
-			     : " STOPPED ");
+	pen_put(&pen,
+		A_REVERSE | A_BOLD |
+			COLOR_PAIR(is_live && is_sampling && !top->is_paused ? PAIR_GOOD
+									     : PAIR_NOTICE),
+		!is_live	 ? " PAST "
+		: top->is_paused ? " PAUSED "
+		: is_sampling	 ? " LIVE "
+				 : " STOPPED ");
 	draw_time(&pen, top);
 	if (!is_live && !is_sampling)
-		put(&pen, COLOR_PAIR(PAIR_NOTICE), "  no daemon is sampling");
+		pen_put(&pen, COLOR_PAIR(PAIR_NOTICE), "  no daemon is sampling");
 	if (!counter || top->reel.why_empty.message[0])
 		return;
 
@@ -228,17 +119,17 @@ static void draw_headline(const struct top *top)
 	uint64_t lost = odb_stats_lost(&counter->stats);
 
 	if (lost)
-		print(&pen, A_BOLD | COLOR_PAIR(PAIR_NOTICE), "  %" PRIu64 " lost", lost);
-	print(&pen, A_BOLD, counter->event.flags & ODB_EVENT_IS_TIME ? "  %.2f" : "  %.0f",
-	      rate_of(top, event->weight));
+		pen_print(&pen, A_BOLD | COLOR_PAIR(PAIR_NOTICE), "  %" PRIu64 " lost", lost);
+	pen_print(&pen, A_BOLD, counter->event.flags & ODB_EVENT_IS_TIME ? "  %.2f" : "  %.0f",
+		  rate_of(top, event->weight));
 	if (profile_is_wait(profile, top->counter))
-		put(&pen, A_NORMAL, " threads waiting");
+		pen_put(&pen, A_NORMAL, " threads waiting");
 	else if (counter->event.flags & ODB_EVENT_IS_TIME)
-		print(&pen, A_NORMAL, " of %u cores", profile->sum.info.cpu_count);
+		pen_print(&pen, A_NORMAL, " of %u cores", profile->sum.info.cpu_count);
 	else
-		put(&pen, A_NORMAL, " a second");
-	print(&pen, A_DIM, "  %" PRIu64 " samples of ", event->samples);
-	put(&pen, A_DIM, counter->event.name);
+		pen_put(&pen, A_NORMAL, " a second");
+	pen_print(&pen, A_DIM, "  %" PRIu64 " samples of ", event->samples);
+	pen_put(&pen, A_DIM, counter->event.name);
 }
 
 static void draw_path(const struct top *top, int line)
@@ -247,10 +138,10 @@ static void draw_path(const struct top *top, int line)
 	OP_AUTO(op_buffer_free) struct op_buffer path = { 0 };
 	struct pen pen = pen_on(line);
 
-	put(&pen, A_BOLD | COLOR_PAIR(PAIR_ACCENT), titles[top->level]);
+	pen_put(&pen, A_BOLD | COLOR_PAIR(PAIR_ACCENT), titles[top->level]);
 	if (top->search[0]) {
-		put(&pen, A_NORMAL, " with ");
-		put(&pen, A_BOLD | COLOR_PAIR(PAIR_NOTICE), top->search);
+		pen_put(&pen, A_NORMAL, " with ");
+		pen_put(&pen, A_BOLD | COLOR_PAIR(PAIR_NOTICE), top->search);
 	}
 	/* The start of a long path gives way. */
 	for (size_t first = 0; first < top->depth; first++) {
@@ -266,13 +157,13 @@ static void draw_path(const struct top *top, int line)
 			if (step->subject.pid != ODB_NONE)
 				op_buffer_printf(&path, " (%" PRIu64 ")", step->subject.pid);
 		}
-		if (pen.column + width_of(op_buffer_text(&path)) <= pen.end)
+		if (pen.column + pen_width(op_buffer_text(&path)) <= pen.end)
 			break;
 	}
-	put(&pen, A_NORMAL, op_buffer_text(&path));
+	pen_put(&pen, A_NORMAL, op_buffer_text(&path));
 	for (const char *const *word = top->reel.words; *word; word++) {
-		put(&pen, A_DIM, word == top->reel.words ? "   only " : " ");
-		put(&pen, A_DIM, *word);
+		pen_put(&pen, A_DIM, word == top->reel.words ? "   only " : " ");
+		pen_put(&pen, A_DIM, *word);
 	}
 }
 
@@ -314,28 +205,28 @@ static struct layout lay_out(const struct top *top)
 static void draw_titles(const struct top *top, const struct layout *layout, int line)
 {
 	static const char *const names[] = { "UNIT", "PROGRAM", "FUNCTION", "CALLER" };
-	static const char *const details[] = { "", "COMMAND LINE", "IMAGE", "IMAGE" };
+	static const char *const details[] = { "", "COMMAND", "IMAGE", "IMAGE" };
 	const struct odb_counter *counter = counter_of(top);
 	bool is_code = top->level >= LEVEL_FUNCTIONS;
 	struct pen pen = pen_on(line);
 
-	fill_line(&pen, A_UNDERLINE);
+	pen_fill_line(&pen, A_UNDERLINE);
 	if (!is_code)
-		put(&pen, 0, " SHARE ");
+		pen_put(&pen, 0, " SHARE ");
 	if (is_code && (layout->has_total || !layout->is_by_total))
-		put(&pen, 0, layout->is_by_total ? "  SELF " : " *SELF ");
+		pen_put(&pen, 0, layout->is_by_total ? "  SELF " : " *SELF ");
 	if (layout->has_total || layout->is_by_total)
-		put(&pen, 0, layout->is_by_total ? "*TOTAL " : " TOTAL ");
+		pen_put(&pen, 0, layout->is_by_total ? "*TOTAL " : " TOTAL ");
 	if (layout->has_rate)
-		print(&pen, 0, "%7s ",
-		      !(counter->event.flags & ODB_EVENT_IS_TIME) ? "PER SEC"
-		      : counter->event.flags & ODB_EVENT_IS_WAIT  ? "THREADS"
-								  : "CORES");
+		pen_print(&pen, 0, "%7s ",
+			  !(counter->event.flags & ODB_EVENT_IS_TIME) ? "PER SEC"
+			  : counter->event.flags & ODB_EVENT_IS_WAIT  ? "THREADS"
+								      : "CORES");
 	pen.column += 1 + (BAR_WIDTH + 1) * layout->has_bar;
 	if (layout->has_pid)
-		put(&pen, 0, "    PID  ");
-	put_cell(&pen, 0, names[top->level], layout->name_width);
-	put(&pen, 0, details[top->level]);
+		pen_put(&pen, 0, "    PID  ");
+	pen_put_cell(&pen, 0, names[top->level], layout->name_width);
+	pen_put(&pen, 0, details[top->level]);
 }
 
 static void draw_bar(struct pen *pen, double share, attr_t style)
@@ -345,7 +236,10 @@ static void draw_bar(struct pen *pen, double share, attr_t style)
 	struct pen bar = *pen;
 
 	for (int eighths = (int)(share * BAR_WIDTH * 8 + 0.5); eighths > 0; eighths -= 8)
-		put(&bar, style, has_unicode() ? blocks[MIN(eighths, 8)] : eighths >= 4 ? "#" : "");
+		pen_put(&bar, style,
+			pen_has_unicode() ? blocks[MIN(eighths, 8)]
+			: eighths >= 4	  ? "#"
+					  : "");
 	pen->column += BAR_WIDTH + 1;
 }
 
@@ -354,13 +248,16 @@ static void draw_rate(struct pen *pen, const struct top *top, uint64_t weight)
 	const char *prefix = " kMGTPE";
 	double rate = rate_of(top, weight);
 
-	for (; rate >= 10000 && prefix[1]; rate /= 1000)
+	while (rate >= 10000 && prefix[1]) {
+		rate /= 1000;
 		prefix++;
+	}
 	if (*prefix != ' ')
-		print(pen, A_NORMAL, "%6.0f%c ", rate, *prefix);
+		pen_print(pen, A_NORMAL, "%6.0f%c ", rate, *prefix);
 	else
-		print(pen, A_NORMAL,
-		      counter_of(top)->event.flags & ODB_EVENT_IS_TIME ? "%7.2f " : "%7.0f ", rate);
+		pen_print(pen, A_NORMAL,
+			  counter_of(top)->event.flags & ODB_EVENT_IS_TIME ? "%7.2f " : "%7.0f ",
+			  rate);
 }
 
 static void draw_row(const struct top *top, const struct layout *layout, size_t number, int line)
@@ -372,23 +269,24 @@ static void draw_row(const struct top *top, const struct layout *layout, size_t 
 	struct pen pen = pen_on(line);
 
 	if (number == top->selected)
-		fill_line(&pen, A_REVERSE);
-	print(&pen, layout->is_by_total ? A_NORMAL : A_BOLD, "%5.1f%% ",
-	      amount_percent(layout->has_total ? row->self : shown, whole));
+		pen_fill_line(&pen, A_REVERSE);
+	pen_print(&pen, layout->is_by_total ? A_NORMAL : A_BOLD, "%5.1f%% ",
+		  amount_percent(layout->has_total ? row->self : shown, whole));
 	if (layout->has_total)
-		print(&pen, layout->is_by_total ? A_BOLD : A_NORMAL, "%5.1f%% ",
-		      amount_percent(row->total, whole));
+		pen_print(&pen, layout->is_by_total ? A_BOLD : A_NORMAL, "%5.1f%% ",
+			  amount_percent(row->total, whole));
 	if (layout->has_rate)
 		draw_rate(&pen, top, shown.weight);
 	pen.column++;
 	if (layout->has_bar)
 		draw_bar(&pen, (double)shown.weight / (double)layout->heaviest, colour);
 	if (layout->has_pid && row->subject.pid != ODB_NONE)
-		print(&pen, A_NORMAL, "%7" PRIu64 "  ", row->subject.pid);
+		pen_print(&pen, A_NORMAL, "%7" PRIu64 "  ", row->subject.pid);
 	else if (layout->has_pid)
-		put(&pen, A_NORMAL, "      -  ");
-	put_cell(&pen, row->is_kernel ? colour : A_NORMAL, row->subject.name, layout->name_width);
-	put(&pen, A_DIM, row->detail);
+		pen_put(&pen, A_NORMAL, "      -  ");
+	pen_put_cell(&pen, row->is_kernel ? colour : A_NORMAL, row->subject.name,
+		     layout->name_width);
+	pen_put(&pen, A_DIM, row->detail);
 }
 
 /* Breaks lines between words. */
@@ -398,10 +296,10 @@ static void draw_paragraph(const char *text, int line)
 	struct pen pen = pen_on(line);
 
 	for (char *rest = copy, *word; (word = strsep(&rest, " ")) && pen.line < LINES;) {
-		if (pen.column && pen.column + width_of(word) > pen.end)
+		if (pen.column && pen.column + pen_width(word) > pen.end)
 			pen = pen_on(pen.line + 1);
 		if (pen.line < LINES)
-			put(&pen, COLOR_PAIR(PAIR_NOTICE), word);
+			pen_put(&pen, COLOR_PAIR(PAIR_NOTICE), word);
 		pen.column++;
 	}
 }
@@ -457,8 +355,8 @@ static void draw_help(void)
 	for (int i = 0; i < (int)OP_COUNT_OF(key_help) && i + 1 < LINES; i++) {
 		struct pen pen = pen_on(i + 1 + (LINES > (int)OP_COUNT_OF(key_help) + 1));
 
-		print(&pen, A_BOLD | COLOR_PAIR(PAIR_ACCENT), "%8s  ", key_help[i].keys);
-		put(&pen, A_NORMAL, key_help[i].meaning);
+		pen_print(&pen, A_BOLD | COLOR_PAIR(PAIR_ACCENT), "%8s  ", key_help[i].keys);
+		pen_put(&pen, A_NORMAL, key_help[i].meaning);
 	}
 }
 
@@ -470,23 +368,23 @@ static void draw_footer(const struct screen *screen, const struct top *top)
 
 	if (!screen->question && !*notice && LINES < ROOMY_LINES)
 		return;
-	fill_line(&pen, A_NORMAL);
+	pen_fill_line(&pen, A_NORMAL);
 	if (screen->question) {
-		put(&pen, A_BOLD, screen->question);
-		put(&pen, A_NORMAL, screen->answer);
-		put(&pen, A_REVERSE, " ");
+		pen_put(&pen, A_BOLD, screen->question);
+		pen_put(&pen, A_NORMAL, screen->answer);
+		pen_put(&pen, A_REVERSE, " ");
 		return;
 	}
-	put(&pen, COLOR_PAIR(PAIR_NOTICE), notice);
+	pen_put(&pen, COLOR_PAIR(PAIR_NOTICE), notice);
 	for (const struct key_help *key = key_help;
 	     !*notice && key < key_help + OP_COUNT_OF(key_help); key++) {
 		if (!key->hint)
 			continue;
 		if (pen.column + (int)(strlen(key->keys) + 1 + strlen(key->hint)) > pen.end)
 			break;
-		put(&pen, A_BOLD | COLOR_PAIR(PAIR_ACCENT), key->keys);
+		pen_put(&pen, A_BOLD | COLOR_PAIR(PAIR_ACCENT), key->keys);
 		pen.column++;
-		put(&pen, A_DIM, key->hint);
+		pen_put(&pen, A_DIM, key->hint);
 		pen.column += 2;
 	}
 }

@@ -227,6 +227,14 @@ class Stored(Server):
         self.assertIn(b"enter_kernel", self.get("/").body)
         self.assertNotIn(b"module_work", self.get("/?through=outer").body)
 
+    def test_only_saved_sessions(self):
+        self.store()
+        (self.session / "samples/current").rename(self.session / "samples/old")
+        self.serve()
+        self.assertIn(b"enter_kernel", self.get("/").body)
+        self.assertIn(b"enter_kernel", self.get("/?session=old").body)
+        self.assertEqual(self.metrics()["recording"], 0)
+
     def test_a_large_store_opens_on_its_end(self):
         self.store()
         self.serve()

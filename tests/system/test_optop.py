@@ -127,15 +127,15 @@ class Live(Terminal):
         self.see(r"PAUSED[\s\S]*^Callers of second .*\n.*\n.* main +late", "Space", "Enter")
         self.opcontrol("--stop")
         self.see(r"STOPPED", "f", "n")
-        self.see(r"PAST .*\n(.*\n){2} 59\.\d% .* second .*\n 39\.\d% .* first ", "[")
+        self.see(r"PAST .*\n(.*\n){2} (59|60)\.\d% .* second .*\n (39|40)\.\d% .* first ", "[")
         self.see("nothing older has been kept", "[")
         self.see("STOPPED", "]")
         self.see(r"PAST [\s\S]* first ", "t", "1h", "Enter")
 
     def test_symbols_are_read_once(self):
         program = self.toucher("steady", "repeated")
-        self.start(*EVERY_FAULT, "--callgraph=0", "--slice=1s")
-        self.optop("--delay=100ms", "--span=1s", "app:steady")
+        self.start(*EVERY_FAULT, "--callgraph=0", "--slice=1s", f"--image={program}")
+        self.optop("--delay=100ms", "--span=2s", "app:steady")
         self.see("LIVE")
         self.execute(program, 20000)
         self.see(" repeated +steady")

@@ -1,6 +1,5 @@
 #include "utils/opserve/health.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/param.h>
 #include <sys/statvfs.h>
@@ -294,9 +293,7 @@ static void add_times(struct op_buffer *out, const struct health *health)
 
 static void add_disk(struct op_buffer *out, const struct health *health)
 {
-	OP_AUTO(op_closep)
-	int images_fd =
-		openat(health->dir.fd, "../../" ODB_IMAGES_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO(op_closep) int images_fd = follow_dir_open(&health->dir, ODB_IMAGES_DIR);
 	struct statvfs disk;
 
 	metric_head(out, "store_bytes", "gauge",

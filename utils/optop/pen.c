@@ -2,6 +2,7 @@
 
 #include <langinfo.h>
 #include <string.h>
+#include <sys/param.h>
 #include <wchar.h>
 
 #include "libop/base/array.h"

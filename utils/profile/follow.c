@@ -33,28 +33,38 @@ static uint64_t inode_of(int fd)
 	return fstat(fd, &status) ? 0 : status.st_ino;
 }
 
-int follow_dir_renew(struct follow_dir *dir, struct op_error *error)
+int follow_dir_open(const struct follow_dir *dir, const char *name)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer path = { 0 };
 
-	op_buffer_printf(&path, "%s/" CURRENT, dir->store);
+	op_buffer_printf(&path, "%s/%s", dir->store, name);
 
-	OP_AUTO(op_closep) int fd = open(op_buffer_text(&path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int fd = open(op_buffer_text(&path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? op_errno() : fd;
+}
+
+int follow_dir_renew(struct follow_dir *dir, struct op_error *error)
+{
+	OP_AUTO(op_closep) int fd = follow_dir_open(dir, CURRENT);
 
 	if (fd < 0 && dir->fd >= 0)
 		return 0;
-	if (fd < 0 && errno == EACCES)
+	/* A store may have only saved sessions. Their directory stands in as an empty one. */
+	if (fd == -ENOENT)
+		fd = follow_dir_open(dir, ODB_SAMPLES_DIR);
+	if (fd == -EACCES)
 		return op_fail(error, -EACCES,
 			       "no permission to read %s; opcontrol --group=GROUP, or GROUP in the "
 			       "service's daemonrc, opens a store to a group",
 			       dir->store);
-	if (fd < 0 && errno == ENOENT)
+	if (fd == -ENOENT)
 		return op_fail(error, -ENOENT,
 			       "nothing has been recorded in %s; start the daemon with opcontrol "
 			       "--start, or give --session-dir",
 			       dir->store);
 	if (fd < 0)
-		return op_fail_system(error, op_errno(), "cannot open %s", op_buffer_text(&path));
+		return op_fail_system(error, fd, "cannot open %s/" CURRENT, dir->store);
 	if (inode_of(fd) == inode_of(dir->fd))
 		return 0;
 	op_closep(&dir->fd);
@@ -402,9 +412,7 @@ bool follower_is_live(const struct follower *follower)
 
 int follower_lend_images(const struct follower *follower, struct profile *profile)
 {
-	OP_AUTO(op_closep)
-	int fd =
-		openat(follower->dir.fd, "../../" ODB_IMAGES_DIR, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	OP_AUTO(op_closep) int fd = follow_dir_open(&follower->dir, ODB_IMAGES_DIR);
 
 	if (fd >= 0 && !op_array_push(&profile->image_dirs, fd))
 		return -ENOMEM;

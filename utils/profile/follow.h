@@ -17,6 +17,9 @@ struct follow_dir {
 	int fd;
 };
 
+/** Open a directory within the session directory. Returns a descriptor or -errno. */
+int follow_dir_open(const struct follow_dir *dir, const char *name);
+
 /** Move on to the directory that is now the current session. Returns 1 if that is another, 0 if
  *  not, or -errno if none has been found yet. */
 int follow_dir_renew(struct follow_dir *dir, struct op_error *error);

@@ -190,7 +190,7 @@ static unsigned spread(const char *text)
  */
 static void print_colour(FILE *out, const struct graph *graph, uint32_t node)
 {
-	static const unsigned hues[] = { 4, 16, 28, 36, 43, 84, 346 };
+	static const unsigned hues[] = { 4, 16, 28, 36, 43, 84, 140 };
 	const struct flame_function *function = function_of(graph, node);
 	unsigned shade = spread(function->name) % 10;
 
@@ -208,7 +208,7 @@ static void print_colour(FILE *out, const struct graph *graph, uint32_t node)
 			is_kernel ? 198
 				  : hues[spread(op_base_name(function->image)) % OP_COUNT_OF(hues)];
 
-		fprintf(out, "hsl(%u,%d%%,%u%%)", hue + shade, is_kernel || hue == 84 ? 58 : 86,
+		fprintf(out, "hsl(%u,%d%%,%u%%)", hue + shade, is_kernel || hue > 60 ? 52 : 86,
 			(function->is_inlined ? 78 : 70) + shade * 7 / 10);
 	}
 }

@@ -5,7 +5,7 @@ import { baseName } from "./text.js";
 
 const SERIES = ["#ef8f55", "#5fa3dd", "#66bb8f", "#a98bdc", "#e3bd52", "#e2809f"];
 /** svg.c has the same. */
-const IMAGE_HUES = [4, 16, 28, 36, 43, 84, 346];
+const IMAGE_HUES = [4, 16, 28, 36, 43, 84, 140];
 
 /** @param {string} text */
 function spread(text) {
@@ -53,7 +53,7 @@ export class Palette {
     const shade = spread(name) % 10;
     const isKernel = kind === Kind.KERNEL;
     const hue = isKernel ? 198 : IMAGE_HUES[spread(baseName(image)) % IMAGE_HUES.length];
-    const saturation = (isKernel || hue === 84 ? 58 : 86) * (this.isDark ? 0.72 : 1);
+    const saturation = (isKernel || hue > 60 ? 52 : 86) * (this.isDark ? 0.72 : 1);
     const light = (this.isDark ? 63 : 70) + (isInlined ? 8 : 0) + shade * 0.7;
 
     return kind >= Kind.MARK ? this.neutral : `hsl(${hue + shade} ${saturation}% ${light}%)`;

@@ -4,7 +4,7 @@ import { fragmentOf } from "./state.js";
 /** @import { Scene } from "./scene.js" */
 
 const RECENT = ["5m", "1h", "6h", "1d", "7d"];
-const EVER = "1970-01-02";
+const EVER = "@0";
 
 /**
  * This page's address for another range, with the same view.
@@ -43,7 +43,8 @@ export function showHistory(scene) {
   const { edges, since = "", until = "" } = scene.profile.newest;
   const query = new URLSearchParams(location.search);
   const form = part("history", HTMLFormElement);
-  const [start, end] = [since, until].map(Date.parse);
+  // Slices end a hair before or after their round times.
+  const [start, end] = [since, until].map((time) => Math.round(Date.parse(time) / 100) * 100);
   /** @type {(text: string, from: string, to?: string) => HTMLElement} */
   const link = (text, from, to = "") => element("a", {
     href: addressOf(scene, from, to),

@@ -12,7 +12,8 @@ const ROW_PIXELS = 20;
 const STEPS = 4;
 
 const browser = await launch(process.argv[2]);
-const page = await browser.newPage({ reducedMotion: "reduce" });
+const viewport = { width: 1000, height: 600 };
+const page = await browser.newPage({ viewport, reducedMotion: "reduce" });
 const mishaps = [];
 
 page.on("pageerror", (error) => mishaps.push(error.stack));

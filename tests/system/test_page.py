@@ -38,14 +38,14 @@ class PageTest(Test):
         super().setUp()
         self.environment["TZ"] = "UTC"
 
-    def invent(self):
+    def invent(self, event="cpu-clock", start=START):
         tool = Run.commands.parent / "tests/tools/invent"
         if not tool.exists():
             self.skipTest("needs tests/tools/invent, which make check builds")
-        (self.session / "samples/current").mkdir(parents=True)
-        lines = ["\t".join([str(START + 10 * step), *who, str(counts[step]), *stack]) + "\n"
+        (self.session / "samples/current").mkdir(parents=True, exist_ok=True)
+        lines = ["\t".join([str(start + 10 * step), *who, str(counts[step]), *stack]) + "\n"
                  for step in range(4) for who, stack, counts in STACKS if counts[step]]
-        subprocess.run([tool, self.session / "samples/current"], input="".join(lines),
+        subprocess.run([tool, self.session / "samples/current", event], input="".join(lines),
                        encoding="utf-8", errors="surrogateescape", check=True)
 
     def write_oprofile_session(self):
@@ -77,6 +77,13 @@ class Data(PageTest):
             self.assert_totals(*arguments)
         self.write_oprofile_session()
         self.assert_totals()
+
+    def test_each_event_has_its_own_times(self):
+        self.invent()
+        self.invent("task-clock", START + 40)
+        self.assertEqual([[length / 1e9 for length in event["recorded"]]
+                          for event in self.data()["sides"][0]["events"]],
+                         [[10, 10, 0, 10, 0, 0, 0, 0], [0, 0, 0, 0, 10, 10, 0, 10]])
 
     def test_names_are_as_on_a_terminal(self):
         self.invent()

@@ -1,9 +1,9 @@
 /* Writes a session of made-up stacks, whose functions can have any name.
  *
- * Usage: invent DIRECTORY <LINES
+ * Usage: invent DIRECTORY [EVENT] <LINES
  *
  * A line has, between tabs: the start of a ten-second slice in Unix time, an application, a cgroup,
- * a count of cpu-clock samples of 10 ms, and the functions from the outermost. Times must not go
+ * a count of samples of 10 ms, and the functions from the outermost. Times must not go
  * back. */
 #include <fcntl.h>
 
@@ -33,11 +33,14 @@ static const char *next_field(char **line)
 	return field;
 }
 
-static void start_slice(struct odb_samples *slice, uint64_t sequence, uint64_t time)
+static void start_slice(struct odb_samples *slice, const char *event, uint64_t time)
 {
-	struct odb_counter counter = { .event = { "cpu-clock", PERIOD, .flags = ODB_EVENT_IS_TIME,
-						  .depth = 1024 } };
+	uint64_t sequence = time / SLICE + 1;
+	struct odb_counter counter = {
+		.event = { .period = PERIOD, .flags = ODB_EVENT_IS_TIME, .depth = 1024 }
+	};
 
+	op_text_fill(counter.event.name, sizeof(counter.event.name), event);
 	*slice = (struct odb_samples){ .info = { .first_sequence = sequence,
 						 .last_sequence = sequence,
 						 .start = time,
@@ -91,10 +94,9 @@ static void add_stack(struct odb_samples *slice, char *line)
 
 int main(int argc, char **argv)
 {
-	OP_AUTO(op_closep) int dir_fd = argc == 2 ? open(argv[1], O_DIRECTORY | O_CLOEXEC) : -1;
+	OP_AUTO(op_closep) int dir_fd = argc > 1 ? open(argv[1], O_DIRECTORY | O_CLOEXEC) : -1;
 	OP_AUTO(op_freep) char *text = NULL;
 	struct odb_samples slice = { 0 };
-	uint64_t sequence = 0;
 	size_t size = 0;
 
 	check(dir_fd >= 0, "open the directory");
@@ -105,9 +107,9 @@ int main(int argc, char **argv)
 
 		uint64_t time = strtoull(next_field(&line), NULL, 10) * OP_SECOND;
 
-		if (!sequence || time != slice.info.wall_start) {
+		if (!slice.counters.count || time != slice.info.wall_start) {
 			finish_slice(&slice, dir_fd);
-			start_slice(&slice, ++sequence, time);
+			start_slice(&slice, argc > 2 ? argv[2] : "cpu-clock", time);
 		}
 		add_stack(&slice, line);
 	}

@@ -160,6 +160,26 @@ static void put_rows(struct writer *writer, const struct flame_track *track, boo
 	leave(writer, '}');
 }
 
+static uint64_t recorded_in(const struct profile *profile, uint32_t counter, size_t step)
+{
+	const struct profile_event *event = &profile->events.items[counter];
+
+	if (!counter)
+		return profile->steps.recorded.items[step];
+	return step < event->recorded.count ? event->recorded.items[step] : 0;
+}
+
+/* A slice that ends a hair late makes for a last step in which nothing was recorded. */
+static size_t count_steps(const struct profile *profile)
+{
+	size_t count = profile->steps.recorded.count;
+
+	for (uint32_t i = 0; count > 1 && i < profile->events.count; i++)
+		if (recorded_in(profile, i, count - 1))
+			return count;
+	return count > 1 ? count - 1 : count;
+}
+
 static void put_event(struct writer *writer, const struct flame_side *side, uint32_t number)
 {
 	const struct profile *profile = side->profile;
@@ -174,6 +194,10 @@ static void put_event(struct writer *writer, const struct flame_side *side, uint
 	put_number(writer, "hasCores", profile_has_cores(profile, number));
 	put_number(writer, "hasStacks", counter->event.depth > 0);
 	put_number(writer, "duration", totals->duration);
+	enter(writer, "recorded", '[');
+	for (size_t step = 0; step < count_steps(profile); step++)
+		put_number(writer, NULL, recorded_in(profile, number, step));
+	leave(writer, ']');
 	put_number(writer, "received", counter->stats.of[ODB_RECEIVED]);
 	put_number(writer, "lost", odb_stats_lost(&counter->stats));
 	if (totals->stacks.is_measured)
@@ -212,10 +236,9 @@ static void put_times(struct writer *writer, const struct profile *profile)
 		put_text(writer, "until", when_for_programs(extent.until).text);
 	}
 	enter(writer, "edges", '[');
-	for (size_t i = 0; steps->length && i <= steps->recorded.count; i++)
+	for (size_t i = 0; steps->length && i <= count_steps(profile); i++)
 		put_text(writer, NULL, when_for_programs(steps->start + i * steps->length).text);
 	leave(writer, ']');
-	PUT_COLUMN(writer, "recorded", put_number, length, &steps->recorded, *length);
 }
 
 static void put_sides(struct writer *writer, const struct flame *flame)

@@ -17,8 +17,10 @@
 void profile_free(struct profile *profile)
 {
 	odb_samples_free(&profile->sum);
-	OP_FOR_EACH (event, &profile->events)
+	OP_FOR_EACH (event, &profile->events) {
+		op_array_free(&event->recorded);
 		op_array_free(&event->unlisted);
+	}
 	op_array_free(&profile->events);
 	OP_FOR_EACH (fd, &profile->image_dirs)
 		close(*fd);
@@ -161,6 +163,15 @@ static int choose_counters(struct profile *profile, const struct odb_samples *sa
 	return 0;
 }
 
+static int add_to_step(struct profile_event *event, size_t step, uint64_t duration)
+{
+	while (event->recorded.count <= step)
+		if (!op_array_push(&event->recorded, 0))
+			return -ENOMEM;
+	event->recorded.items[step] += duration;
+	return 0;
+}
+
 /* Note that a slice, or a moment of one, is part of the profile; and give it its stamp. */
 static int add_time(struct profile *profile, const struct odb_info *info, const uint32_t *targets,
 		    size_t counters, uint64_t *stamp)
@@ -180,6 +191,9 @@ static int add_time(struct profile *profile, const struct odb_info *info, const 
 			profile->events.items[targets[i]].duration += duration;
 		if (!targets[i] && *stamp)
 			profile->steps.recorded.items[*stamp - 1] += duration;
+		else if (targets[i] != ODB_NONE && *stamp &&
+			 add_to_step(&profile->events.items[targets[i]], *stamp - 1, duration))
+			return -ENOMEM;
 	}
 	return coverage_add(
 		&profile->covered,

@@ -86,6 +86,9 @@ struct profile_event {
 	uint32_t ordinal;
 	/* For how long it was recorded. */
 	uint64_t duration;
+	/* For any but the first, that time in each step; the last steps may be left out if it is 0.
+	 */
+	OP_ARRAY(uint64_t) recorded;
 	/* Of the chosen samples; set by profile_finish(). */
 	uint64_t samples;
 	uint64_t weight;

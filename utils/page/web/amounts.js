@@ -1,5 +1,5 @@
 // How much of the chosen time belongs to each entry, and what that comes to.
-/** @import { Side, Track } from "./data.js" */
+/** @import { Track } from "./data.js" */
 /** @import { Entries } from "./entries.js" */
 
 /**
@@ -102,12 +102,12 @@ export class Amounts {
 }
 
 /**
- * @param {Side} side
  * @param {Track | undefined} track
  * @param {Steps | null} steps
  */
-function durationOf(side, track, steps) {
-  return steps ? side.recorded.slice(...steps).reduce((a, b) => a + b, 0) : (track?.duration ?? 0);
+function durationOf(track, steps) {
+  if (!track) return 0;
+  return steps ? track.recorded.slice(...steps).reduce((a, b) => a + b, 0) : track.duration;
 }
 
 /** The samples of a range of time, and of the range or the profile that it is compared to. */
@@ -128,8 +128,8 @@ export class Choice {
     this.#take(track, entries.ofRow, range, 0);
     if (this.isDiff && oldTrack) this.#take(oldTrack, entries.ofOldRow, baseline, 2);
     this.total = this.amounts.sum();
-    this.duration = durationOf(profile.newest, track, range);
-    this.oldDuration = durationOf(profile.oldest, oldTrack, baseline);
+    this.duration = durationOf(track, range);
+    this.oldDuration = durationOf(oldTrack, baseline);
     this.hasRates = this.duration > 0 && this.oldDuration > 0;
     this.byRate = byRate && this.hasRates;
 

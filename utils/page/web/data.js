@@ -17,6 +17,7 @@
  * @property {number} hasCores
  * @property {number} hasStacks
  * @property {number} duration
+ * @property {number[]} recorded for how long, in each step
  * @property {number} received
  * @property {number} lost
  * @property {number} [wholeWeight] of the stacks that lack no frame
@@ -27,7 +28,6 @@
  * @property {string} [since]
  * @property {string} [until]
  * @property {string[]} edges of its steps, if it has any
- * @property {number[]} recorded for how long, in each step
  * @property {string[]} notes on its quality
  * @property {Track[]} events
  *

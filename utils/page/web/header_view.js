@@ -65,7 +65,7 @@ export function showQuality({ profile, choice: { entries } }) {
 /** @param {Scene} scene */
 function showTotals({ profile, choice, marks, matches }) {
   const { track, total, duration, oldDuration } = choice;
-  const { since, until, recorded } = profile.newest;
+  const { since, until, edges } = profile.newest;
   const { words, notice } = profile.data;
   const span = since && until ? spanText(since, until) : "";
   const before = `, against ${sumText(track, total.oldWeight, total.oldSamples, oldDuration)}`;
@@ -75,7 +75,7 @@ function showTotals({ profile, choice, marks, matches }) {
   part("totals", HTMLElement).textContent =
     sumText(track, total.weight, total.samples, duration) + (choice.isDiff ? before : "");
   part("subject", HTMLElement).textContent =
-    [recorded.length > 1 ? "" : span, words.join(" "), notice].filter(Boolean).join(" · ");
+    [edges.length > 2 ? "" : span, words.join(" "), notice].filter(Boolean).join(" · ");
   part("found", HTMLElement).textContent = found ? percentText(choice.share(found)) : "";
 }
 

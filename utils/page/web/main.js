@@ -28,7 +28,7 @@ class Page {
 
     this.flame = new FlameView(this.update, scene, palette);
     this.table = new TableView(this.update, scene);
-    this.timelines = this.#profile.data.sides.filter((side) => side.recorded.length > 1)
+    this.timelines = this.#profile.data.sides.filter((side) => side.edges.length > 2)
       .map((side) => new TimelineView(this.update, scene, palette, side));
     connectHeader(this.update);
     fillHistoryFields();

@@ -115,5 +115,5 @@ export function withoutScope(name) {
     else if (">)}".includes(name[i])) depth--;
     else if (!depth && name.startsWith("::", i)) start = i + 2;
   }
-  return start ? `…${name.slice(start)}` : name;
+  return name.slice(start) || name;
 }

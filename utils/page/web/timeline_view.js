@@ -40,7 +40,7 @@ export class TimelineView {
     this.scene = scene;
     this.palette = palette;
     this.side = side;
-    this.count = side.recorded.length;
+    this.count = side.edges.length - 1;
     this.isOld = side !== scene.profile.newest;
     /** @type {"range" | "baseline"} */
     this.target = this.isOld ? "baseline" : "range";
@@ -76,6 +76,12 @@ export class TimelineView {
     this.#paint();
   }
 
+  #track() {
+    const { entries } = this.scene.choice;
+
+    return this.isOld ? entries.oldTrack : entries.track;
+  }
+
   /**
    * The largest groups of the first key; or what the zoom and the search have singled out.
    * @returns {Series[]}
@@ -83,7 +89,7 @@ export class TimelineView {
   #sum() {
     const { profile, tree, marks, matches } = this.scene;
     const { entries, levels } = tree.shape;
-    const track = this.isOld ? entries.oldTrack : entries.track;
+    const track = this.#track();
     const ofRow = this.isOld ? entries.ofOldRow : entries.ofRow;
 
     if (!track) return [];
@@ -105,7 +111,7 @@ export class TimelineView {
 
     for (let row = 0; row < ofRow.length; row++) {
       const rank = marks ? 1 - marks[ofRow[row]] : (rankOf?.[rows.group[row]] ?? 0);
-      const recorded = this.side.recorded[rows.step[row]];
+      const recorded = track.recorded[rows.step[row]];
 
       if (recorded) rates[rank][rows.step[row]] += (rows.weight[row] * scale) / recorded;
     }
@@ -132,10 +138,11 @@ export class TimelineView {
     const pen = prepareCanvas(this.#canvas, width, BARS_PIXELS + AXIS_PIXELS);
     const pitch = width / this.count;
     const chosen = [this.scene[this.target], profile.isPair ? null : baseline];
-    const peak = Math.max(...this.side.recorded.map((_, step) =>
+    const times = this.#track()?.recorded ?? [];
+    const peak = Math.max(0, ...times.map((_, step) =>
       this.#series.reduce((sum, { rates }) => sum + rates[step], 0)));
 
-    this.side.recorded.forEach((recorded, step) => {
+    times.forEach((recorded, step) => {
       const isChosen = !chosen[0] || chosen.some((it) => it && step >= it[0] && step < it[1]);
       let top = BARS_PIXELS;
 
@@ -219,7 +226,7 @@ export class TimelineView {
   /** @param {PointerEvent} event */
   #move(event) {
     const step = this.#stepAt(event);
-    const { edges, recorded } = this.side;
+    const { edges } = this.side;
 
     if (this.#drag) {
       const { target, from } = this.#drag;
@@ -229,7 +236,7 @@ export class TimelineView {
       if (this.#drag.hasMoved) this.update({ [target]: range }, "draft");
       return;
     }
-    showTip(event, spanText(edges[step], edges[step + 1]), recorded[step]
+    showTip(event, spanText(edges[step], edges[step + 1]), this.#track()?.recorded[step]
       ? this.#series.filter(({ rates }) => rates[step]).map((series) =>
         swatch(series, `${rateText(this.scene.choice.track, series.rates[step])}  ${series.name}`))
       : ["Nothing was recorded."]);

@@ -11,7 +11,7 @@ import socket
 import time
 from pathlib import Path
 
-from harness import EVERY_FAULT, PATIENCE, PROGRAMS, Test
+from harness import EVERY_FAULT, PATIENCE, PROGRAMS, Test, stat_of
 
 TOKEN = "0123456789abcdef-token"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -270,7 +270,9 @@ class Clients(Server):
         self.need_pprof()
         scrape = self.ask(f"{PPROF}?seconds=1")
         self.wait_until(self.reports, "the scrape has begun")
-        with self.stopped(int(self.reports()[0])):
+        child = int(self.reports()[0])
+        self.wait_until(lambda: stat_of(child)[1] == "S", "it has set its limits, and waits")
+        with self.stopped(child):
             time.sleep(1.3)
         answer = scrape.getresponse()
         self.assertEqual(answer.status, 422)

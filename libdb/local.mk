@@ -27,6 +27,8 @@ libdb_libdb_a_SOURCES = \
 	libdb/odb_details.h \
 	libdb/odb_excerpt.c \
 	libdb/odb_excerpt.h \
+	libdb/odb_fence.c \
+	libdb/odb_fence.h \
 	libdb/odb_file.c \
 	libdb/odb_file.h \
 	libdb/odb_fold.c \

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "libdb/odb_budget.h"
+#include "libdb/odb_fence.h"
 #include "libdb/odb_rollup.h"
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
@@ -154,17 +155,38 @@ static struct odb_piece *end_of_interval(struct odb_piece *first, const struct o
 	return MAX(end, first + 1);
 }
 
+/* The end of the pieces from @first on that no fence divides, and short of @limit. */
+static struct odb_piece *end_at_fence(const struct odb_claim *claim, struct odb_piece *first,
+				      const struct odb_piece *limit)
+{
+	struct odb_piece *end = first + 1;
+
+	while (end < limit &&
+	       (!is_sound(end) || odb_claim_allows(claim, first->entry.last, end->entry.first)))
+		end++;
+	return end;
+}
+
 static int roll_up_interval(struct odb_pass *pass, struct target target, struct odb_piece *first,
 			    struct odb_piece *end)
 {
-	int err = 0;
+	OP_AUTO(odb_claim_release)
+	struct odb_claim claim = { .dir_fd = pass->chores->current.dir_fd };
+	uint64_t last = first->entry.last;
 
-	/* Stacks that are missing from a part would mislead about the whole. */
-	for (const struct odb_piece *piece = first; piece < end; piece++)
-		target.is_flat |= is_sound(piece) && piece->entry.kind == ODB_ENTRY_FLAT;
+	for (const struct odb_piece *piece = first; piece < end; piece++) {
+		if (!is_sound(piece))
+			continue;
+		last = piece->entry.last;
+		/* Stacks that are missing from a part would mislead about the whole. */
+		target.is_flat |= piece->entry.kind == ODB_ENTRY_FLAT;
+	}
+
+	int err = odb_claim_take(&claim, pass->chores->samples_fd, first->entry.first, last);
+
 	while (!err && first < end) {
 		if (is_sound(first))
-			err = roll_up_run(pass, target, &first, end);
+			err = roll_up_run(pass, target, &first, end_at_fence(&claim, first, end));
 		else
 			first++;
 	}

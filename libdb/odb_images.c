@@ -80,7 +80,7 @@ static int read_sessions(int samples_fd, odb_ids *needed)
 	if (!dir)
 		return op_errno();
 	for (const struct dirent *entry; (errno = 0, entry = readdir(dir));) {
-		if (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."))
+		if (!odb_may_be_session(entry->d_name))
 			continue;
 
 		OP_AUTO(op_closep)

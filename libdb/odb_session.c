@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "libdb/odb_fence.h"
 #include "libdb/odb_file.h"
 #include "libdb/odb_table.h"
 #include "libop/base/cleanup.h"
@@ -263,6 +264,12 @@ int odb_session_seal(const struct odb_session *session, uint64_t sequence)
 	if (!err)
 		remove_tables(session->dir_fd, sequence, &results);
 	return err;
+}
+
+bool odb_may_be_session(const char *name)
+{
+	return strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
+	       strcmp(name, ODB_FOLLOWERS_DIR) != 0;
 }
 
 bool odb_is_scratch(const char *name)

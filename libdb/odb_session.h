@@ -54,6 +54,9 @@ int odb_session_last_sequence(int dir_fd, uint64_t *ret);
 /** Whether @name is that of a file that is still being written. */
 bool odb_is_scratch(const char *name);
 
+/** Whether the recorder may look for a session under this @name in samples/. */
+bool odb_may_be_session(const char *name);
+
 /* The rest is for whoever holds the store's lock. */
 
 /** Turn the live tables of @sequence into a slice. On failure they stay, and can still be read.

@@ -117,7 +117,7 @@ static uint64_t visit_saved(int samples_fd, struct odb_uses *uses, struct op_war
 	for (const struct dirent *file; dir && (file = readdir(dir));) {
 		const char *name = file->d_name;
 
-		if (!strcmp(name, ".") || !strcmp(name, "..") || !strcmp(name, ODB_CURRENT))
+		if (!odb_may_be_session(name) || !strcmp(name, ODB_CURRENT))
 			continue;
 
 		/* A link may lead to a disk that is not mounted just now. */

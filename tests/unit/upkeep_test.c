@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "libdb/odb_fence.h"
 #include "libdb/odb_store.h"
 #include "tests/unit/chronicle.h"
 #include "tests/unit/subjects.h"
@@ -150,6 +151,43 @@ START_TEST(history_coarsens_with_age_on_the_clock)
 			     "r85-90 s91 s92 s93 s94 s95 s96 s97 s98");
 	assert_chronicle(CURRENT, 1, 98, QUIET);
 	ck_assert_uint_eq(scene.outlook.oldest, CHRONICLE_START);
+}
+END_TEST
+
+struct follower {
+	int dir_fd;
+	uint64_t fence;
+};
+
+static void follow_meanwhile(void *context, const struct odb_image *image, struct odb_frame *frame)
+{
+	struct follower *follower = context;
+
+	require_ok(odb_fence_avoid_claims(follower->dir_fd, &follower->fence));
+	chronicle_outliner.widen(NULL, image, frame);
+}
+
+START_TEST(rollup_ends_at_a_fence_or_its_claim_moves_the_fence)
+{
+	OP_AUTO(scene_free) struct scene scene = { 0 };
+
+	scene_init(&scene);
+	require_ok(mkdirat(scene.store->samples_fd, ODB_FOLLOWERS_DIR, 0700));
+
+	OP_AUTO(op_closep) int fd = openat(scene.store->samples_fd, ODB_FOLLOWERS_DIR, O_RDONLY);
+	struct follower late = { scene.dir_fd, 4 };
+	uint64_t afterwards = 4;
+
+	require_ok(odb_fences_set(fd, "early", (uint64_t[]){ 0, 2 }));
+	chronicle_write(scene.dir_fd, 1, 6, BUSY);
+	scene.chores.max_memory = 1;
+	scene.chores.outliner = (struct odb_outliner){ follow_meanwhile, .context = &late };
+	run_at(&scene, 12);
+	assert_files(&scene, "r1-2 r3-6");
+	assert_chronicle(CURRENT, 1, 6, BUSY);
+	ck_assert_uint_eq(late.fence, 6);
+	require_ok(odb_fence_avoid_claims(scene.dir_fd, &afterwards));
+	ck_assert_uint_eq(afterwards, 4);
 }
 END_TEST
 
@@ -529,6 +567,7 @@ END_TEST
 void add_upkeep_tests(TCase *tests)
 {
 	tcase_add_loop_test(tests, history_coarsens_with_age_on_the_clock, 0, 3);
+	tcase_add_test(tests, rollup_ends_at_a_fence_or_its_claim_moves_the_fence);
 	tcase_add_test(tests, rollups_go_around_what_cannot_be_read);
 	tcase_add_loop_test(tests, replaced_slices_stay_while_their_rollup_is_damaged, 0, 2);
 	tcase_add_test(tests, old_samples_go_with_the_files_that_only_they_need);

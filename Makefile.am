@@ -53,7 +53,9 @@ include daemon/local.mk
 include daemon/bpf/local.mk
 include daemon/service/local.mk
 include utils/local.mk
+include utils/fleet/local.mk
 include utils/opimport/local.mk
+include utils/opship/local.mk
 include utils/page/local.mk
 include utils/opserve/local.mk
 include utils/optop/local.mk

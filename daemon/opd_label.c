@@ -72,6 +72,6 @@ uint32_t opd_labels_handle(struct opd_label *cgroup, struct opd_label *cmdline,
 	if (!keeper->handles[counter])
 		keeper->handles[counter] = odb_table_add_labels(
 			table, (struct odb_labels){ cgroup ? cgroup->text : "",
-						    cmdline ? cmdline->text : "" });
+						    .cmdline = cmdline ? cmdline->text : "" });
 	return keeper->handles[counter];
 }

@@ -37,7 +37,7 @@ static void candidates_free(candidate_list *candidates)
 static int blur_context(struct odb_samples *samples, enum blur blur, struct candidate *candidate)
 {
 	struct odb_context context = samples->contexts.items[candidate->context];
-	struct odb_labels labels = { odb_labels_of(samples, &context).cgroup, "" };
+	struct odb_labels labels = { odb_labels_of(samples, &context).cgroup, .cmdline = "" };
 
 	context.start_time = 0;
 	context.tgid = context.tid = ODB_NONE;

@@ -117,7 +117,7 @@ enum odb_cut_cause {
 };
 
 /** Who recorded an image. Only ours are ever stored. */
-enum odb_origin { ODB_FROM_OPSIGHT, ODB_FROM_OPROFILE };
+enum odb_origin { ODB_FROM_OPSIGHT, ODB_FROM_OPROFILE, ODB_FROM_FLEET };
 
 /** Something that holds code. */
 struct odb_image {
@@ -159,6 +159,8 @@ static inline bool odb_image_is_filed_under_application(const struct odb_image *
 struct odb_labels {
 	const char *cgroup;
 	const char *cmdline;
+	/* Only a fleet's samples have one, and it is never stored. May be NULL. */
+	const char *host;
 };
 
 /** Who was running. In a roll-up, minor processes are folded into contexts without a tgid. */

@@ -50,8 +50,12 @@ int odb_samples_image(struct odb_samples *samples, struct odb_image image, uint3
 int odb_samples_labels(struct odb_samples *samples, struct odb_labels labels, uint32_t *ret)
 {
 	*ret = 0;
-	if (!labels.cgroup[0] && !labels.cmdline[0])
+	if (labels.host && !labels.host[0])
+		labels.host = NULL;
+	if (!labels.cgroup[0] && !labels.cmdline[0] && !labels.host)
 		return 0;
+	if (labels.host && !(labels.host = op_pool_intern(&samples->names, labels.host)))
+		return -ENOMEM;
 	labels.cgroup = op_pool_intern(&samples->names, labels.cgroup);
 	labels.cmdline = op_pool_intern(&samples->names, labels.cmdline);
 	if (!labels.cgroup || !labels.cmdline || op_set_intern(&samples->labels, &labels, ret))

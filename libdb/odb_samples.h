@@ -89,7 +89,7 @@ static inline struct odb_labels odb_labels_of(const struct odb_samples *samples,
 					      const struct odb_context *context)
 {
 	return context->labels ? samples->labels.items[context->labels - 1]
-			       : (struct odb_labels){ "", "" };
+			       : (struct odb_labels){ "", "", NULL };
 }
 
 /** Append a count, or add it to the last if that has its key. Returns 0 or -ENOMEM. */

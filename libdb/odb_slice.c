@@ -251,7 +251,7 @@ static int decode_images(struct odb_samples *samples, uint32_t rows, struct op_c
 static int decode_labels(struct odb_samples *samples, uint32_t rows, struct op_cursor *content)
 {
 	for (uint32_t row = 0; row < rows && !content->failed; row++) {
-		struct odb_labels labels;
+		struct odb_labels labels = { 0 };
 
 		labels.cgroup = op_pool_intern(&samples->names, op_cursor_string(content));
 		labels.cmdline = op_pool_intern(&samples->names, op_cursor_string(content));

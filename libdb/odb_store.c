@@ -113,19 +113,36 @@ static int load_identity(struct odb_store *store, struct op_error *error)
 	return err ? odb_store_save_identity(store, error) : 0;
 }
 
-int odb_store_hash_seed(int images_fd, uint64_t *ret)
+static int peek_identity(int dir_fd, const char *path, struct identity *ret)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer bytes = { 0 };
-	struct identity identity;
 	struct op_error ignored;
-	int err = odb_file_load_bytes(images_fd, "../" ODB_SAMPLES_DIR "/" IDENTITY_FILE,
-				      IDENTITY_MAGIC, &bytes, &ignored);
+	int err = odb_file_load_bytes(dir_fd, path, IDENTITY_MAGIC, &bytes, &ignored);
 
-	if (err || bytes.size < sizeof(identity))
+	if (err || bytes.size < sizeof(*ret))
 		return err ? err : -EBADMSG;
-	memcpy(&identity, bytes.data, sizeof(identity));
-	*ret = identity.hash_seed;
+	memcpy(ret, bytes.data, sizeof(*ret));
 	return 0;
+}
+
+int odb_store_hash_seed(int images_fd, uint64_t *ret)
+{
+	struct identity identity;
+	int err = peek_identity(images_fd, "../" ODB_SAMPLES_DIR "/" IDENTITY_FILE, &identity);
+
+	if (!err)
+		*ret = identity.hash_seed;
+	return err;
+}
+
+int odb_store_id(int samples_fd, struct op_id *ret)
+{
+	struct identity identity;
+	int err = peek_identity(samples_fd, IDENTITY_FILE, &identity);
+
+	if (!err)
+		*ret = identity.id;
+	return err;
 }
 
 bool odb_store_exists(const char *path)

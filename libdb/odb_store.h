@@ -83,6 +83,9 @@ int odb_store_share_again(struct odb_store *store, struct op_error *error);
 /** The hash seed of the store that @images_fd is the images/ of. */
 int odb_store_hash_seed(int images_fd, uint64_t *ret);
 
+/** The id of the store that has this samples/. */
+int odb_store_id(int samples_fd, struct op_id *ret);
+
 /** Whether anything has ever been recorded or set up in @path. */
 bool odb_store_exists(const char *path);
 

@@ -88,6 +88,8 @@ utils_libreport_a_SOURCES = \
 	utils/profile/load.c \
 	utils/profile/merged.c \
 	utils/profile/merged.h \
+	utils/profile/named.c \
+	utils/profile/named.h \
 	utils/profile/names.c \
 	utils/profile/names.h \
 	utils/profile/oprofile_code.c \

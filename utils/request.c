@@ -43,6 +43,7 @@ void request_free(struct request *request)
 {
 	namer_destroy(request->namer);
 	profile_free(&request->profile);
+	named_frames_free(&request->fleet.names);
 	spec_free(&request->spec);
 	symbol_filter_free(&request->symbols);
 	symbol_filter_free(&request->through);
@@ -216,6 +217,22 @@ static int find_samples(struct request *request, struct op_error *error)
 	return request->loaded_dir ? 0 : op_fail_memory(error);
 }
 
+static int load_profile(struct request *request, struct op_warner warner, struct op_error *error)
+{
+	if (request->fleet.server.url)
+		return fleet_load(&request->fleet, &request->profile, &request->report.keys, warner,
+				  error);
+	if (spec_has(&request->spec, SPEC_HOST))
+		return op_fail(error, -EINVAL, "host: needs a fleet: opreport --from");
+
+	int err = find_samples(request, error);
+
+	if (err)
+		return err;
+	return request->load ? request->load(request->load_context, &request->profile, error)
+			     : profile_load(&request->profile, request->loaded_dir, warner, error);
+}
+
 static void tell(const struct request *request)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer text = { 0 };
@@ -345,10 +362,7 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 		err = when_parse_range(since, until, op_clock(CLOCK_REALTIME),
 				       &profile->query.range, error);
 	if (!err)
-		err = find_samples(request, error);
-	if (!err)
-		err = request->load ? request->load(request->load_context, profile, error)
-				    : profile_load(profile, request->loaded_dir, warner, error);
+		err = load_profile(request, warner, error);
 	if (!err)
 		err = check_stacks(request, warner, error);
 	if (err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libop/control/options.h"
+#include "utils/fleet/load.h"
 #include "utils/profile/filter.h"
 #include "utils/profile/report.h"
 
@@ -14,6 +15,8 @@ extern const struct poptOption request_options[];
 /** Set the style and zero the rest. */
 struct request {
 	const char *session_dir;
+	/* In its place, if that has a URL. */
+	struct fleet fleet;
 	const char *since;
 	const char *until;
 	struct report_options report;

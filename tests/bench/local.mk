@@ -2,7 +2,7 @@ BENCH_HELPERS = tests/bench/month tests/bench/replay tests/bench/stolen tests/be
 EXTRA_PROGRAMS += $(BENCH_HELPERS)
 CLEANFILES += $(BENCH_HELPERS)
 EXTRA_DIST += tests/bench/common.py tests/bench/daemon.py tests/bench/history.py
-EXTRA_DIST += tests/bench/imports.py tests/bench/page.py
+EXTRA_DIST += tests/bench/fleet.py tests/bench/imports.py tests/bench/page.py
 EXTRA_DIST += tests/bench/run.py tests/bench/stacks.py tests/bench/work.cc tests/bench/work.sql
 PHONY_TARGETS += bench
 

@@ -18,6 +18,7 @@ import tempfile
 import time
 
 import daemon
+import fleet
 import history
 import imports
 import page
@@ -220,6 +221,7 @@ SECTIONS = {
     "import": imports.measure_import,
     "page": page.measure_page,
     "month": history.measure_month,
+    "fleet": fleet.measure_fleet,
 }
 
 

@@ -18,9 +18,10 @@ struct fuzz_target {
 };
 
 /* Each list ends with a row of zeros. */
-extern const struct fuzz_target command_targets[], elf_targets[], event_targets[], import_targets[],
-	jit_targets[], oprofile_targets[], proc_targets[], record_targets[], serve_targets[],
-	session_targets[], store_targets[], symbols_targets[], trace_targets[], unwind_targets[];
+extern const struct fuzz_target command_targets[], elf_targets[], event_targets[], fleet_targets[],
+	import_targets[], jit_targets[], oprofile_targets[], proc_targets[], record_targets[],
+	serve_targets[], session_targets[], store_targets[], symbols_targets[], trace_targets[],
+	unwind_targets[];
 
 /** A promise of the code under test. Breaking it is a finding, like a crash. */
 #define expect(condition)                                                                          \
@@ -66,6 +67,10 @@ void fuzz_seed_sealed(const struct op_buffer *file, const char *magic);
 
 /** Make every kind of report of @samples, as chosen by the specification @words. */
 void fuzz_report(const struct odb_samples *samples, const char *const *words);
+
+/** The same for a profile that is finished. */
+struct profile;
+void fuzz_print(struct profile *profile);
 
 /** Widen and settle a frame by what is in images/, as a roll-up does. */
 void fuzz_coarsen(int images_fd, const struct odb_image *image, uint64_t offset);

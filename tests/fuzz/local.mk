@@ -9,6 +9,7 @@ tests_fuzz_fuzz_SOURCES = \
 	tests/fuzz/commands.c \
 	tests/fuzz/elf.c \
 	tests/fuzz/events.c \
+	tests/fuzz/fleet.c \
 	tests/fuzz/fuzz.h \
 	tests/fuzz/import.c \
 	tests/fuzz/jit.c \
@@ -27,6 +28,7 @@ tests_fuzz_fuzz_SOURCES = \
 tests_fuzz_fuzz_CFLAGS = $(LANGUAGE_CFLAGS) -Wall $(WERROR)
 tests_fuzz_fuzz_LDFLAGS = -fsanitize=fuzzer \
 	-Wl,--wrap=dlopen,--wrap=op_trace_find,--wrap=op_event_fail_unknown \
+	-Wl,--wrap=http_open,--wrap=http_post,--wrap=http_explain,--wrap=rows_read \
 	-Wl,--wrap=opd_source_open,--wrap=opd_recording_start,--wrap=opd_parser_ask
 # All of the daemon but its main.
 FUZZ_DAEMON = $(filter-out daemon/oprofiled.$(OBJEXT),$(bin_oprofiled_OBJECTS))

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static const struct fuzz_target *const lists[] = {
 	record_targets, elf_targets,	 proc_targets,	   jit_targets,	    symbols_targets,
 	unwind_targets, session_targets, store_targets,	   command_targets, import_targets,
-	trace_targets,	event_targets,	 oprofile_targets, serve_targets
+	trace_targets,	event_targets,	 oprofile_targets, serve_targets,   fleet_targets
 };
 
 /* libFuzzer passes no context. */

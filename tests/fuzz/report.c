@@ -160,43 +160,49 @@ static void print_views(FILE *out, const struct profile *profile, struct namer *
 	}
 }
 
-static void report(const struct odb_samples *samples, struct profile_query query)
+void fuzz_print(struct profile *profile)
 {
 	OP_AUTO(op_fclosep) FILE *out = fopen("/dev/null", "we");
-	OP_AUTO(profile_free) struct profile profile = { .query = query };
 	OP_AUTO(namer_destroyp) struct namer *namer = NULL;
-	const struct odb_info *info = &samples->info;
-	struct when_range range = { info->wall_start, MAX(info->wall_start, info->wall_end) };
+	const struct profile_query *query = &profile->query;
 	struct format_options options = { .report.view = REPORT_GROUPS };
 	struct op_error error;
 
 	expect(out &&
-	       !group_keys_parse(
-		       &options.report.keys,
-		       query.ignored
-			       ? "app"
-			       : "app,comm,pid,unit,container,pod,cgroup,cmdline,image,symbol,line",
-		       &error));
+	       !group_keys_parse(&options.report.keys,
+				 query->ignored ? "app"
+						: "host,app,comm,pid,unit,container,pod,cgroup,"
+						  "cmdline,image,symbol,line",
+				 &error));
+	expect(!namer_create(profile, NAMES_SHORT, (struct op_warner){ 0 }, &namer));
+	if (!query->most_steps) {
+		expect(!wholeness_measure(profile));
+		print_views(out, profile, namer, options);
+		print_exports(out, profile, namer);
+	} else if (profile->events.items[0].samples) {
+		format_chart(out, profile, namer, &options);
+		format_json_timeline(out, profile, namer, &options);
+		format_csv_timeline(out, profile, namer, &options);
+	}
+	if (query->with_callers)
+		print_flames(profile, namer);
+	shortfall_explain(profile, namer, true, (struct op_warner){ 0 });
+	profile_warn_about_quality(profile, (struct op_warner){ 0 });
+}
+
+static void report(const struct odb_samples *samples, struct profile_query query)
+{
+	OP_AUTO(profile_free) struct profile profile = { .query = query };
+	const struct odb_info *info = &samples->info;
+	struct when_range range = { info->wall_start, MAX(info->wall_start, info->wall_end) };
+	struct op_error error;
+
 	if (query.most_steps)
 		expect(!steps_plan(&profile.steps, range, MAX(info->end, info->start) - info->start,
 				   query.most_steps));
 	expect(!profile_add(&profile, samples));
-	if (profile_finish(&profile, &error))
-		return;
-	expect(!namer_create(&profile, NAMES_SHORT, (struct op_warner){ 0 }, &namer));
-	if (!query.most_steps) {
-		expect(!wholeness_measure(&profile));
-		print_views(out, &profile, namer, options);
-		print_exports(out, &profile, namer);
-	} else if (profile.events.items[0].samples) {
-		format_chart(out, &profile, namer, &options);
-		format_json_timeline(out, &profile, namer, &options);
-		format_csv_timeline(out, &profile, namer, &options);
-	}
-	if (query.with_callers)
-		print_flames(&profile, namer);
-	shortfall_explain(&profile, namer, true, (struct op_warner){ 0 });
-	profile_warn_about_quality(&profile, (struct op_warner){ 0 });
+	if (!profile_finish(&profile, &error))
+		fuzz_print(&profile);
 }
 
 static void report_details(const struct odb_samples *samples, const struct spec *spec,
@@ -245,7 +251,8 @@ static void add_count(struct odb_samples *samples, uint32_t image, uint32_t *cal
 	struct odb_count count = { .samples = image + 1, .weight = 1000 * (image + 1) };
 
 	op_text_fill(context.comm, sizeof(context.comm), "worker");
-	expect(!odb_samples_labels(samples, (struct odb_labels){ cgroups[image % 2], "cc -c a.c" },
+	expect(!odb_samples_labels(samples,
+				   (struct odb_labels){ cgroups[image % 2], "cc -c a.c", NULL },
 				   &context.labels));
 	expect(!odb_samples_context(samples, &context, &count.context));
 	expect(!odb_samples_node(samples, *caller, (struct odb_frame){ 0x40, image }, caller));

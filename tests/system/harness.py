@@ -17,7 +17,7 @@ from pathlib import Path
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
 COMMANDS = ("oprofiled", "opcontrol", "operf", "opimport", "opreport", "opannotate", "oparchive",
-            "opgprof", "optop", "opserve")
+            "opgprof", "optop", "opserve", "opship")
 # These have no session.
 EVENT_COMMANDS = ("ocount", "ophelp")
 SANITIZER_STATUS = 99

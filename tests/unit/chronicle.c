@@ -36,7 +36,7 @@ static void add_sample(struct odb_samples *slice, struct rng *rng, bool is_serve
 	struct odb_labels labels = { is_server	   ? "/web"
 				     : process < 5 ? "/ci/a"
 						   : "/ci/b",
-				     cmdline };
+				     .cmdline = cmdline };
 	struct odb_count count = { .node = ODB_NONE, .samples = 1, .weight = PERIOD };
 	uint32_t depth = is_server ? 3 : 1 + rng_below(rng, DEEPEST);
 

@@ -278,8 +278,8 @@ static void add_crowded(struct odb_rollup *rollup, uint64_t slices, uint32_t cgr
 			char cgroup[16];
 
 			snprintf(cgroup, sizeof(cgroup), "/%u", i);
-			require_ok(odb_samples_labels(&slice, (struct odb_labels){ cgroup, "" },
-						      &who.labels));
+			require_ok(odb_samples_labels(
+				&slice, (struct odb_labels){ cgroup, "", NULL }, &who.labels));
 			require_ok(odb_samples_context(&slice, &who, &count.context));
 			require(op_array_push(&slice.counters.items[0].counts[ODB_STACKS], count));
 		}

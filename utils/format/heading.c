@@ -181,6 +181,8 @@ void heading_add_preamble(struct op_buffer *text, const struct report *report, c
 	const struct odb_info *info = &report->profile->sum.info;
 	struct axes axes = find_axes(report);
 
+	if (report->profile->is_partial)
+		op_buffer_printf(text, "%s" PROFILE_PARTIAL "\n", prefix);
 	op_buffer_printf(text, "%sCPU: ", prefix);
 	op_text_add(text, info->cpu_model, OP_TEXT_TERMINAL);
 	op_buffer_printf(text, ", speed %g MHz (estimated)", info->cpu_khz / 1000.0);

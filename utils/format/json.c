@@ -215,6 +215,8 @@ json_object *json_new_report(struct json_writer *writer, const struct profile *p
 	struct odb_stats stats = { 0 };
 
 	json_put_count(writer, root, "version", JSON_VERSION);
+	if (profile->is_partial)
+		json_put(writer, root, "partial", json_object_new_boolean(true));
 
 	json_object *events = json_put(writer, root, "events", json_object_new_array());
 

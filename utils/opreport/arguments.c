@@ -40,13 +40,26 @@ enum {
 	OPTION_TIMELINE,
 	OPTION_CALLS,
 	OPTION_TREE,
-	OPTION_NO_INLINE
+	OPTION_NO_INLINE,
+	OPTION_FROM,
+	OPTION_CREDENTIALS,
+	OPTION_CA_FILE,
+	OPTION_PARTIAL,
 };
 
 enum { TIMELINE_STEPS = 60 };
 
 /* In percent. It leaves a tree at most 200 branches. */
 #define TREE_THRESHOLD 0.5
+
+static const struct poptOption fleet_options[] = {
+	OP_VALUED("from", 0, OPTION_FROM, "URL", "ask this ClickHouse, which opship sends to"),
+	OP_VALUED("credentials", 0, OPTION_CREDENTIALS, "FILE",
+		  "which has USER:PASSWORD, or Bearer TOKEN"),
+	OP_VALUED("ca-file", 0, OPTION_CA_FILE, "FILE", "trust these authorities, and no others"),
+	OP_FLAG("partial", 0, OPTION_PARTIAL, "do without shards that cannot be reached"),
+	POPT_TABLEEND,
+};
 
 static const struct poptOption option_table[] = {
 	OP_FLAG("symbols", 'l', 'l', "a row per symbol"),
@@ -76,6 +89,7 @@ static const struct poptOption option_table[] = {
 	OP_FLAG("xml", 'X', 'X', "the same as --format=xml"),
 	OP_VALUED("output-file", 'o', 'o', "FILE", "write to this file"),
 	OP_GROUP(request_options, "Samples and names:"),
+	OP_GROUP(fleet_options, "A fleet, with host: and --by=host:"),
 	POPT_TABLEEND,
 };
 
@@ -131,6 +145,18 @@ static int take_option(void *context, int option, const char *argument, struct o
 		return take_tree(report, argument, error);
 	case OPTION_NO_INLINE:
 		arguments->request.profile.query.without_inlined = true;
+		break;
+	case OPTION_FROM:
+		arguments->request.fleet.server.url = argument;
+		break;
+	case OPTION_CREDENTIALS:
+		arguments->request.fleet.server.credentials = argument;
+		break;
+	case OPTION_CA_FILE:
+		arguments->request.fleet.server.authorities = argument;
+		break;
+	case OPTION_PARTIAL:
+		arguments->request.fleet.allows_partial = true;
 		break;
 	case OPTION_BY:
 		return group_keys_parse(&report->keys, argument, error);
@@ -281,7 +307,9 @@ int arguments_parse(struct arguments *arguments, int argc, char **argv, struct o
 
 	if (err || arguments->parsed.answered)
 		return err;
-	err = conflicts_check(arguments, error);
+	err = conflicts_check_fleet(arguments, error);
+	if (!err)
+		err = conflicts_check(arguments, error);
 	if (!err && request->profile.query.most_steps && !request->report.keys.count)
 		err = group_keys_parse(&request->report.keys, "app", error);
 	if (err)

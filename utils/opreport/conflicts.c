@@ -216,3 +216,26 @@ int conflicts_check_comparison(const struct arguments *arguments, struct op_erro
 			       "in a comparison, --accumulated goes with --symbols and text");
 	return 0;
 }
+
+int conflicts_check_fleet(const struct arguments *arguments, struct op_error *error)
+{
+	const struct request *request = &arguments->request;
+	const struct report_options *report = &request->report;
+	const struct fleet *fleet = &request->fleet;
+
+	if (!fleet->server.url)
+		return fleet->server.credentials || fleet->server.authorities ||
+				       fleet->allows_partial
+			       ? op_fail(error, -EINVAL,
+					 "--credentials, --ca-file and --partial go with --from")
+			       : 0;
+	if (request->session_dir)
+		return op_fail(error, -EINVAL, "--from does not go with --session-dir");
+	if (arguments->options.shows_addresses || report->has_lines || arguments->wants_calls ||
+	    row_order_has(&report->order, SORT_ADDRESS) ||
+	    row_order_has(&report->order, SORT_SOURCE))
+		return op_fail(error, -EINVAL,
+			       "addresses, source lines and the latencies of calls are not sent to "
+			       "a fleet; use -d, -w, -g, --sort=vma,debug and --calls on the host");
+	return 0;
+}

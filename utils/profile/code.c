@@ -9,6 +9,7 @@
 #include "libop/base/clock.h"
 #include "libop/base/file.h"
 #include "libop/elf/notes.h"
+#include "utils/profile/named.h"
 #include "utils/profile/oprofile_code.h"
 #include "utils/profile/original.h"
 #include "utils/profile/saved.h"
@@ -173,7 +174,9 @@ int code_open(const struct profile *profile, uint32_t image, struct op_warner wa
 		return -ENOMEM;
 	code->profile = profile;
 	code->image = &profile->sum.images.items[image];
-	if (code->image->origin == ODB_FROM_OPROFILE)
+	if (code->image->origin == ODB_FROM_FLEET)
+		err = 0;
+	else if (code->image->origin == ODB_FROM_OPROFILE)
 		err = oprofile_code_open(&code->oprofile, profile, code->image, warner, &error);
 	else if (code->image->kind == ODB_IMAGE_FILE || code->image->kind == ODB_IMAGE_VDSO)
 		err = load_file(code, image, warner, &error);
@@ -265,6 +268,10 @@ int code_find(struct code *code, const struct odb_frame *frame, struct code_plac
 
 	if (image->origin == ODB_FROM_OPROFILE)
 		return oprofile_code_find(&code->oprofile, image, offset, ret);
+	if (image->origin == ODB_FROM_FLEET) {
+		named_frames_find(code->profile->named, frame, ret);
+		return 0;
+	}
 	if (frame->span != ODB_ANYWHERE && code->jit) {
 		uint32_t generation = (uint32_t)(frame->offset >> ODB_GENERATION_SHIFT);
 
@@ -297,6 +304,24 @@ int code_find(struct code *code, const struct odb_frame *frame, struct code_plac
 	}
 	*ret = place;
 	return err == -ENOMEM ? err : 0;
+}
+
+int code_calls(const struct code_place *place, op_source_frames *calls)
+{
+	calls->count = 0;
+	if (place->binary)
+		return op_binary_source(place->binary, place->binary_offset, calls) == -ENOMEM
+			       ? -ENOMEM
+			       : 0;
+	if (!place->named || !place->named->inlined.left)
+		return 0;
+	for (struct op_cursor rest = place->named->inlined; rest.left;)
+		if (!op_array_push(calls,
+				   (struct op_source_frame){ .function = op_cursor_string(&rest) }))
+			return -ENOMEM;
+	return op_array_push(calls, (struct op_source_frame){ .function = place->function })
+		       ? 0
+		       : -ENOMEM;
 }
 
 int code_find_variable(struct code *code, const struct odb_frame *frame, const char **name)
@@ -334,6 +359,11 @@ const char *code_explain(const struct code *code, double percent)
 		return percent < 0.1 ? NULL : code->problem;
 	if (percent < 5)
 		return NULL;
+	if (code->image->origin == ODB_FROM_FLEET)
+		return code->image->kind == ODB_IMAGE_UNKNOWN || code->image->kind == ODB_IMAGE_WAIT
+			       ? NULL
+			       : "opship found none; opreport, run on the host as its user, says "
+				 "why";
 	if (code->image->kind == ODB_IMAGE_FILE)
 		return "it is stripped; install its debug symbols";
 	if (code->image->origin == ODB_FROM_OPROFILE)

@@ -46,11 +46,17 @@ struct code_place {
 	 */
 	struct jit_lines *jit_lines;
 	struct odb_jit_birth birth;
+	/* What its host said of it, if it is from a fleet. */
+	const struct named_frame *named;
 };
 
 /** Look up a frame of its image, or of another region with the same JIT names. Returns 0 or
  * -ENOMEM. */
 int code_find(struct code *code, const struct odb_frame *frame, struct code_place *ret);
+
+/** Replace @calls with the functions that are running at a place, as op_binary_source() does, or
+ *  with none. Returns 0 or -ENOMEM. */
+int code_calls(const struct code_place *place, op_source_frames *calls);
 
 /** As op_binary_variable(). */
 int code_find_variable(struct code *code, const struct odb_frame *frame, const char **name);

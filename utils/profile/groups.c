@@ -74,6 +74,12 @@ static int get_cgroup(const struct group_sample *sample, struct group_value *val
 	return *path ? 0 : group_set_text(sample, UNKNOWN, value);
 }
 
+static int get_host(const struct group_sample *sample, struct group_value *value)
+{
+	value->text = labels_of(sample).host;
+	return value->text ? 0 : group_set_text(sample, UNKNOWN, value);
+}
+
 static int derive(const struct group_sample *sample,
 		  void (*add_name)(const char *path, struct op_buffer *out),
 		  struct group_value *value)
@@ -181,6 +187,7 @@ static int get_file(const struct group_sample *sample, struct group_value *value
 }
 
 static const struct group_key known_keys[] = {
+	{ "host", "host", get_host, GROUP_NAME, .aspect = PROFILE_HOST },
 	{ "app", "application", get_application, .kind = GROUP_IMAGE },
 	{ "comm", "comm", get_comm, .kind = GROUP_NAME },
 	{ "unit", "unit", get_unit, GROUP_NAME, .aspect = PROFILE_CGROUP },
@@ -258,7 +265,7 @@ enum odb_family group_keys_family(const struct group_keys *keys)
 	return odb_family_of_trait(trait);
 }
 
-static bool has_key(const struct group_keys *keys, const char *name)
+bool group_keys_have(const struct group_keys *keys, const char *name)
 {
 	for (size_t i = 0; i < keys->count; i++)
 		if (!strcmp(keys->items[i]->name, name))
@@ -298,12 +305,15 @@ int group_keys_check(const struct group_keys *keys, const struct profile *profil
 				       key->aspect == PROFILE_CGROUP
 					       ? PROFILE_CGROUP_NEEDS
 					       : "a recording with --record-cmdline");
+		if (key->aspect & PROFILE_HOST & ~profile->labels_seen)
+			return op_fail(error, -ENODATA, "--by=host needs a fleet: opreport --from");
 		if (key->trait && !details_have(profile, key->trait))
 			return op_fail(error, -ENODATA,
 				       "--by=%s needs a recording with %s; these samples have none",
 				       key->name, detail_key_needs(key->trait));
 	}
-	if (has_key(keys, "value") && !has_key(keys, "field") && details_count_fields(profile) > 1)
+	if (group_keys_have(keys, "value") && !group_keys_have(keys, "field") &&
+	    details_count_fields(profile) > 1)
 		return op_fail(
 			error, -EINVAL,
 			"--by=value needs field:NAME for a single field, or --by=field,value");

@@ -71,6 +71,8 @@ const struct group_key *group_key_named(const char *name);
 /** Append the keys of a comma list. */
 int group_keys_parse(struct group_keys *keys, const char *text, struct op_error *error);
 
+bool group_keys_have(const struct group_keys *keys, const char *name);
+
 /** That of the details which the keys ask about. */
 enum odb_family group_keys_family(const struct group_keys *keys);
 

@@ -6,6 +6,7 @@
 #include "libop/base/map.h"
 #include "libop/base/text.h"
 #include "libop/symbols/demangle.h"
+#include "utils/profile/named.h"
 #include "utils/profile/path.h"
 
 struct image_names {
@@ -188,6 +189,8 @@ const struct frame_name *namer_look_up(struct namer *namer, const struct odb_fra
 	struct op_function function = { .name = name->place.function,
 					.offset = name->place.function_offset };
 
+	if (name->place.named)
+		function.name = name->place.named->symbol;
 	name->symbol = name->place.precision == CODE_FOLDED
 			       ? op_pool_intern(&namer->strings, NAMES_FOLDED)
 			       : namer_function(namer, frame->image, &function);
@@ -266,9 +269,7 @@ int namer_line(struct namer *namer, const struct code_place *place, struct op_so
 
 int namer_calls(struct namer *namer, const struct code_place *place, op_source_frames *calls)
 {
-	calls->count = 0;
-	if (place->binary &&
-	    op_binary_source(place->binary, place->binary_offset, calls) == -ENOMEM)
+	if (code_calls(place, calls))
 		return -ENOMEM;
 	OP_FOR_EACH (call, calls)
 		if (show_source(namer, call))

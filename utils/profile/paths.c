@@ -74,9 +74,8 @@ static int name_frame(struct builder *builder, uint32_t frame)
 	size_t first = builder->functions.count;
 
 	builder->calls.count = 0;
-	if (!name || (name->place.binary && !builder->profile->query.without_inlined &&
-		      op_binary_source(name->place.binary, name->place.binary_offset,
-				       &builder->calls) == -ENOMEM))
+	if (!name ||
+	    (!builder->profile->query.without_inlined && code_calls(&name->place, &builder->calls)))
 		return -ENOMEM;
 
 	uint32_t kind = builder->profile->sum.images.items[name->image].kind;

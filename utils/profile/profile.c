@@ -11,9 +11,6 @@
 #include "utils/profile/choice.h"
 #include "utils/profile/derived.h"
 
-/* A slice that was to end at the range's start may seem to reach into it. */
-#define CLOCK_JITTER OP_MILLISECOND
-
 void profile_free(struct profile *profile)
 {
 	odb_samples_free(&profile->sum);
@@ -37,8 +34,8 @@ bool profile_wants_time(const struct profile *profile, const struct odb_info *in
 {
 	struct when_range range = profile->query.range;
 
-	return !range.until || (info->wall_start + CLOCK_JITTER < range.until &&
-				info->wall_end > range.since + CLOCK_JITTER);
+	return !range.until || (info->wall_start + PROFILE_CLOCK_JITTER < range.until &&
+				info->wall_end > range.since + PROFILE_CLOCK_JITTER);
 }
 
 bool profile_takes_totals(const struct profile *profile)

@@ -5,6 +5,7 @@
 #include "libdb/odb_details.h"
 #include "libdb/odb_listing.h"
 #include "libop/base/buffer.h"
+#include "libop/base/clock.h"
 #include "libop/symbols/binary.h"
 #include "utils/profile/coverage.h"
 #include "utils/profile/spec.h"
@@ -19,7 +20,8 @@ enum profile_aspect {
 	PROFILE_CMDLINE = 4,
 	/* Where in its application a sample fell. */
 	PROFILE_CODE = 8,
-	PROFILE_ASPECTS = 15,
+	PROFILE_HOST = 16,
+	PROFILE_ASPECTS = 31,
 };
 
 /** A slice of which a profile takes the chosen part. */
@@ -80,6 +82,8 @@ struct profile_query {
 	"a recording with cgroups; this one is from an older Opsight, or from a machine where "    \
 	"neither cgroup2 nor systemd's hierarchy was mounted"
 
+#define PROFILE_PARTIAL "PARTIAL: the hosts of a shard that cannot be reached are missing"
+
 /** What is known of a counter beyond its samples. */
 struct profile_event {
 	/* Tells apart counters of the same event that ran together. */
@@ -123,6 +127,9 @@ struct profile {
 	OP_ARRAY(const char *) image_files;
 	/* Those that the chosen samples of OProfile's sessions are from. */
 	OP_ARRAY(struct oprofile_file) oprofile_files;
+	/* Those of a fleet's samples, else NULL; and whether some of its hosts are missing. */
+	const struct named_frames *named;
+	bool is_partial;
 
 	/* Of the slices that were added, and the paths of their sessions as one text. */
 	coverage covered;
@@ -133,7 +140,7 @@ struct profile {
 	uint64_t samples_seen;
 	uint64_t filtered_seen;
 	unsigned separate_seen;
-	/* PROFILE_CGROUP, PROFILE_CMDLINE */
+	/* PROFILE_CGROUP, PROFILE_CMDLINE, PROFILE_HOST */
 	unsigned labels_seen;
 	OP_ARRAY(const char *) events_seen;
 
@@ -158,6 +165,9 @@ static inline bool profile_has_stacks(const struct profile *profile, uint32_t co
 	return profile->sum.counters.items[counter].event.depth &&
 	       !(profile->sum.contexts.items[context].separate & PROFILE_STACKLESS);
 }
+
+/** A slice that was to end at the range's start may seem to reach into it. */
+#define PROFILE_CLOCK_JITTER OP_MILLISECOND
 
 /** Whether a slice overlaps the query's range. */
 bool profile_wants_time(const struct profile *profile, const struct odb_info *info);

@@ -111,6 +111,8 @@ void profile_warn_about_quality(const struct profile *profile, struct op_warner 
 {
 	OP_FOR_EACH (counter, &profile->sum.counters)
 		warn_about_counter(counter, warner);
+	if (profile->is_partial)
+		op_warn(&warner, PROFILE_PARTIAL);
 	wholeness_explain(profile, warner);
 	if (profile->longest_rollup && profile_is_timed(profile))
 		warn_about_overshoot(profile, warner);

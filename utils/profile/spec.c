@@ -28,6 +28,7 @@ static const struct {
 	[SPEC_UNIT] = { "unit:", NAME, cgroup_is_in_unit },
 	[SPEC_CONTAINER] = { "container:", NAME, cgroup_is_in_container },
 	[SPEC_POD] = { "pod:", NAME, cgroup_is_in_pod },
+	[SPEC_HOST] = { "host:", .kind = NAME },
 	[SPEC_THROUGH] = { "through:", .kind = NAME },
 	[SPEC_NOT_THROUGH] = { "not-through:", .kind = NAME },
 	[SPEC_FIELD] = { "field:", .kind = NAME },

@@ -25,6 +25,8 @@ enum spec_tag {
 	SPEC_UNIT,
 	SPEC_CONTAINER,
 	SPEC_POD,
+	/* Patterns for the name or a label of a fleet's machine. */
+	SPEC_HOST,
 	/* Functions that a stack has, or has not. */
 	SPEC_THROUGH,
 	SPEC_NOT_THROUGH,

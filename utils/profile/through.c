@@ -86,9 +86,7 @@ static int mark_frame(struct sieve *sieve, uint32_t number)
 	    sum->images.items[name->image].kind == ODB_IMAGE_CUT)
 		*marks |= GAP;
 	/* Not through the namer, which would keep only one form of each name. */
-	sieve->calls.count = 0;
-	if (name->place.binary && op_binary_source(name->place.binary, name->place.binary_offset,
-						   &sieve->calls) == -ENOMEM)
+	if (code_calls(&name->place, &sieve->calls))
 		return -ENOMEM;
 	for (size_t i = 0; i + 1 < sieve->calls.count; i++) {
 		const char *inlined = sieve->calls.items[i].function;

@@ -333,6 +333,12 @@ class Sharded(FleetTest):
         self.assertIs(json.loads(partial.out)["partial"], True)
         self.assertEqual({row["host"] for row in json.loads(partial.out)["rows"]}, set(near))
         self.assertIn("PARTIAL", self.ask(self.url, "--partial").out)
+        self.assertIn("PARTIAL", self.ask(self.url, "--partial", "--format=svg").out)
+        page = self.ask(self.url, "--partial", "--format=html").out
+        data = json.loads(page.rpartition('id="data">')[2].removesuffix("</script>\n"))
+        self.assertTrue(data["sides"][0]["isPartial"])
+        self.assertEqual((data["keys"][0]["name"], set(data["keys"][0]["values"])),
+                         ("host", set(near)))
         for name in HOSTS:
             self.record(name, 10 * len(self.names(name)), 60 - len(self.names(name)))
         self.ship(far[0], self.to_fleet, status=1)

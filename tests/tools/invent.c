@@ -66,7 +66,7 @@ static void finish_slice(struct odb_samples *slice, int dir_fd)
 static void add_stack(struct odb_samples *slice, char *line)
 {
 	struct odb_image image = { next_field(&line), .kind = ODB_IMAGE_FILE };
-	struct odb_labels labels = { next_field(&line), "" };
+	struct odb_labels labels = { next_field(&line), .cmdline = "" };
 	uint64_t samples = strtoull(next_field(&line), NULL, 10);
 	struct odb_count count = { 0, ODB_NONE, samples, samples * PERIOD };
 	struct odb_context who = { .tgid = 1, .tid = ODB_NONE, .cpu = ODB_NONE };

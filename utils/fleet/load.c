@@ -75,8 +75,12 @@ static void settle_time(struct inquiry *inquiry)
 	struct profile *profile = inquiry->profile;
 	coverage of_parts = profile->covered;
 
-	OP_FOR_EACH (event, &profile->events)
+	OP_FOR_EACH (event, &profile->events) {
 		event->duration = MIN(event->duration, length_of(&inquiry->covered));
+		for (size_t i = 0; i < event->recorded.count; i++)
+			event->recorded.items[i] =
+				MIN(event->recorded.items[i], length_of(&inquiry->covered_in[i]));
+	}
 	for (size_t i = 0; i < profile->steps.recorded.count; i++)
 		profile->steps.recorded.items[i] =
 			MIN(profile->steps.recorded.items[i], length_of(&inquiry->covered_in[i]));

@@ -247,6 +247,7 @@ static void put_sides(struct writer *writer, const struct flame *flame)
 	for (const struct flame_side *side = flame->sides; side < flame->sides + flame->side_count;
 	     side++) {
 		enter(writer, NULL, '{');
+		put_number(writer, "isPartial", side->profile->is_partial);
 		put_times(writer, side->profile);
 		put_notes(writer, side);
 		enter(writer, "events", '[');
@@ -328,5 +329,5 @@ void page_prepare(struct profile_query *query)
 	query->with_callers = true;
 	query->most_steps = PAGE_STEPS;
 	query->can_lack_steps = true;
-	query->ignored &= ~(unsigned)(PROFILE_CODE | PROFILE_CGROUP);
+	query->ignored &= ~(unsigned)(PROFILE_CODE | PROFILE_CGROUP | PROFILE_HOST);
 }

@@ -12,7 +12,7 @@
 
 #include "utils/format/format.h"
 
-/** Have a query keep callers, cgroups and steps of time. It may ask for more afterwards. */
+/** Have a query keep callers, cgroups, hosts and steps of time. It may ask for more afterwards. */
 void page_prepare(struct profile_query *query);
 
 /** All events. The page starts out grouped by the options' keys, which say who ran; it also offers

@@ -258,6 +258,8 @@ static void print_heading(FILE *out, struct graph *graph)
 	if (profile_has_cores(profile, 0))
 		fprintf(out, ", %.2f %s for %s", profile_cores(profile, 0, event->weight),
 			rate_name(profile, 0), when_length(event->duration).text);
+	if (profile->is_partial || graph->flame.sides[0].profile->is_partial)
+		fputs(". PARTIAL: some hosts are missing", out);
 	fprintf(out,
 		"</text><text x=\"%d\" y=\"26\" font-size=\"12\" fill=\"#667\" "
 		"text-anchor=\"end\">%s</text></g>\n",

@@ -25,6 +25,7 @@
  * @property {Rows} rows
  *
  * @typedef {object} Side one profile; times are ISO 8601, in the zone where the page was made
+ * @property {number} isPartial some of a fleet's hosts are missing
  * @property {string} [since]
  * @property {string} [until]
  * @property {string[]} edges of its steps, if it has any

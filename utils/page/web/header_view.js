@@ -32,13 +32,14 @@ function fillSelect(id, values, chosen, titleOf) {
  * @param {Side} side
  * @param {Track | undefined} track
  */
-function qualityText({ notes }, track) {
+function qualityText({ notes, isPartial }, track) {
   if (!track) return "the event was not recorded";
 
   const weight = track.rows.weight.reduce((a, b) => a + b, 0) * track.scale;
   const lost = track.lost / Math.max(track.received, track.lost);
 
   return [
+    ...(isPartial ? ["PARTIAL: some hosts are missing"] : []),
     track.lost ? `${countText(track.lost)} samples lost (${percentText(lost)})` : "no samples lost",
     ...(!track.hasStacks ? ["no call stacks"] : []),
     ...(track.hasStacks && track.wholeWeight !== undefined && weight

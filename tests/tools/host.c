@@ -17,7 +17,9 @@
 enum { PROGRAM, GONE, BPF, ANON, CUT, WAIT, IMAGES };
 enum { PLACES = 60, DEEPEST = 6, PERIOD = 10309278, USUAL_SAMPLES = 150 };
 
-extern const char __executable_start[], etext[];
+/* From the linker. */
+extern const char program_start[] __asm__("__executable_start");
+extern const char etext[];
 
 static const struct {
 	const char *comm;
@@ -52,8 +54,8 @@ static uint32_t below(struct recorder *recorder, uint64_t limit)
 static struct odb_frame some_frame(struct recorder *recorder)
 {
 	uint64_t place = below(recorder, 1 + below(recorder, PLACES));
-	uint64_t start = (uint64_t)((const char *)(void *)some_frame - __executable_start);
-	uint64_t size = (uint64_t)(etext - __executable_start) - start;
+	uint64_t start = (uint64_t)((const char *)(void *)some_frame - program_start);
+	uint64_t size = (uint64_t)(etext - program_start) - start;
 
 	if (place % 8 == 7)
 		return (struct odb_frame){ place, .image = GONE + (uint32_t)place % 3 };
@@ -207,7 +209,7 @@ static void upkeep(struct odb_store *store, int dir_fd, char **words)
 
 int main(int argc, char **argv)
 {
-	struct odb_store *store;
+	struct odb_store *store = NULL;
 	struct op_error error;
 
 	check(argc < 4 ? -EINVAL : odb_store_open(argv[1], (struct op_warner){ 0 }, &store, &error),

@@ -23,20 +23,20 @@ enum column_type {
 struct column {
 	/* In a query, any expression. */
 	const char *sql;
-	enum column_type type;
 	size_t offset;
+	enum column_type type;
 	/* Otherwise a query groups by it. */
 	bool is_aggregate;
 };
 
 #define COLUMN_AS(sql, row, member, type)                                                          \
 	{                                                                                          \
-		sql, type, offsetof(row, member), false                                            \
+		sql, offsetof(row, member), type, false                                            \
 	}
 #define COLUMN(row, member, type) COLUMN_AS(#member, row, member, type)
 #define AGGREGATE(sql, row, member, type)                                                          \
 	{                                                                                          \
-		sql, type, offsetof(row, member), true                                             \
+		sql, offsetof(row, member), type, true                                             \
 	}
 
 /** Seven bits at a time, as in protocol buffers too. */

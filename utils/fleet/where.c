@@ -161,7 +161,7 @@ static void choose_numbers(struct inquiry *inquiry, enum spec_tag tag, const cha
 static int count_folded_away(struct inquiry *inquiry, struct op_error *error)
 {
 	static const struct column columns[] = {
-		{ "sum(samples)", COLUMN_NUMBER, 0, .is_aggregate = true }, { 0 }
+		{ "sum(samples)", .type = COLUMN_NUMBER, .is_aggregate = true }, { 0 }
 	};
 	const struct spec *spec = inquiry->profile->query.spec;
 	bool asks_task = spec_has(spec, SPEC_TGID) || spec_has(spec, SPEC_TID);

@@ -136,20 +136,20 @@ struct rewrite {
 	struct batch_slice *slice;
 	const struct odb_samples *from;
 	struct odb_samples to;
-	OP_ARRAY(uint32_t) contexts;
-	OP_ARRAY(uint32_t) frames;
-	OP_ARRAY(uint32_t) nodes;
+	uint32_t *contexts;
+	uint32_t *frames;
+	uint32_t *nodes;
 };
 
 static void rewrite_free(struct rewrite *rewrite)
 {
 	odb_samples_free(&rewrite->to);
-	op_array_free(&rewrite->contexts);
-	op_array_free(&rewrite->frames);
-	op_array_free(&rewrite->nodes);
+	free(rewrite->contexts);
+	free(rewrite->frames);
+	free(rewrite->nodes);
 }
 
-static int rewrite_context(struct rewrite *rewrite, struct odb_context who)
+static int rewrite_context(struct rewrite *rewrite, struct odb_context who, uint32_t *ret)
 {
 	const struct odb_image *program = &rewrite->from->images.items[who.application];
 	struct odb_labels labels = { odb_labels_of(rewrite->from, &who).cgroup, .cmdline = "" };
@@ -159,13 +159,12 @@ static int rewrite_context(struct rewrite *rewrite, struct odb_context who)
 	if (odb_samples_image(&rewrite->work->places.sum, *program, &number) ||
 	    named_image_in(&rewrite->to, image_name(rewrite->work, number), program->kind,
 			   &who.application) ||
-	    odb_samples_labels(&rewrite->to, labels, &who.labels) ||
-	    odb_samples_context(&rewrite->to, &who, &number))
+	    odb_samples_labels(&rewrite->to, labels, &who.labels))
 		return -ENOMEM;
-	return op_array_push(&rewrite->contexts, number) ? 0 : -ENOMEM;
+	return odb_samples_context(&rewrite->to, &who, ret);
 }
 
-static int rewrite_frame(struct rewrite *rewrite, struct odb_frame frame)
+static int rewrite_frame(struct rewrite *rewrite, struct odb_frame frame, uint32_t *ret)
 {
 	struct work *work = rewrite->work;
 	uint32_t number;
@@ -178,23 +177,17 @@ static int rewrite_frame(struct rewrite *rewrite, struct odb_frame frame)
 	const struct named_frame *named = work->named[number];
 	struct batch_slice *slice = rewrite->slice;
 
-	if (!named || named_frame_in(&rewrite->to, named, &number) ||
-	    (number == slice->names.count && !op_array_push(&slice->names, named)))
+	if (!named || named_frame_in(&rewrite->to, named, ret))
 		return -ENOMEM;
-	return op_array_push(&rewrite->frames, number) ? 0 : -ENOMEM;
+	return *ret < slice->names.count || op_array_push(&slice->names, named) ? 0 : -ENOMEM;
 }
 
-static int rewrite_node(struct rewrite *rewrite, struct odb_node node)
+static int rewrite_node(struct rewrite *rewrite, struct odb_node node, uint32_t *ret)
 {
-	uint32_t number;
-
-	node.frame = rewrite->frames.items[node.frame];
+	node.frame = rewrite->frames[node.frame];
 	if (node.caller != ODB_NONE)
-		node.caller = rewrite->nodes.items[node.caller];
-	return odb_samples_call(&rewrite->to, node, &number) ||
-			       !op_array_push(&rewrite->nodes, number)
-		       ? -ENOMEM
-		       : 0;
+		node.caller = rewrite->nodes[node.caller];
+	return odb_samples_call(&rewrite->to, node, ret);
 }
 
 static int rewrite_counts(const struct rewrite *rewrite, odb_counts *to, const odb_counts *from,
@@ -203,8 +196,8 @@ static int rewrite_counts(const struct rewrite *rewrite, odb_counts *to, const o
 	OP_FOR_EACH (source, from) {
 		struct odb_count count = *source;
 
-		count.context = rewrite->contexts.items[count.context];
-		count.node = has_nodes ? rewrite->nodes.items[count.node] : count.node;
+		count.context = rewrite->contexts[count.context];
+		count.node = has_nodes ? rewrite->nodes[count.node] : count.node;
 		if (odb_counts_add(to, count))
 			return -ENOMEM;
 	}
@@ -229,20 +222,30 @@ static int name_slice(struct work *work, struct batch_slice *slice)
 {
 	struct odb_samples *from = &slice->samples;
 	OP_AUTO(rewrite_free)
-	struct rewrite rewrite = { work, slice, from, .to = { .info = from->info } };
+	struct rewrite rewrite = {
+		work,
+		slice,
+		from,
+		.to = { .info = from->info },
+		.contexts = calloc(from->contexts.count + 1, sizeof(uint32_t)),
+		.frames = calloc(from->frames.count + 1, sizeof(uint32_t)),
+		.nodes = calloc(from->nodes.count + 1, sizeof(uint32_t)),
+	};
 
+	if (!rewrite.contexts || !rewrite.frames || !rewrite.nodes)
+		return -ENOMEM;
 	slice->id = id_of(from);
 	OP_FOR_EACH (end, &from->moments)
 		if (!op_array_push(&rewrite.to.moments, *end))
 			return -ENOMEM;
-	OP_FOR_EACH (who, &from->contexts)
-		if (rewrite_context(&rewrite, *who))
+	for (size_t i = 0; i < from->contexts.count; i++)
+		if (rewrite_context(&rewrite, from->contexts.items[i], &rewrite.contexts[i]))
 			return -ENOMEM;
-	OP_FOR_EACH (frame, &from->frames)
-		if (rewrite_frame(&rewrite, *frame))
+	for (size_t i = 0; i < from->frames.count; i++)
+		if (rewrite_frame(&rewrite, from->frames.items[i], &rewrite.frames[i]))
 			return -ENOMEM;
-	OP_FOR_EACH (node, &from->nodes)
-		if (rewrite_node(&rewrite, *node))
+	for (size_t i = 0; i < from->nodes.count; i++)
+		if (rewrite_node(&rewrite, from->nodes.items[i], &rewrite.nodes[i]))
 			return -ENOMEM;
 	OP_FOR_EACH (counter, &from->counters)
 		if (rewrite_counter(&rewrite, counter))

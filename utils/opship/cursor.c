@@ -132,10 +132,10 @@ uint64_t cursor_gap(const struct cursor *cursor, struct cursor_run next)
 
 int cursor_take(struct cursor *cursor, struct cursor_run slices)
 {
-	struct cursor_run *run =
-		cursor->taken.count ? &cursor->taken.items[cursor->taken.count - 1] : NULL;
+	size_t count = cursor->taken.count;
+	struct cursor_run *run = count ? &cursor->taken.items[count - 1] : NULL;
 
-	if (!run || run->last + 1 != slices.first || !run->wall_end)
+	if (!count || run->last + 1 != slices.first || !run->wall_end)
 		return op_array_push(&cursor->taken, slices) ? 0 : -ENOMEM;
 	run->last = slices.last;
 	if (slices.wall_end) {

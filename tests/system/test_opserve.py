@@ -140,6 +140,9 @@ class Guards(Server):
             for path in ("/", PPROF):
                 self.get(f"{path}?{query}", status=400, saying=saying)
         self.get("/../token", status=404)
+        (self.session / "samples/file").touch()
+        for name in "absent", "file", "x" * 300:
+            self.get(f"/?session={name}", status=404)
         self.get("/?since=1m", status=404, saying="no samples are from that time")
         self.get("/", status=405, method="DELETE")
         self.get("/", status=413, body="x")
@@ -324,6 +327,11 @@ class Live(Server):
         self.assertEqual(totals[0], 0)
         self.assertGreaterEqual(sum(totals), 60000)
         self.assertEqual(sum(totals), self.total(app) - before)
+
+        busy = self.spawn(program, 10**12)
+        busy.stdin.close()
+        self.get(f"{PPROF}?seconds=1&cpu=0", status=404, saying="needs .* --separate=cpu")
+        busy.kill()
 
         # Whether a path is a link, and where to, is not a client's to find out.
         link = self.dir / "link"

@@ -59,7 +59,8 @@ static int follow(void *context, struct profile *profile, struct op_error *error
 			       "no daemon was sampling in that time; since=10m asks for the past");
 	scrape->is_whole = true;
 	err = profile_finish(profile, error);
-	return err == -ENODATA && profile->events.count ? 0 : err;
+	/* What could never match is not merely idle. */
+	return err == -ENODATA && profile->events.count ? profile_check_tags(profile, error) : err;
 }
 
 static bool is_empty(const struct profile *profile)

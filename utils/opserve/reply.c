@@ -81,6 +81,8 @@ unsigned reply_status_of(int err)
 	case EINVAL:
 		return MHD_HTTP_BAD_REQUEST;
 	case ENOENT:
+	case ENOTDIR:
+	case ENAMETOOLONG:
 	case ENODATA:
 		return MHD_HTTP_NOT_FOUND;
 	case EDQUOT:

@@ -349,6 +349,22 @@ static bool has_bare_pattern(const struct spec *spec)
 	return false;
 }
 
+int profile_check_tags(const struct profile *profile, struct op_error *error)
+{
+	const struct spec *spec = profile->query.spec;
+
+	if (!profile->samples_seen)
+		return 0;
+	if (spec_has(spec, SPEC_CPU) && !(profile->separate_seen & OP_SEPARATE_CPU))
+		return op_fail(error, -ENODATA, "cpu: needs a recording with --separate=cpu");
+	if (spec_has(spec, SPEC_TID) && !(profile->separate_seen & OP_SEPARATE_THREAD))
+		return op_fail(error, -ENODATA, "tid: needs a recording with --separate=thread");
+	if (spec_has_cgroups(spec) && !(profile->labels_seen & PROFILE_CGROUP))
+		return op_fail(error, -ENODATA,
+			       "cgroup:, unit:, container: and pod: need " PROFILE_CGROUP_NEEDS);
+	return 0;
+}
+
 static int explain_empty(const struct profile *profile, struct op_error *error)
 {
 	OP_AUTO(op_buffer_free) struct op_buffer events = { 0 };
@@ -371,13 +387,8 @@ static int explain_empty(const struct profile *profile, struct op_error *error)
 			error, -ENODATA,
 			"no such event was recorded; --event was set to %s (name:count:unit mask)",
 			op_buffer_text(&events));
-	if (spec_has(spec, SPEC_CPU) && !(profile->separate_seen & OP_SEPARATE_CPU))
-		return op_fail(error, -ENODATA, "cpu: needs a recording with --separate=cpu");
-	if (spec_has(spec, SPEC_TID) && !(profile->separate_seen & OP_SEPARATE_THREAD))
-		return op_fail(error, -ENODATA, "tid: needs a recording with --separate=thread");
-	if (spec_has_cgroups(spec) && !(profile->labels_seen & PROFILE_CGROUP))
-		return op_fail(error, -ENODATA,
-			       "cgroup:, unit:, container: and pod: need " PROFILE_CGROUP_NEEDS);
+	if (profile_check_tags(profile, error))
+		return -ENODATA;
 	return op_fail(error, -ENODATA, "no samples match the specification%s",
 		       has_bare_pattern(spec)
 			       ? "; an image is matched by its whole path, as in '*/NAME'"

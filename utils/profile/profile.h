@@ -199,6 +199,10 @@ int profile_add(struct profile *profile, const struct odb_samples *samples);
 /** Call after the last add. Fails, with the reason, if nothing was chosen. */
 int profile_finish(struct profile *profile, struct op_error *error);
 
+/** Returns -ENODATA if the specification chooses by something that the samples were recorded
+ *  without, such as their CPU. */
+int profile_check_tags(const struct profile *profile, struct op_error *error);
+
 /** Add the specification's sessions from @session_dir, ours or OProfile's, and finish. Without any,
  * that is the current one, or for a range of time all. */
 int profile_load(struct profile *profile, const char *session_dir, struct op_warner warner,

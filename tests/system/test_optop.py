@@ -112,40 +112,53 @@ class Live(Terminal):
         self.execute("objcopy", "--redefine-sym", f"touch={function}", program)
         return program
 
+    def watch(self, *words):
+        """With a minute's span, what has happened stays on the screen while a test looks."""
+        self.optop("--delay=100ms", "--span=1m", *words)
+        self.see("LIVE")
+
+    def see_it_pass(self, name):
+        """Shorten the span to a second, and wait until the function has left that."""
+        self.see(r"LIVE[\s\S]*showing 1s at a time", *"-----", without=name)
+
     def test_only_what_is_recent_and_then_the_past(self):
+        both = r"\n(.*\n){2} (59|60)\.\d% .* second +late\n (39|40)\.\d% .* first +early"
         early, late = self.toucher("early", "first"), self.toucher("late", "second")
         self.start(*EVERY_FAULT, "--callgraph=8", "--slice=1h", f"--image={early},{late}")
-        self.optop("--delay=200ms", "--span=1s", "app:early,late")
-        self.see("LIVE")
+        self.watch("app:early,late")
         self.execute(early, 20000)
         self.see(r"LIVE .* 20\d\d\d samples of page-faults\n(.*\n){2}.* first +early")
-        self.see("LIVE", without="first")
+        self.see_it_pass("first")
+        self.execute(late, 30000)
+        self.see(r"LIVE .* 50\d\d\d samples of page-faults" + both, *"+++++")
         self.assertEqual(self.files("*.slice"), [])
 
-        self.execute(late, 30000)
-        self.see(r" 30\d\d\d samples of page-faults\n(.*\n){2}.* second +late", without="first")
         self.see(r"PAUSED[\s\S]*^Callers of second .*\n.*\n.* main +late", "Space", "Enter")
         self.opcontrol("--stop")
         self.see(r"STOPPED", "f", "n")
-        self.see(r"PAST .*\n(.*\n){2} (59|60)\.\d% .* second .*\n (39|40)\.\d% .* first ", "[")
+        self.see(r"PAST .*" + both, "[")
         self.see("nothing older has been kept", "[")
         self.see("STOPPED", "]")
         self.see(r"PAST [\s\S]* first ", "t", "1h", "Enter")
 
+        self.opcontrol("--start")
+        self.spawn(late, 10**12).stdin.close()
+        self.see(r"LIVE .*\n(.*\n){2}100\.0% .* second +late", "n", *"-----", without="first")
+
     def test_symbols_are_read_once(self):
-        program = self.toucher("steady", "repeated")
+        program, images = self.toucher("steady", "repeated"), self.session / "images"
         self.start(*EVERY_FAULT, "--callgraph=0", "--slice=1s", f"--image={program}")
-        self.optop("--delay=100ms", "--span=2s", "app:steady")
-        self.see("LIVE")
+        self.watch("app:steady")
         self.execute(program, 20000)
-        self.see(" repeated +steady")
-        self.see("LIVE", without="repeated")
+        self.see(r" 20\d\d\d samples .*\n(.*\n){2}.* repeated +steady")
+        self.see_it_pass("repeated")
         # Nothing but optop's memory has the name now.
         held = self.hold(program, 20000)
-        for path in (program, *(self.session / "images").glob("?" * 32)):
+        self.wait_until(lambda: [*images.glob("*.file")], "the program has been copied")
+        for path in (program, *images.glob("*.file")):
             path.rename(self.dir / f"{path.name}.gone")
         self.finish(held)
-        self.see(" repeated +steady")
+        self.see(r" 40\d\d\d samples .*\n(.*\n){2}( 99|100)\.\d% .* repeated +steady", *"+++++")
 
     def test_names_stay_text(self):
         names = ["\033[2J\033]0;x\a%s%n", "\udcff\n\u202e", "e\u0301" + "\u6f22" * 60]

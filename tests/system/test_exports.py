@@ -8,6 +8,7 @@ import html
 import io
 import json
 import os
+import platform
 import pty
 import re
 import shutil
@@ -333,6 +334,29 @@ class Readers(ExportTest):
         self.export("pprof")
         self.assertIn(f" of {totals[3]}ns total",
                       self.pprof("-top", "-sample_index=off_cpu", "-unit=ns"))
+
+    def test_traced_calls_keep_their_counts_and_lengths(self):
+        if platform.machine() != "x86_64":
+            self.skipTest("needs x86-64")
+        self.operf("--trace-all", self.build("calls.c", "-static-pie", "-fPIE"), "fib", 5)
+        rows = self.report("--calls")["rows"]
+        records = [*csv.DictReader(self.export("csv", "--calls").read_text().splitlines())]
+        for record, row in zip(records, rows, strict=True):
+            for key in ("parent depth symbol calls unreturned branches total self mean p50 p99 max"
+                        .split()):
+                self.assertEqual(record[key], str(row.get(key, "")), key)
+        fibs = [record for record in records if record["symbol"] == "t_fib"]
+        self.assertEqual([int(record["calls"]) for record in fibs], [1, 2, 4, 6, 2])
+        self.assertEqual({record["unit"] for record in records}, {"instructions"})
+
+        self.need_tools("callgrind_annotate")
+        text = self.execute("callgrind_annotate", "--auto=no", "--threshold=100", "--tree=caller",
+                            "--inclusive=yes", self.export("callgrind")).out
+        block = re.search(r"((?:.+\n)*)(.*\* .*:t_fib .*)", text)
+        self.assertEqual(dict(re.findall(r":(\w+) \((\d+)x\)", block[1])),
+                         {"main": "1", "t_fib": "14"})
+        self.assertEqual(re.findall(r"([\d,]+) \(", block[2]),
+                         ["15", f"{int(fibs[0]['total']):,}"])
 
     def test_flamegraph_pl_has_the_totals(self):
         script = next(Path("/usr/share").glob("perl5/**/flamegraph.pl"), None)

@@ -33,7 +33,7 @@ int __wrap_http_post(struct http *http, const struct http_request *request,
 		     struct http_reply *reply, struct op_error *error)
 {
 	uint16_t size = op_cursor_u16(&replies);
-	const void *rows = op_cursor_take(&replies, size, 1);
+	const void *rows = size ? op_cursor_take(&replies, size, 1) : NULL;
 
 	/* Hashes and numbers are all that a statement takes from a reply. */
 	for (size_t i = 0; i < request->size; i++)

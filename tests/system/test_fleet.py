@@ -463,7 +463,7 @@ class Sharded(FleetTest):
                 self.fault(faults // 5)
                 self.opcontrol("--status")
 
-        settings = "--slice=100ms", "--roll-up=1s:1s"
+        settings = "--slice=100ms", "--roll-up=1s:1s", f"--image={self.build('faults.c')}"
         self.start_counting(*settings)
         shipper = self.spawn(*self.shipping("session", self.to_fleet, "--interval=200ms"))
         run(1000)
@@ -476,6 +476,6 @@ class Sharded(FleetTest):
         self.opcontrol("--shutdown")
         shipper.terminate()
         self.assertEqual(self.finish(shipper).err + self.ship("session", self.to_fleet).err, "")
-        self.assert_sum(["session"], "--by=app")
+        self.assert_sum(["session"], "--by=app,pid")
         self.assertNotIn("twice", self.ask(self.url).err)
         self.opcontrol("--verify")

@@ -60,7 +60,7 @@ static bool is_function(const GElf_Sym *symbol, const char *name)
 
 static int add_symbols(struct op_symtab *functions, Elf *elf, const GElf_Ehdr *file)
 {
-	GElf_Shdr table;
+	GElf_Shdr table = { 0 };
 	GElf_Shdr code;
 	GElf_Sym symbol;
 	size_t text = elf_ndxscn(find_section(elf, 0, ".text", &code));

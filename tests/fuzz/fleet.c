@@ -8,11 +8,15 @@
 static struct op_cursor replies;
 static struct op_buffer *seed;
 
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 int __real_rows_read(struct op_buffer *reply, const struct row_reader *reader);
 
 int __wrap_http_open(const struct http_server *server, struct op_warner warner, struct http **ret,
 		     struct op_error *error)
 {
+	(void)server;
+	(void)warner;
+	(void)error;
 	*ret = NULL;
 	return 0;
 }
@@ -20,6 +24,8 @@ int __wrap_http_open(const struct http_server *server, struct op_warner warner, 
 void __wrap_http_explain(const struct http *http, const struct http_reply *reply, const char *text,
 			 struct op_error *error)
 {
+	(void)http;
+	(void)reply;
 	op_error_set(error, 0, "%s", text);
 }
 
@@ -35,6 +41,8 @@ int __wrap_http_post(struct http *http, const struct http_request *request,
 	uint16_t size = op_cursor_u16(&replies);
 	const void *rows = size ? op_cursor_take(&replies, size, 1) : NULL;
 
+	(void)http;
+	(void)error;
 	/* Hashes and numbers are all that a statement takes from a reply. */
 	for (size_t i = 0; i < request->size; i++)
 		expect(((const char *)request->body)[i] >= ' ' &&
@@ -77,6 +85,7 @@ int __wrap_rows_read(struct op_buffer *reply, const struct row_reader *reader)
 	add_end(reply);
 	return __real_rows_read(reply, reader);
 }
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 enum { WITH_CALLERS = 1, WITH_STEPS = 2, WITH_TAGS = 4, QUERIES = 8 };
 

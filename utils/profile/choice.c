@@ -92,8 +92,8 @@ bool choice_has(const struct choice *choice, uint32_t context, uint32_t image)
 static bool is_called(const struct odb_samples *samples, const struct odb_event *event,
 		      const char *name)
 {
-	OP_FOR_EACH (counter, &samples->counters)
-		if (!strcasecmp(name, counter->event.name))
+	for (size_t i = 0; i < samples->counters.count; i++)
+		if (!strcasecmp(name, samples->counters.items[i].event.name))
 			return !strcasecmp(name, event->name);
 	return !strcmp(event->name, "cpu-clock") && op_event_names_cycles(name);
 }

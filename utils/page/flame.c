@@ -11,6 +11,7 @@ struct builder {
 	struct stacks stacks;
 	struct groups groups;
 	struct op_buffer text;
+	OP_ARRAY(uint32_t) path;
 	/* The flame's numbers for those of the side. */
 	OP_ARRAY(uint32_t) function_numbers;
 	OP_ARRAY(uint32_t) stack_numbers;
@@ -22,6 +23,7 @@ static void builder_free(struct builder *builder)
 	stacks_free(&builder->stacks);
 	groups_free(&builder->groups);
 	op_buffer_free(&builder->text);
+	op_array_free(&builder->path);
 	op_array_free(&builder->function_numbers);
 	op_array_free(&builder->stack_numbers);
 	op_array_free(&builder->group_numbers);
@@ -105,20 +107,34 @@ static int find_stack(struct builder *builder, uint32_t node, uint32_t *ret)
 	return 0;
 }
 
-static int put_on_image(struct flame *flame, uint32_t *number)
+/* Even a sample without callers has several frames if it is a wait, or in an inlined call. */
+static int put_on_image(struct builder *builder, uint32_t *number)
 {
-	struct stack top = flame->stacks.items[*number];
-	const char *image = flame->functions.items[top.function].image;
-	struct flame_function function = { op_base_name(image), image, FLAME_IMAGE, false };
-	struct stack base = { .caller = ODB_NONE };
+	struct flame *flame = builder->flame;
+	uint32_t outermost = 0;
 
-	if (top.caller != ODB_NONE || !*image)
+	builder->path.count = 0;
+	for (uint32_t at = *number; at != ODB_NONE; at = flame->stacks.items[at].caller) {
+		outermost = flame->stacks.items[at].function;
+		if (!op_array_push(&builder->path, outermost))
+			return -ENOMEM;
+	}
+
+	const char *image = flame->functions.items[outermost].image;
+	struct flame_function function = { op_base_name(image), image, FLAME_IMAGE, false };
+
+	if (!*image)
 		return 0;
-	return flame_function(flame, function, &base.function) ||
-			       op_set_intern(&flame->stacks, &base, &top.caller) ||
-			       op_set_intern(&flame->stacks, &top, number)
-		       ? -ENOMEM
-		       : 0;
+	if (flame_function(flame, function, &outermost) ||
+	    !op_array_push(&builder->path, outermost))
+		return -ENOMEM;
+	for (*number = ODB_NONE; builder->path.count;) {
+		struct stack stack = { *number, builder->path.items[--builder->path.count] };
+
+		if (op_set_intern(&flame->stacks, &stack, number))
+			return -ENOMEM;
+	}
+	return 0;
 }
 
 static int add_group(struct builder *builder, const struct group *found)
@@ -158,7 +174,7 @@ static int find_code(struct builder *builder, uint32_t counter, const struct odb
 
 	if (find_stack(builder, count->node, &row->stack) ||
 	    (!profile_has_stacks(profile, counter, count->context) &&
-	     put_on_image(builder->flame, &row->stack)))
+	     put_on_image(builder, &row->stack)))
 		return -ENOMEM;
 	row->place = row->stack;
 	return place == count->node ? 0 : find_stack(builder, place, &row->place);

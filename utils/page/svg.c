@@ -218,7 +218,8 @@ static void print_amount(FILE *out, const struct profile *profile, struct amount
 	if (profile_is_wait(profile, 0))
 		fprintf(out, "%.3f s", (double)amount.weight / (double)OP_SECOND);
 	else
-		fprintf(out, "%" PRIu64 " samples", amount.samples);
+		fprintf(out, "%" PRIu64 " sample%s", amount.samples,
+			amount.samples == 1 ? "" : "s");
 }
 
 static void print_box(FILE *out, struct graph *graph, uint32_t node)

@@ -72,7 +72,7 @@ async function drag(first, last) {
 }
 
 on("invented", "a click zooms, and the back button returns", async () => {
-  assert.equal(await text("totals"), "1,000 samples · 10 s · 0.333 cores");
+  assert.equal(await text("totals"), "1,000 samples · 10 s of CPU · 0.333 cores over 30 s");
   assert.deepEqual([await nameAt(4, 0.58), await nameAt(4, 0.62)], ["sort", "parse"]);
   await page.mouse.click(...await placeOf(4, 0.62));
   assert.match(await status(), /^parse 25.00% · 250 samples/);
@@ -101,10 +101,10 @@ on("invented", "a search marks boxes, and counts each stack once", async () => {
 
 on("invented", "dragging chooses a range, and with Shift a baseline", async () => {
   await drag(1, 0);
-  assert.equal(await text("totals"), "520 samples · 5.2 s · 0.260 cores");
+  assert.equal(await text("totals"), "520 samples · 5.2 s of CPU · 0.260 cores over 20 s");
   assert.equal(await nameAt(4, 0.3), "parse");
   await drag(2, 3);
-  assert.equal(await text("totals"), "480 samples · 4.8 s · 0.480 cores");
+  assert.equal(await text("totals"), "480 samples · 4.8 s of CPU · 0.480 cores over 10 s");
   await page.keyboard.down("Shift");
   await drag(0, 1);
   await page.keyboard.up("Shift");
@@ -195,6 +195,31 @@ on("invented", "the address brings the view back", async () => {
   assert.deepEqual(await view(), before);
   await page.goto(`${pathToFileURL("invented.html")}#event=x&by=x&range=x&zoom=x&sort=x`);
   assert.equal(await samples(), 1000);
+  for (const by of ["x", "app,,app"]) {
+    await page.goto(`${pathToFileURL("invented.html")}?${by}#view=x&show=x&by=${by}`);
+    assert.equal(await page.inputValue("#by"), "app");
+    assert.deepEqual(await page.locator("[aria-pressed=true]").allTextContents(),
+      ["Top down", "Both"]);
+  }
+});
+
+on("pair", "a narrow window cuts no figure, and leaves room for names", async () => {
+  await page.selectOption("#compare", "rate");
+  await page.click("#rows td:text-is('sort')");
+  for (const width of [400, 700, viewport.width]) {
+    await page.setViewportSize({ ...viewport, width });
+    await readTable(page);
+    assert.deepEqual(await page.locator("th, .number, #status-name").evaluateAll((cells) => cells
+      .filter((cell) => cell.scrollWidth > cell.clientWidth).map((cell) => cell.textContent)), []);
+    assert.ok((await page.locator("#rows .name").first().boundingBox()).width > 150);
+  }
+});
+
+on("rare", "a name is no pattern, and a small rate is not zero", async () => {
+  await press("g", "ArrowDown", "ArrowDown", "ArrowDown", "ArrowRight");
+  assert.equal(await status(), "operator|| 1.00% · 1 sample · 10 ms of CPU · 0.0005 cores");
+  await page.fill("#search", "operator||");
+  assert.deepEqual(await names(), ["operator||"]);
 });
 
 on("invented", "the theme follows the system's until it is chosen", async () => {
@@ -234,7 +259,7 @@ on("stored", "there are several events, and a line on their quality", async () =
   assert.match(await text("quality-line"), /^18 samples lost .* 90.00% of the stacks whole · 5 w/);
   assert.match(await text("notes"), /ring was full/);
   await page.selectOption("#event", "page-faults");
-  assert.equal(await text("totals"), "4 samples · 26 events · 1.3/s");
+  assert.equal(await text("totals"), "4 samples · 26 events · 1.3/s over 20 s");
   assert.match(await text("quality-line"), /^no samples lost/);
 });
 

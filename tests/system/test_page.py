@@ -29,6 +29,7 @@ STACKS = [
     (WEB, ("listen", MARKUP), (0, 0, 0, 80)),
     (WEB, ("listen", ODD), (0, 20, 0, 0)),
 ]
+RARE = [(WEB, ("listen", "accept"), (50, 49, 0, 0)), (WEB, ("listen", "operator||"), (1, 0, 0, 0))]
 HALVES = "{", f"until:@{START + 20}", "}", "{", f"since:@{START + 30}", "}"
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -38,13 +39,13 @@ class PageTest(Test):
         super().setUp()
         self.environment["TZ"] = "UTC"
 
-    def invent(self, event="cpu-clock", start=START):
+    def invent(self, event="cpu-clock", start=START, stacks=None):
         tool = Run.commands.parent / "tests/tools/invent"
         if not tool.exists():
             self.skipTest("needs tests/tools/invent, which make check builds")
         (self.session / "samples/current").mkdir(parents=True, exist_ok=True)
         lines = ["\t".join([str(start + 10 * step), *who, str(counts[step]), *stack]) + "\n"
-                 for step in range(4) for who, stack, counts in STACKS if counts[step]]
+                 for step in range(4) for who, stack, counts in stacks or STACKS if counts[step]]
         subprocess.run([tool, self.session / "samples/current", event], input="".join(lines),
                        encoding="utf-8", errors="surrogateescape", check=True)
 
@@ -133,6 +134,10 @@ class Svg(PageTest):
             self.assertLessEqual(boxes[caller].left, boxes[callee].left)
             self.assertLessEqual(boxes[callee].right, boxes[caller].right + 0.1)
 
+    def test_a_single_sample(self):
+        self.invent(stacks=RARE[1:])
+        self.assertEqual(self.boxes()["operator||"].about, "1 sample, 100.00%")
+
     def test_xmllint_takes_any_name(self):
         self.need_tools("xmllint")
         self.invent()
@@ -159,6 +164,15 @@ class Svg(PageTest):
         row = boxes["program"].top - boxes["all"].top
         self.assertEqual(boxes["main"].top, boxes["all"].top + 3 * row)
 
+    def test_so_do_their_inlined_calls_beside_samples_with_stacks(self):
+        self.named("work", "-g", name="program")
+        for options in ((), ("--append", "--callgraph")):
+            self.operf(*options, "sh", "-c", "./program 20 </dev/null")
+        boxes = self.boxes()
+        row = boxes["program"].top - boxes["all"].top
+        self.assertEqual([boxes[name].top for name in ("work", "spin")],
+                         [boxes["all"].top + depth * row for depth in (3, 4)])
+
 
 class Browser(PageTest):
     is_slow = True
@@ -182,6 +196,9 @@ class Browser(PageTest):
         self.invent()
         self.write_page("invented")
         self.write_page("pair", *HALVES)
+        self.session = self.dir / "rare"
+        self.invent(stacks=RARE)
+        self.write_page("rare")
         self.session = STORED / "session"
         self.write_page("stored")
         self.write_oprofile_session()

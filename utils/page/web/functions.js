@@ -81,8 +81,9 @@ export function findNeighbours(choice, members, label) {
 }
 
 /**
- * 1 for each label whose name has the text, or matches it as a regular expression. Case matters
- * only if the text has capitals.
+ * 1 for each label whose name has the text; or if none has, that it matches as a regular
+ * expression. As one, "[unknown]" or "operator||" would match nearly all. Case matters only if the
+ * text has capitals.
  * @param {Label[]} labels
  * @param {string} text
  */
@@ -92,11 +93,11 @@ export function searchLabels(labels, text) {
   let pattern = literal;
 
   try {
-    pattern = new RegExp(text, flags);
+    if (!labels.some(({ name }) => literal.test(name))) pattern = new RegExp(text, flags);
   } catch {
-    // Half a C++ signature is no regular expression, and is still found.
+    // It is no regular expression either, so nothing is found.
   }
-  return Uint8Array.from(labels, ({ name }) => Number(literal.test(name) || pattern.test(name)));
+  return Uint8Array.from(labels, ({ name }) => Number(pattern.test(name)));
 }
 
 /**

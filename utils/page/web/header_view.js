@@ -1,7 +1,7 @@
 // The totals, the controls, and the line on how far the data can be trusted.
 import { element, part } from "./dom.js";
 import { eventIds } from "./scene.js";
-import { countText, percentText, spanText, sumText } from "./text.js";
+import { countText, lengthText, percentText, spanText, sumText } from "./text.js";
 /** @import { Side, Track } from "./data.js" */
 /** @import { Scene } from "./scene.js" */
 /** @import { State, Update } from "./state.js" */
@@ -69,12 +69,15 @@ function showTotals({ profile, choice, marks, matches }) {
   const { since, until, edges } = profile.newest;
   const { words, notice } = profile.data;
   const span = since && until ? spanText(since, until) : "";
-  const before = `, against ${sumText(track, total.oldWeight, total.oldSamples, oldDuration)}`;
+  /** @type {(weight: number, samples: number, length: number) => string} */
+  const sum = (weight, samples, length) =>
+    sumText(track, weight, samples, length) + (length ? ` over ${lengthText(length)}` : "");
+  const before = `, against ${sum(total.oldWeight, total.oldSamples, oldDuration)}`;
   const found = matches && marks && choice.amounts.sum(marks);
 
   document.title = ["Opsight", track.name, span].filter(Boolean).join(" · ");
   part("totals", HTMLElement).textContent =
-    sumText(track, total.weight, total.samples, duration) + (choice.isDiff ? before : "");
+    sum(total.weight, total.samples, duration) + (choice.isDiff ? before : "");
   part("subject", HTMLElement).textContent =
     [edges.length > 2 ? "" : span, words.join(" "), notice].filter(Boolean).join(" · ");
   part("found", HTMLElement).textContent = found ? percentText(choice.share(found)) : "";
@@ -103,6 +106,8 @@ export function showHeader(scene) {
   for (const name of /** @type {const} */ (["view", "show"]))
     for (const button of buttonsOf(name)) button.ariaPressed = String(state[name] === button.value);
   document.body.dataset.show = state.show;
+  document.body.classList.toggle("compares", choice.isDiff);
+  document.body.classList.toggle("by-rate", choice.isDiff && choice.byRate);
 }
 
 /** @param {Update} update */

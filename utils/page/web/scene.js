@@ -46,9 +46,10 @@ export function eventIds(profile) {
  */
 function keysOf({ data, keys }, by) {
   const chosen = data.keys.slice(0, data.chosenKeys).map((key) => key.name);
+  const named = [...new Set(by.split(","))].filter((key) => keys.has(key));
 
-  if (!by) return chosen.length ? chosen : ["app"];
-  return by.split(",").filter((key) => keys.has(key));
+  if (named.length || by === "none") return named;
+  return chosen.length ? chosen : ["app"];
 }
 
 /**

@@ -8,6 +8,11 @@ const CHOICES = /** @type {const} */ ([
   "theme",
 ]);
 
+/** @type {Record<string, string[] | undefined>} The choices that do not depend on the profile. */
+const FIXED = {
+  view: ["inverted"], compare: ["rate"], show: ["graph", "table"], theme: ["light", "dark"],
+};
+
 /**
  * @typedef {Record<typeof CHOICES[number], string> & {zoom: string[]}} State
  *
@@ -20,7 +25,11 @@ const CHOICES = /** @type {const} */ ([
 /** @param {string} fragment */
 export function parseState(fragment) {
   const parameters = new URLSearchParams(fragment.slice(1));
-  const choices = Object.fromEntries(CHOICES.map((name) => [name, parameters.get(name) ?? ""]));
+  const choices = Object.fromEntries(CHOICES.map((name) => {
+    const value = parameters.get(name) ?? "";
+
+    return [name, FIXED[name]?.includes(value) === false ? "" : value];
+  }));
 
   return /** @type {State} */ ({ ...choices, zoom: parameters.getAll("zoom") });
 }

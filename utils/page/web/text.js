@@ -4,6 +4,7 @@ import { Kind } from "./data.js";
 /** @import { Label, Track } from "./data.js" */
 
 const WHOLE_NUMBERS = new Intl.NumberFormat("en");
+const ONE_DIGIT = new Intl.NumberFormat("en", { maximumSignificantDigits: 1 });
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 /** @param {number} count */
@@ -29,7 +30,11 @@ export function lengthText(nanoseconds) {
 export function rateText(track, rate) {
   if (!track.isTime) return `${THREE_DIGITS.format(rate * 1e9)}/s`;
   if (!track.hasCores) return `${THREE_DIGITS.format(rate)} s/s`;
-  return `${rate.toFixed(Math.abs(rate) < 1 ? 3 : 2)} ${track.isWait ? "threads" : "cores"}`;
+
+  // Over a day, a minute of work is less than a thousandth of a core.
+  const number = rate && rate < 0.001 ? ONE_DIGIT.format(rate) : rate.toFixed(rate < 1 ? 3 : 2);
+
+  return `${number} ${track.isWait ? "threads" : "cores"}`;
 }
 
 /**
@@ -60,9 +65,11 @@ export function changeText(choice, amount) {
  * @param {number} duration
  */
 export function sumText(track, weight, samples, duration) {
+  const spent = track.isWait ? " of waiting" : track.hasCores ? " of CPU" : "";
+
   return [
     ...(track.isWait ? [] : [`${countText(samples)} ${samples === 1 ? "sample" : "samples"}`]),
-    track.isTime ? lengthText(weight) : `${countText(weight)} events`,
+    track.isTime ? lengthText(weight) + spent : `${countText(weight)} events`,
     ...(duration ? [rateText(track, weight / duration)] : []),
   ].join(" · ");
 }

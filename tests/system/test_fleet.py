@@ -23,6 +23,10 @@ def moment(seconds):
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(START + seconds))
 
 
+def role(host):
+    return f"--label=role={host[:3]}"
+
+
 class FleetTest(harness.Test):
     def setUp(self):
         super().setUp()
@@ -305,7 +309,8 @@ class Sharded(FleetTest):
             return reply
 
         started = threading.Event()
-        shipper = self.spawn(*self.shipping(name, f"--clickhouse={self.mock(answer).url}"))
+        shipper = self.spawn(*self.shipping(name, f"--clickhouse={self.mock(answer).url}",
+                                            role(name)))
         started.set()
         self.finish(shipper, -signal.SIGKILL)
 
@@ -317,7 +322,7 @@ class Sharded(FleetTest):
             shard.sql("SYSTEM STOP MERGES")
         for name in HOSTS:
             self.record(name, 0, 12)
-            self.ship(name, self.to_fleet, f"--label=role={name[:3]}")
+            self.ship(name, self.to_fleet, role(name))
         far = [name for name in HOSTS if self.shards[1].sql(
             "SELECT count() FROM opsight.slices_shard "
             f"WHERE hex(host) = '{name.encode().hex().upper()}'") != "0"]
@@ -341,8 +346,8 @@ class Sharded(FleetTest):
                          ("host", set(near)))
         for name in HOSTS:
             self.record(name, 10 * len(self.names(name)), 60 - len(self.names(name)))
-        self.ship(far[0], self.to_fleet, status=1)
-        waiting = self.spawn(*self.shipping(far[0], self.to_fleet, "--interval=50ms"))
+        self.ship(far[0], self.to_fleet, role(far[0]), status=1)
+        waiting = self.spawn(*self.shipping(far[0], self.to_fleet, role(far[0]), "--interval=50ms"))
         self.expect_line(waiting.stderr, "a shard cannot be reached")
         self.shards[1].launch()
         self.processes.append(self.shards[1].process)
@@ -352,11 +357,12 @@ class Sharded(FleetTest):
         waiting.terminate()
         self.finish(waiting)
         for name in HOSTS:
-            self.ship(name, self.to_fleet)
+            self.ship(name, self.to_fleet, role(name))
         self.assertGreater(self.rows("samples_shard"), self.rows("samples_shard FINAL"))
         self.assertNotIn("PARTIAL", self.ask(self.url, "--partial").out)
         self.compare_reports()
         self.compare_views()
+        self.change_a_label()
 
     def compare_reports(self):
         some_time = f"--since={moment(95)}", f"--until={moment(430)}"
@@ -391,6 +397,18 @@ class Sharded(FleetTest):
         self.ask(self.url, f"--credentials={self.secret('reader:hunter2')}")
         self.assertIn("too much", self.ask(
             self.url, f"--credentials={self.secret('capped:x')}", status=1).err)
+
+    def change_a_label(self):
+        for name in HOSTS:
+            self.record(name, 600, 2)
+            self.ship(name, self.to_fleet, "--label=role=spare")
+        for pattern, slices in (("role=spare", dict.fromkeys(HOSTS, 2)),
+                                ("role=web", dict.fromkeys(HOSTS[:2], 60)),
+                                ("role=spare,web-1", {**dict.fromkeys(HOSTS, 2), "web-1": 62})):
+            report = json.loads(self.ask(self.url, "--by=host", "--format=json", "event:cpu-clock",
+                                         f"host:{pattern}").out)
+            self.assertEqual({row["host"]: row["samples"] / 150 for row in report["rows"]}, slices)
+        self.assertIn("no samples of those hosts", self.ask(self.url, "host:role=x", status=1).err)
 
     def test_roll_ups_before_between_and_after_sends(self):
         self.record("a", 0, 34, 1000)

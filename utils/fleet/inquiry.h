@@ -6,6 +6,7 @@
 
 #define SLICES_WITH_RESENDS "opsight.slices"
 #define SAMPLES_WITH_RESENDS "opsight.samples"
+#define SLICES_OF_SHARD "opsight.slices_shard"
 #define SLICES SLICES_WITH_RESENDS " FINAL"
 #define SAMPLES SAMPLES_WITH_RESENDS " FINAL"
 

@@ -13,6 +13,8 @@
 #include "utils/profile/choice.h"
 
 #define IMAGES_HASH "cityHash64(sipHash64(image), image_kind, sipHash64(app), app_kind, separate)"
+/* Labels are printable. */
+#define LABELS_HASH "cityHash64(sipHash64(host), sipHash64(arrayStringConcat(labels, '\\n')))"
 
 struct values {
 	const struct profile *profile;
@@ -130,18 +132,45 @@ static void choose_time(struct when_range range, struct op_buffer *condition)
 				 range.since + PROFILE_CLOCK_JITTER);
 }
 
+static bool asks_for_labels(const struct spec *spec)
+{
+	OP_FOR_EACH (pattern, &spec->values[SPEC_HOST])
+		if (strchr(pattern->text, '='))
+			return true;
+	return false;
+}
+
+/* A host's labels change, as with each release, so they choose its slices one by one. Those are on
+ * the same shard as their samples. */
+static int choose_by_labels(struct inquiry *inquiry, struct op_error *error)
+{
+	static const struct column columns[] = { HASH(LABELS_HASH),
+						 VALUE("host", row.key.host, COLUMN_TEXT),
+						 VALUE("labels", labels, COLUMN_TEXTS),
+						 { 0 } };
+	OP_AUTO(op_buffer_free) struct op_buffer chosen = { 0 };
+	int err = choose(inquiry, SLICES_WITH_RESENDS, columns, judge_host, &chosen, error);
+
+	op_buffer_printf(
+		&inquiry->hosts,
+		" AND (host, slice) IN (SELECT host, slice FROM " SLICES_OF_SHARD " WHERE %s%s%s)",
+		inquiry_kinds(inquiry), op_buffer_text(&inquiry->time), op_buffer_text(&chosen));
+	return !err && chosen.failed ? op_fail_memory(error) : err;
+}
+
 int where_slices(struct inquiry *inquiry, struct op_error *error)
 {
 	static const struct column columns[] = { HASH("sipHash64(host)"),
 						 VALUE("host", row.key.host, COLUMN_TEXT),
-						 VALUE("labels", labels, COLUMN_TEXTS),
 						 { 0 } };
+	const struct spec *spec = inquiry->profile->query.spec;
 
 	choose_time(inquiry->profile->query.range, &inquiry->time);
-	return spec_has(inquiry->profile->query.spec, SPEC_HOST)
-		       ? choose(inquiry, SLICES_WITH_RESENDS, columns, judge_host, &inquiry->hosts,
-				error)
-		       : 0;
+	if (asks_for_labels(spec))
+		return choose_by_labels(inquiry, error);
+	return spec_has(spec, SPEC_HOST) ? choose(inquiry, SLICES_WITH_RESENDS, columns, judge_host,
+						  &inquiry->hosts, error)
+					 : 0;
 }
 
 static void choose_numbers(struct inquiry *inquiry, enum spec_tag tag, const char *column)

@@ -316,6 +316,8 @@ static void print_head(FILE *out, const struct profile *profile)
 		fprintf(out, "desc: Time: %s to %s\n", when_for_programs(extent.since).text,
 			when_for_programs(extent.until).text);
 	}
+	if (profile->is_partial)
+		fputs("desc: " PROFILE_PARTIAL "\n", out);
 	fputs("positions: instr line\nevents:", out);
 	for (size_t column = 0; column < 2 * profile->events.count; column++)
 		fprintf(out, " %s", column_name(profile, 0, column).text);

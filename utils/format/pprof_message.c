@@ -391,6 +391,15 @@ static void add_measures(struct builder *builder, Pprof__Profile *message)
 		message->start_ns = (int64_t)coverage_extent(&builder->profile->covered).since;
 }
 
+static void mark_if_partial(struct builder *builder, Pprof__Profile *message)
+{
+	if (!builder->profile->is_partial)
+		return;
+	message->comments = allocate(builder, 1, sizeof(*message->comments));
+	if (message->comments)
+		message->comments[message->n_comments++] = string(builder, PROFILE_PARTIAL);
+}
+
 int pprof_message_pack(const struct pprof_content *content, struct op_buffer *out)
 {
 	const struct groups *groups = content->groups;
@@ -405,6 +414,7 @@ int pprof_message_pack(const struct pprof_content *content, struct op_buffer *ou
 	builder.labelled = allocate(&builder, groups->all.count, sizeof(Pprof__Sample *));
 	string(&builder, "");
 	add_measures(&builder, &message);
+	mark_if_partial(&builder, &message);
 	put_program_first(&builder);
 	add_samples(&builder, &message);
 	if (builder.failed)

@@ -227,6 +227,8 @@ int format_speedscope(FILE *out, const struct profile *profile, struct namer *na
 	for (uint32_t counter = 0; counter < profile->sum.counters.count; counter++)
 		if (profile->events.items[counter].samples)
 			put_profile(&exporter, profiles, counter);
+	if (profile->is_partial)
+		json_put_text(writer, root, "name", PROFILE_PARTIAL);
 	OP_FOR_EACH (frame, &exporter.frames) {
 		json_object *object = json_put(writer, frames, NULL, json_object_new_object());
 

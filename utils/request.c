@@ -355,7 +355,7 @@ int request_load(struct request *request, const char *const *words, struct op_wa
 			      "what --sample adds is stored without callers, so its keys do not go "
 			      "with through or not-through");
 	if (request_asks_through(request)) {
-		profile->query.with_callers = true;
+		profile->query.with_callers = profile->query.sifts_stacks = true;
 		profile->query.ignored &= ~(unsigned)PROFILE_CODE;
 	}
 	if (!err && (since || until))

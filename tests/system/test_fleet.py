@@ -1,6 +1,7 @@
 """opship and opreport --from, on made-up stores: against two real shards, and against mocks."""
 
 import collections
+import gzip
 import json
 import os
 import shutil
@@ -337,8 +338,11 @@ class Sharded(FleetTest):
         self.assertIn("PARTIAL", partial.err)
         self.assertIs(json.loads(partial.out)["partial"], True)
         self.assertEqual({row["host"] for row in json.loads(partial.out)["rows"]}, set(near))
-        self.assertIn("PARTIAL", self.ask(self.url, "--partial").out)
-        self.assertIn("PARTIAL", self.ask(self.url, "--partial", "--format=svg").out)
+        for name in ("text", "svg", "callgrind", "speedscope"):
+            self.assertIn("PARTIAL", self.ask(self.url, "--partial", f"--format={name}").out)
+        if "protobuf" not in self.ask(self.url, "--partial", "--format=pprof", "-o", "partial.gz",
+                                      status=None).err:
+            self.assertIn(b"PARTIAL", gzip.decompress((self.dir / "partial.gz").read_bytes()))
         page = self.ask(self.url, "--partial", "--format=html").out
         data = json.loads(page.rpartition('id="data">')[2].removesuffix("</script>\n"))
         self.assertTrue(data["sides"][0]["isPartial"])
@@ -436,6 +440,17 @@ class Sharded(FleetTest):
         shutil.rmtree(self.dir / "a/samples/.ship")
         self.ship("a", self.to_fleet)
         self.assertIn("may count twice: a sent", self.ask(self.url).err)
+
+    def test_folded_stacks_are_sifted_as_on_their_hosts(self):
+        for name in "ab":
+            self.record(name, 0, 34, 600)
+            self.host(name, "upkeep", START + 901)
+            self.ship(name, self.to_fleet)
+        rows = json.loads(self.local("a", "--by=symbol", "--format=json", "image:*/host",
+                                     "event:cpu-clock").out)["rows"]
+        # Those of middling weight are among the callers of some folds, and not of others.
+        for name in [row["symbol"] for row in rows if row["symbol"].isidentifier()][20:26]:
+            self.assert_sum("ab", "--by=app", f"through:{name}")
 
     def test_saving_restoring_cloning_and_expiry(self):
         def samples(*arguments):

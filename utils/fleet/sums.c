@@ -85,12 +85,16 @@ static const char *stack_column(struct fetcher *fetcher)
 	(fetcher->columns[fetcher->column_count++] =                                               \
 		 (struct column)COLUMN_AS(sql, struct fetcher, member, type))
 
+#define OF_ROLLUPS(column, otherwise) "if(kind = 'slice', " otherwise ", " column ")"
+
 static void choose_columns(struct fetcher *fetcher, const struct group_keys *keys)
 {
 	const struct profile *profile = fetcher->inquiry->profile;
 	const struct profile_query *query = &profile->query;
 	bool by_thread = group_keys_have(keys, "tid");
 	bool by_cpu = group_keys_have(keys, "cpu");
+	/* What a fold went through is judged for each context, so those stay as on their hosts. */
+	bool parts_folds = query->sifts_stacks && profile->longest_rollup;
 
 	fetcher->row = (struct fleet_sample){ .key.host = "",
 					      .app = "",
@@ -116,14 +120,15 @@ static void choose_columns(struct fetcher *fetcher, const struct group_keys *key
 	FETCH(group_keys_have(keys, "comm") || query->with_callers ? "comm"
 								   : "if(" IS_FOLDED ", comm, '')",
 	      row.comm, COLUMN_TEXT);
-	if (!(query->ignored & PROFILE_HOST))
-		FETCH("host", row.key.host, COLUMN_TEXT);
+	if (!(query->ignored & PROFILE_HOST) || parts_folds)
+		FETCH(query->ignored & PROFILE_HOST ? OF_ROLLUPS("host", "''") : "host",
+		      row.key.host, COLUMN_TEXT);
 	if (!(query->ignored & PROFILE_CGROUP))
 		FETCH("cgroup", row.cgroup, COLUMN_TEXT);
-	if (by_thread)
-		FETCH("tid", row.tid, COLUMN_NUMBER);
-	if (by_cpu)
-		FETCH("cpu", row.cpu, COLUMN_NUMBER);
+	if (by_thread || parts_folds)
+		FETCH(by_thread ? "tid" : OF_ROLLUPS("tid", "4294967295"), row.tid, COLUMN_NUMBER);
+	if (by_cpu || parts_folds)
+		FETCH(by_cpu ? "cpu" : OF_ROLLUPS("cpu", "4294967295"), row.cpu, COLUMN_NUMBER);
 	if (!(query->ignored & PROFILE_CODE) || query->excludes_dependent) {
 		FETCH(stack_column(fetcher), row.stack, COLUMN_NUMBERS);
 		FETCH("kind = 'leaf'", is_leaf, COLUMN_NUMBER);

@@ -47,6 +47,8 @@ struct profile_query {
 	const struct spec *spec;
 	/* Otherwise stacks are cut down to their innermost frame, but for those of waits. */
 	bool with_callers;
+	/* Stacks will be chosen by what they go through. */
+	bool sifts_stacks;
 	/* Take details, of which this family will be shown. */
 	enum odb_family details;
 	/* Inlined calls are not frames of their own, which spares reading debug information. */

@@ -187,7 +187,6 @@ static int get_file(const struct group_sample *sample, struct group_value *value
 }
 
 static const struct group_key known_keys[] = {
-	{ "host", "host", get_host, GROUP_NAME, .aspect = PROFILE_HOST },
 	{ "app", "application", get_application, .kind = GROUP_IMAGE },
 	{ "comm", "comm", get_comm, .kind = GROUP_NAME },
 	{ "unit", "unit", get_unit, GROUP_NAME, .aspect = PROFILE_CGROUP },
@@ -195,6 +194,7 @@ static const struct group_key known_keys[] = {
 	{ "pod", "pod", get_pod, GROUP_NAME, .aspect = PROFILE_CGROUP },
 	{ "cgroup", "cgroup", get_cgroup, GROUP_NAME, .aspect = PROFILE_CGROUP },
 	{ "cmdline", "cmdline", get_cmdline, GROUP_NAME, .aspect = PROFILE_CMDLINE },
+	{ "host", "host", get_host, GROUP_NAME, .aspect = PROFILE_HOST },
 	{ "pid", "tgid", get_pid, GROUP_NUMBER, .aspect = PROFILE_PROCESS },
 	{ "tid", "tid", get_tid, GROUP_NUMBER, OP_SEPARATE_THREAD, .separate_name = "thread" },
 	{ "cpu", "cpu", get_cpu, GROUP_NUMBER, OP_SEPARATE_CPU, .separate_name = "cpu" },

@@ -36,7 +36,7 @@ WorkingDirectory=/out
 StandardOutput=tty
 TTYPath=/dev/ttyS0
 ExecStart=sh -c '(sh -eux /script; echo $$? >status) 2>&1 | tee trace'
-ExecStart=sh -c 'journalctl -u opsight >>trace; tar -cf {DISK} .; sync'
+ExecStart=sh -c 'journalctl -u opsight -u opserve -u opship >>trace; tar -cf {DISK} .; sync'
 ExecStart=systemctl poweroff -ff
 """,
 }
@@ -44,6 +44,11 @@ ExecStart=systemctl poweroff -ff
 SCRIPT = """
 pid() { systemctl show -P MainPID opsight; }
 as_user() { setpriv --reuid=1000 --regid=1000 --clear-groups "$@"; }
+get() {
+    printf 'GET %s HTTP/1.0\\r\\nHost: localhost\\r\\nAuthorization: Bearer %s\\r\\n\\r\\n' "$1" \\
+        "$(cat /etc/oprofile/opserve.token)" |
+        bash -c 'exec 3<>/dev/tcp/127.0.0.1/7097 && cat >&3 && cat <&3'
+}
 
 [ "$(cat /proc/sys/kernel/perf_event_paranoid)" = 3 ]
 dpkg -i /opsight.deb
@@ -97,6 +102,27 @@ opcontrol --dump
 opreport --by=unit,symbol --format=json image:/usr/local/bin/named >units
 opreport --by=cgroup unit:work@online | grep ' /system.slice/system-work.slice/work@online.service$'
 
+# As the README has it.
+now=$(date +%H:%M)
+systemctl start work@now
+opcontrol --dump
+opreport --by=unit,app "since:$now" | grep work@now
+
+# As opserve(8) and opship(8) have it. Nothing listens where opship sends.
+systemctl is-enabled opserve opship && exit 1
+echo opsight:x:900:opship >>/etc/group
+echo opship:x:900:900::/:/bin/false >>/etc/passwd
+echo GROUP=opsight >>/etc/oprofile/daemonrc
+systemctl reload opsight
+(umask 077; echo 0123456789abcdefghijklmn >/etc/oprofile/opserve.token)
+printf 'clickhouse=http://127.0.0.1:8123\\nhost=guest\\n' >/etc/oprofile/opship.conf
+systemctl enable --now opserve opship
+until get /metrics >metrics; do systemctl is-active opserve; sleep 1; done
+get "/?unit=work@now" >page
+until journalctl -u opship | grep 127.0.0.1; do systemctl is-active opship; sleep 1; done
+ls /var/lib/oprofile/samples/.ship >shipping
+systemctl disable --now opship
+
 opcontrol --shutdown
 [ "$(systemctl show -P ActiveState opsight)" = inactive ]
 opcontrol --start
@@ -110,7 +136,9 @@ opreport -l image:/home/user/named | grep private_work
 
 dpkg --remove opsight
 [ "$(pid)" = 0 ]
+systemctl is-active opserve && exit 1
 ls /var/lib/oprofile/samples/current/*.slice
+rm /etc/oprofile/opserve.token
 dpkg --purge opsight
 [ ! -e /var/lib/oprofile ]
 [ ! -e /etc/oprofile ]
@@ -202,3 +230,6 @@ class Package(unittest.TestCase):
         self.assertEqual(set(units), {"work@first.service", "work@online.service",
                                       "work@restarted.service"})
         self.assertGreater(min(units.values()), 15, units)
+        self.assertRegex((out / "metrics").read_text(), r"(?s)\AHTTP/1.. 200 .*\nopsight_")
+        self.assertRegex((out / "page").read_text(), r"(?s)\AHTTP/1.. 200 .*private_work")
+        self.assertRegex((out / "shipping").read_text(), r"(?s)(?=.*fence)(?=.*outbox)", trace)

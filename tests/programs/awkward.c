@@ -235,16 +235,23 @@ VISIBLE void timed(void)
 	}
 }
 
-VISIBLE void stubbed(void)
+#ifdef PAGE
+/* The faults are in a stub of the PLT, which lies in the pages before this function's own.
+ * A timer would not do: some CPUs hardly ever take an interrupt there. */
+VISIBLE __attribute__((aligned(PAGE))) void stubbed(void)
 {
-	for (volatile int i = 0; i < spins; i++)
+	extern char file_start[] __asm__("__executable_start");
+
+	for (long left = count; left > 0; left--) {
+		madvise(file_start, (size_t)stubbed - (size_t)file_start, MADV_DONTNEED);
 		ESCAPE(pthread_getconcurrency());
+	}
 }
+#endif
 
 VISIBLE void all(void)
 {
-	static void (*const some[])(void) = { plain,	   signalled, realigned,
-					      called_back, deep,      stubbed };
+	static void (*const some[])(void) = { plain, signalled, realigned, called_back, deep };
 
 	spins = 2000;
 	wait_for_test();
@@ -266,6 +273,9 @@ static const struct {
 	WAY(threaded),	  WAY(crowded),	  WAY(timed),	    WAY(all),
 #ifndef STATIC
 	WAY(relayed),	  WAY(reloaded),
+#endif
+#ifdef PAGE
+	WAY(stubbed),
 #endif
 };
 

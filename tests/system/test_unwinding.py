@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import mmap
 import os
 import platform
 import re
@@ -150,6 +151,10 @@ class Ways:
         self.assert_way(self.awkward(), "timed", FROM_MAIN, leaf="timed;[^;]*clock_gettime;.+")
         self.assertGreaterEqual(self.total("lib-image:*vdso*"), COUNT)
 
+    def test_stubs_of_the_plt(self):
+        self.assert_way(self.awkward(f"-DPAGE={mmap.PAGESIZE}"), "stubbed", FROM_MAIN + "stubbed",
+                        leaf=";pthread_getconcurrency@plt$")
+
     def test_more_libraries_in_a_stack_than_a_walk_remembers(self):
         for number in range(12):
             self.build("relay.c", *WITHOUT_POINTERS, "-shared", "-fPIC", name=f"{number}.so")
@@ -203,14 +208,6 @@ class Ways:
         process = self.spawn_in(self.cgroup, *command, "all", 0, *self.width)
         self.expect_line(process.stdout, "ready")
         process.stdin.close()
-
-    def test_stubs_of_the_plt(self):
-        self.keep_running(self.awkward())
-        self.watch("--frequency=2000")
-        self.await_stacks(FROM_MAIN + "all;stubbed")
-        self.news()
-        stacks = only(self.await_stacks("getconcurrency@plt$"), "getconcurrency@plt$")
-        self.assertEqual(only(stacks, FROM_MAIN + "all;stubbed;[^;]+$"), stacks)
 
     def test_program_that_was_running_and_deleted_before_the_daemon(self):
         program = self.awkward()

@@ -78,7 +78,7 @@ def measure_shards(build: pathlib.Path, source: pathlib.Path, shards: list[Any])
 
 def measure_fleet(build: pathlib.Path, folder: pathlib.Path) -> None:
     print(f"A minute of a host with {history.CPUS} busy CPUs ({HOSTS} hosts, {MINUTES} minutes)")
-    if not has_tools("g++", "sqlite3", "python3", "time", "clickhouse-server"):
+    if not has_tools("g++", "sqlite3", "python3", "time", "clickhouse-server", "clickhouse-client"):
         return
     source = folder / "source"
     history.record(build, folder, source)

@@ -63,6 +63,7 @@ class Shard:
                                              shards="".join(map(SHARD.format, tcp_ports))))
         (directory / "users.xml").write_text(USERS)
         self.url = f"http://127.0.0.1:{http_port}"
+        self.tcp_port = tcp_port
         self.launch()
 
     def launch(self):
@@ -94,8 +95,10 @@ def start_cluster(directory, schema, count=2):
               for i in range(count)]
     for shard in shards:
         shard.wait()
-        for statement in re.sub(r"--.*", "", schema).split(";")[:-1]:
-            shard.sql(statement)
+        # As docs/fleet.md has it.
+        subprocess.run(["clickhouse-client", "--multiquery", "--host=127.0.0.1",
+                        f"--port={shard.tcp_port}"],
+                       input=schema, text=True, check=True, timeout=PATIENCE)
     return shards
 
 

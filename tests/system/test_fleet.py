@@ -234,6 +234,20 @@ class Mocked(FleetTest):
         self.ship("a", f"--clickhouse={mock.url}")
         self.assertEqual(len(mock.requests), 3)
 
+    def test_a_damaged_cursor_stops_its_destination(self):
+        refusing = self.mock(lambda _: (503, b""))
+        for suffix in ("cursor", "outbox"):
+            mock = self.mock(lambda _: (200, b""))
+            self.record(suffix, 0, 2)
+            self.ship(suffix, f"--clickhouse={refusing.url}", status=1)
+            path = self.dir / suffix / f"samples/.ship/clickhouse.{suffix}"
+            path.write_bytes(path.read_bytes()[:-1])
+            self.assertIn(path.name, self.ship(suffix, f"--clickhouse={mock.url}", status=1).err)
+            self.assertEqual(mock.requests, [])
+            path.with_suffix(".cursor").unlink()
+            self.ship(suffix, f"--clickhouse={mock.url}")
+            self.assertEqual(len(mock.requests), 3)
+
     def test_upkeep_bears_whatever_the_follower_leaves(self):
         def fence(*numbers):
             return b"OPSFENCE" + struct.pack("<IIQQ", 1, 0, *numbers)
@@ -262,7 +276,7 @@ class Sharded(FleetTest):
 
     def setUp(self):
         super().setUp()
-        self.need_tools("clickhouse-server")
+        self.need_tools("clickhouse-server", "clickhouse-client")
         self.shards = servers.start_cluster(self.dir,
                                             self.execute(self.commands / "opship", "--schema").out)
         self.processes += [shard.process for shard in self.shards]

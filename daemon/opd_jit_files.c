@@ -49,11 +49,6 @@ static void take_last_number(const char *status, const char *label, uint32_t *re
 		*ret = (uint32_t)strtoul(last + 1, NULL, 10);
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static void find_tmp(struct opd_jit_process *process)
 {
 	OP_AUTO(opd_disguise_end) struct opd_disguise disguise = { 0 };
@@ -70,10 +65,10 @@ static void find_tmp(struct opd_jit_process *process)
 
 	opd_disguise_end(&disguise);
 	if (fd < 0 || fstat(fd, &found) < 0 ||
-	    (!fstat(process->tmp_fd, &other) && is_same_file(&found, &other)))
+	    (!fstat(process->tmp_fd, &other) && op_is_same_file(&found, &other)))
 		return;
 	op_closep(&process->tmp_fd);
-	process->has_our_tmp = !stat(MAP_DIRECTORY, &other) && is_same_file(&found, &other);
+	process->has_our_tmp = !stat(MAP_DIRECTORY, &other) && op_is_same_file(&found, &other);
 	if (!process->has_our_tmp)
 		process->tmp_fd = opd_unpin_mount(op_take_fd(&fd));
 }

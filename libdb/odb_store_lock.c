@@ -19,7 +19,7 @@ bool odb_is_at(int fd, int dir_fd, const char *name)
 	struct stat found;
 
 	return !fstat(fd, &held) && !fstatat(dir_fd, name, &found, AT_SYMLINK_NOFOLLOW) &&
-	       held.st_dev == found.st_dev && held.st_ino == found.st_ino;
+	       op_is_same_file(&held, &found);
 }
 
 static int fail_to_lock(const struct odb_store *store, struct op_error *error)

@@ -9,6 +9,14 @@
 
 #include "libop/base/cleanup.h"
 
+char *op_path_of(int fd)
+{
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	return realpath(link, NULL);
+}
+
 int op_write_all(int fd, const void *data, size_t size)
 {
 	const char *next = data;

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <dirent.h>
+#include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 
 #include "libop/base/buffer.h"
 
@@ -11,6 +13,14 @@
 
 /** Files whose names start with this are being written, or were when a writer died. */
 #define OP_SCRATCH_PREFIX ".new-"
+
+static inline bool op_is_same_file(const struct stat *a, const struct stat *b)
+{
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/** Where the open file is now, for the caller to free. NULL if no path leads to it. */
+char *op_path_of(int fd);
 
 int op_write_all(int fd, const void *data, size_t size);
 

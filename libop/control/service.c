@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "libop/base/file.h"
 #include "libop/base/text.h"
 #include "libop/control/options.h"
 
@@ -11,8 +12,7 @@ static bool is_same_file(const char *a, const char *b)
 {
 	struct stat a_status, b_status;
 
-	return !stat(a, &a_status) && !stat(b, &b_status) && a_status.st_dev == b_status.st_dev &&
-	       a_status.st_ino == b_status.st_ino;
+	return !stat(a, &a_status) && !stat(b, &b_status) && op_is_same_file(&a_status, &b_status);
 }
 
 bool op_is_service_store(const char *session_dir)

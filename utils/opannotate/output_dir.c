@@ -54,8 +54,7 @@ static int make_room(int dir_fd, const char *name, const struct source *source)
 
 	if (fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT ? 0 : op_errno();
-	if (!S_ISREG(status.st_mode) ||
-	    (status.st_dev == source->status.st_dev && status.st_ino == source->status.st_ino) ||
+	if (!S_ISREG(status.st_mode) || op_is_same_file(&status, &source->status) ||
 	    !is_listing(dir_fd, name, status.st_size))
 		return -EEXIST;
 	/* Rather than write into it, since it may have further names. */

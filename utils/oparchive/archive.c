@@ -14,11 +14,6 @@
 
 #define ADVICE "; nothing was changed, so choose another directory or remove this one"
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
 static int make_directories(struct archive *archive)
 {
 	const char *path = archive->path;
@@ -63,7 +58,7 @@ int archive_open(struct archive *archive, const char *path, struct op_error *err
 	archive->dir_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (archive->dir_fd < 0 || fstat(archive->dir_fd, &own) < 0)
 		return op_fail_system(error, op_errno(), "cannot open %s", path);
-	if (!stat("/", &root) && is_same_file(&own, &root))
+	if (!stat("/", &root) && op_is_same_file(&own, &root))
 		return op_fail(error, -EINVAL, "the archive cannot be /, where the originals are");
 	/* Some network file systems cannot lock a directory. */
 	if (flock(archive->dir_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
@@ -97,8 +92,8 @@ static bool is_within(int dir_fd, const struct stat *outer)
 
 	op_buffer_printf(&path, ".");
 	while (!fstatat(dir_fd, op_buffer_text(&path), &status, 0) &&
-	       !is_same_file(&status, &below)) {
-		if (is_same_file(&status, outer))
+	       !op_is_same_file(&status, &below)) {
+		if (op_is_same_file(&status, outer))
 			return true;
 		below = status;
 		op_buffer_printf(&path, "/..");
@@ -117,7 +112,8 @@ int archive_keep_out_of(const struct archive *archive, const char *directory,
 	if (is_within(archive->dir_fd, &source))
 		return op_fail(error, -EINVAL,
 			       "the archive cannot be within %s, which it is made from", directory);
-	if (!fstatat(archive->dir_fd, "." ARCHIVE_SAMPLES, &own, 0) && is_same_file(&own, &source))
+	if (!fstatat(archive->dir_fd, "." ARCHIVE_SAMPLES, &own, 0) &&
+	    op_is_same_file(&own, &source))
 		return op_fail(error, -EINVAL, "%s cannot be archived into itself", archive->path);
 	return 0;
 }

@@ -46,11 +46,7 @@ static const char *kept_home(struct op_id id, enum odb_kept_kind kind, struct op
 
 static void list_open_file(struct archive *archive, int fd)
 {
-	char link[32];
-
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-
-	OP_AUTO(op_freep) char *path = realpath(link, NULL);
+	OP_AUTO(op_freep) char *path = op_path_of(fd);
 
 	if (path)
 		archive_list(archive, path);

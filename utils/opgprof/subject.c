@@ -3,7 +3,6 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 
 #include "libop/base/cleanup.h"
 #include "libop/base/file.h"
@@ -178,21 +177,6 @@ static int choose_version(struct subject *subject, uint32_t *ret, struct op_erro
 	return 0;
 }
 
-static void add_path_of(struct op_buffer *path, int fd, const char *fallback)
-{
-	char link[32];
-	char target[PATH_MAX];
-
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
-
-	ssize_t size = readlink(link, target, sizeof(target));
-
-	if (size > 0)
-		op_buffer_add(path, target, (size_t)size);
-	else
-		op_buffer_printf(path, "%s", fallback);
-}
-
 static int find_binary(struct subject *subject, const struct odb_image *image,
 		       struct op_error *error)
 {
@@ -218,8 +202,11 @@ static int find_binary(struct subject *subject, const struct odb_image *image,
 		return op_fail(error, -ENOEXEC, "it is not an ELF file");
 	subject->machine = (struct gmon_machine){ ident[EI_CLASS] == ELFCLASS64,
 						  ident[EI_DATA] == ELFDATA2MSB };
-	if (!subject->path.size)
-		add_path_of(&subject->path, fd, subject->name);
+	if (!subject->path.size) {
+		OP_AUTO(op_freep) char *path = op_path_of(fd);
+
+		op_buffer_printf(&subject->path, "%s", path ? path : subject->name);
+	}
 	return 0;
 }
 

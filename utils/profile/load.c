@@ -8,6 +8,7 @@
 #include "libdb/odb_store.h"
 #include "libdb/oprofile/listing.h"
 #include "libop/base/cleanup.h"
+#include "libop/base/file.h"
 #include "utils/profile/image_paths.h"
 #include "utils/profile/oprofile_load.h"
 #include "utils/profile/profile.h"
@@ -126,8 +127,7 @@ static bool is_known(const struct profile *profile, int images_fd)
 	struct stat known;
 
 	OP_FOR_EACH (fd, &profile->image_dirs)
-		if (!fstat(images_fd, &new) && !fstat(*fd, &known) &&
-		    new.st_dev == known.st_dev &&new.st_ino == known.st_ino)
+		if (!fstat(images_fd, &new) && !fstat(*fd, &known) && op_is_same_file(&new, &known))
 			return true;
 	return false;
 }
@@ -151,7 +151,7 @@ static int load_oprofile(struct loader *loader, const struct odb_session *sessio
 		return 0;
 	}
 	OP_FOR_EACH (known, &loader->of_oprofile)
-		if (known->st_dev == status.st_dev && known->st_ino == status.st_ino)
+		if (op_is_same_file(known, &status))
 			return 0;
 	if (!op_array_push(&loader->of_oprofile, status))
 		return -ENOMEM;
